@@ -1,0 +1,85 @@
+//go:build linux || darwin || dragonfly || freebsd || netbsd || openbsd
+
+package poller
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxEvents bounds one Wait. The kernel hands out the rest, in turn, at the next.
+const maxEvents = 512
+
+// Forever is the timeout of a Wait that only an event or a Wake ends.
+const Forever time.Duration = math.MaxInt64
+
+// Interest is a set of directions in which a descriptor is, or should be, ready.
+type Interest uint8
+
+// The two directions. An error or a hang-up counts as ready in each that was asked for.
+const (
+	Read Interest = 1 << iota
+	Write
+)
+
+// An Event says that a descriptor is ready.
+type Event struct {
+	FD    int
+	Ready Interest
+}
+
+// A Poller waits for descriptors. Only Wake may be called concurrently with its other methods.
+type Poller struct {
+	kernel backend
+	events []Event
+}
+
+// New opens a Poller.
+func New() (*Poller, error) {
+	p := &Poller{events: make([]Event, 0, maxEvents)}
+	if err := p.kernel.open(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Set says in which directions Wait reports fd; zero forgets it. Forget a
+// descriptor before closing it.
+func (p *Poller) Set(fd int, want Interest) error {
+	if fd < 0 || fd > math.MaxInt32 {
+		return fmt.Errorf("poller: descriptor %d: %w", fd, unix.EBADF)
+	}
+	switch err := p.kernel.set(fd, want&(Read|Write)); err {
+	case nil:
+		return nil
+	case unix.EPERM:
+		return fmt.Errorf("poller: descriptor %d cannot be polled, as it is a regular file or the like: %w", fd, err)
+	default:
+		return fmt.Errorf("poller: descriptor %d: %w", fd, os.NewSyscallError(setCall, err))
+	}
+}
+
+// Wait returns the ready descriptors, waiting up to timeout for one. It returns
+// early only for an event or a Wake: signals neither shorten nor extend it.
+// The slice is valid until the next Wait.
+func (p *Poller) Wait(timeout time.Duration) ([]Event, error) {
+	var err error
+	p.events, err = p.kernel.wait(p.events[:0], max(timeout, 0))
+	return p.events, err
+}
+
+// Wake ends the Wait in progress, or else the next one that would block. Any
+// goroutine may call it, also during or after Close.
+func (p *Poller) Wake() { p.kernel.wake() }
+
+// Close releases the Poller's own descriptors.
+func (p *Poller) Close() error { return p.kernel.close() }
+
+// covering returns table, extended with zero values to hold index fd.
+func covering[T any](table []T, fd int) []T {
+	return append(table, make([]T, max(fd+1-len(table), 0))...)
+}
