@@ -1,0 +1,52 @@
+package loop
+
+import "iter"
+
+// maxSpares bounds each pool of idle things: coroutines, and scopes.
+const maxSpares = 1024
+
+// A coroutine runs one task after another, and holds what only a started task needs.
+type coroutine struct {
+	task   *Task
+	next   func() (struct{}, bool)
+	stop   func()
+	yield  func(struct{}) bool
+	timer  Timer     // for Sleep
+	chosen Awaitable // by the Select that was the task's last wait
+}
+
+// A coroutinePool keeps idle coroutines for the length of one Run call. The
+// next call may come with its thread locked, which they would not survive.
+type coroutinePool struct{ idle []*coroutine }
+
+func (p *coroutinePool) get(l *Loop) *coroutine {
+	if n := len(p.idle) - 1; n >= 0 {
+		co := p.idle[n]
+		p.idle[n], p.idle = nil, p.idle[:n]
+		return co
+	}
+	co := new(coroutine)
+	co.timer = l.taskTimer(func() { co.task.Waker().Wake() })
+	co.next, co.stop = iter.Pull(func(yield func(struct{}) bool) {
+		co.yield = yield
+		for {
+			taskFrame(l, co.task)
+			if len(p.idle) == maxSpares {
+				return
+			}
+			p.idle = append(p.idle, co)
+			if !yield(struct{}{}) {
+				return
+			}
+		}
+	})
+	return co
+}
+
+func (p *coroutinePool) drain() {
+	for i, co := range p.idle {
+		co.stop()
+		p.idle[i] = nil
+	}
+	p.idle = p.idle[:0]
+}

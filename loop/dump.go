@@ -1,0 +1,120 @@
+package loop
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// dumpPatience is how long Dump waits for a running loop to answer.
+	dumpPatience = 250 * time.Millisecond
+	// dumpedCallbacks is how many timers, and how many queued callbacks, a dump lists.
+	dumpedCallbacks = 10
+)
+
+// Dump writes, for people to read, the loop's figures, who holds its clock, and
+// what each task waits for and where. Any goroutine may call it. If the loop is
+// stuck it says so within a quarter of a second, and shows the code that has it.
+//
+// It briefly stops the whole process to trace the goroutines, so it is for
+// diagnosis and not for polling.
+func (l *Loop) Dump(w io.Writer) {
+	var b strings.Builder
+	s := l.Stats()
+	fmt.Fprintf(&b, "loop: %d turns, %d tasks, %d timers, %d watches, %d posted, %d helper jobs\n",
+		s.Turns, s.Tasks, s.Timers, s.Watches, s.Backlog, s.Jobs)
+	if fake := l.clock.fake; fake != nil {
+		fmt.Fprintf(&b, "fake clock: %v elapsed\n", fake.Elapsed())
+	}
+	claims, checks := l.busy.snapshot()
+	for _, c := range claims {
+		if c.level == notBusy {
+			fmt.Fprintf(&b, "may wake the loop: %v\n", c)
+		} else {
+			fmt.Fprintf(&b, "holds the clock: %v\n", c)
+		}
+	}
+
+	goroutines := l.goroutines()
+	inside, answered := l.lookInside(goroutines, checks)
+	b.WriteString(inside)
+	if !answered {
+		for _, c := range checks {
+			fmt.Fprintf(&b, "may hold the clock: %v\n", c)
+		}
+	}
+	for _, g := range goroutines {
+		if !answered && g.task == "" && !g.suspended() {
+			fmt.Fprintf(&b, "\nthe loop is in a callback:\n%s\n", g.text)
+		}
+	}
+	l.describeTasks(&b, goroutines)
+	_, _ = io.WriteString(w, b.String()) // Dump has nowhere to report a failure
+}
+
+// lookInside gets the part of a dump that only the loop's goroutine can tell.
+func (l *Loop) lookInside(goroutines []goroutine, checks []*claim) (text string, answered bool) {
+	switch {
+	case slices.ContainsFunc(goroutines, func(g goroutine) bool { return g.caller }):
+		return l.describeInside(checks), true
+	case l.state.Load() != stateRunning:
+		return "the loop is not running\n", false
+	}
+	answer := make(chan string, 1)
+	l.notify(func() { answer <- l.describeInside(checks) })
+	select {
+	case text := <-answer:
+		return text, true
+	case <-time.After(dumpPatience):
+		return fmt.Sprintf("the loop is stuck: no answer in %v\n", dumpPatience), false
+	}
+}
+
+func (l *Loop) describeInside(checks []*claim) string {
+	var b strings.Builder
+	for _, c := range checks {
+		if l.ask(c) {
+			fmt.Fprintf(&b, "holds the clock: %v\n", c)
+		}
+	}
+	timers := slices.DeleteFunc(l.timers.inOrder(), func(tm *Timer) bool { return tm.key.tag&forTask != 0 })
+	for _, tm := range timers[:min(len(timers), dumpedCallbacks)] {
+		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(codeOf(tm.fn)))
+	}
+	for i := range min(l.ready.Len(), dumpedCallbacks) {
+		if fn := l.ready.At(i).fn; fn != nil {
+			fmt.Fprintf(&b, "callback queued: %s\n", describeCode(codeOf(fn)))
+		}
+	}
+	return b.String()
+}
+
+func (l *Loop) describeTasks(b *strings.Builder, goroutines []goroutine) {
+	names := map[string]string{}
+	l.tasks.mu.Lock()
+	for t, name := range l.tasks.names {
+		names[fmt.Sprintf("%p", t)] = " " + strconv.Quote(name)
+	}
+	l.tasks.mu.Unlock()
+
+	for _, g := range goroutines {
+		switch {
+		case g.task == "":
+		case g.suspended():
+			call, frames := g.waitSite()
+			fmt.Fprintf(b, "\ntask%s waits in %s:\n%s\n", names[g.task], call, strings.Join(frames, "\n"))
+		default:
+			fmt.Fprintf(b, "\ntask%s has the loop:\n%s\n", names[g.task], g.text)
+		}
+	}
+}
+
+func (l *Loop) deadlockError() error {
+	var b strings.Builder
+	l.describeTasks(&b, l.goroutines())
+	return fmt.Errorf("%w: every task is waiting, and nothing is left to wake one\n%s", ErrDeadlock, b.String())
+}

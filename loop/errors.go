@@ -1,0 +1,115 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+)
+
+var (
+	// ErrClosed means that the loop is closed or closing.
+	ErrClosed = errors.New("loop: closed")
+	// ErrRunning is returned by the Run methods and by Close while the loop runs.
+	ErrRunning = errors.New("loop: already running")
+	// ErrStopped means that Stop cut RunTask or RunFor short.
+	ErrStopped = errors.New("loop: stopped")
+	// ErrBacklog is matched by the error for work refused because its queue is full.
+	ErrBacklog = errors.New("loop: backlog is full")
+	// ErrDeadlock is matched by RunTask's error when, under autojump, nothing is
+	// left that could wake a task. That error's text says where each one waits.
+	ErrDeadlock = errors.New("loop: deadlock")
+	// ErrElapsed is the result of a timeout that ran out. It is a net.Error whose
+	// Timeout is true, and matches context.DeadlineExceeded and os.ErrDeadlineExceeded.
+	ErrElapsed error = elapsedError{}
+)
+
+type elapsedError struct{}
+
+func (elapsedError) Error() string   { return "deadline has elapsed" }
+func (elapsedError) Timeout() bool   { return true }
+func (elapsedError) Temporary() bool { return true }
+func (elapsedError) Is(target error) bool {
+	return target == context.DeadlineExceeded || target == os.ErrDeadlineExceeded
+}
+
+// The results of tasks that did not return. Their causes are known to whoever
+// runs the loop, so they reach waiters but not the error handler.
+var (
+	errGoexit  = errors.New("loop: ended by runtime.Goexit")
+	errUnwound = unwoundError{}
+)
+
+type unwoundError struct{}
+
+func (unwoundError) Error() string        { return "loop: task unwound by Close" }
+func (unwoundError) Is(target error) bool { return target == ErrClosed }
+
+// A PanicError is a panic that was caught, with the stack at which it was raised.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+// newPanicError must be called from the deferred function that recovered value.
+func newPanicError(value any) *PanicError { return &PanicError{value, debug.Stack()} }
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack) }
+
+// Unwrap returns Value if it is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+// everyLeaf reports whether match holds for all the causes at the bottom of err. A panic never matches.
+func everyLeaf(err error, match func(error) bool) bool {
+	switch e := err.(type) {
+	case nil, *PanicError:
+		return false
+	case interface{ Unwrap() error }:
+		if cause := e.Unwrap(); cause != nil {
+			return everyLeaf(cause, match)
+		}
+	case interface{ Unwrap() []error }:
+		causes := e.Unwrap()
+		for _, cause := range causes {
+			if !everyLeaf(cause, match) {
+				return false
+			}
+		}
+		return len(causes) > 0
+	}
+	return match(err)
+}
+
+func isCanceled(err error) bool { return errors.Is(err, context.Canceled) }
+
+func isAbruptEnd(err error) bool { return err == errGoexit || err == errUnwound }
+
+func isPanic(err error) bool {
+	_, ok := errors.AsType[*PanicError](err)
+	return ok
+}
+
+// join is errors.Join, except that a lone error comes back as it is.
+func join(errs ...error) error {
+	var lone error
+	for _, err := range errs {
+		if err != nil && lone != nil {
+			return errors.Join(errs...)
+		} else if err != nil {
+			lone = err
+		}
+	}
+	return lone
+}
+
+// blameContext adds to a task's cancellation that it was ctx's deadline that caused it.
+func blameContext(ctx context.Context, cancellation error) error {
+	if err := ctx.Err(); err != nil && err != context.Canceled {
+		return fmt.Errorf("%w: %w", err, cancellation)
+	}
+	return cancellation
+}

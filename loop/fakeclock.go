@@ -1,0 +1,163 @@
+package loop
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// AutojumpGrace is the real time for which a loop that watches descriptors
+// looks for I/O before each jump, unless Grace says otherwise.
+const AutojumpGrace = 10 * time.Millisecond
+
+// A FakeClock is virtual time for one open loop. Its reading never goes
+// backwards and has no monotonic part. Any goroutine may call its methods.
+type FakeClock struct {
+	epoch           time.Time
+	grace           time.Duration
+	graceGiven      bool
+	freezeWhileBusy bool
+
+	elapsed  atomic.Int64  // leaves out the time since resumedAt
+	world    *atomic.Int64 // a simulation's time, added to elapsed
+	autojump atomic.Bool
+	jumps    atomic.Uint64
+	loop     atomic.Pointer[Loop]
+
+	mu        sync.Mutex // held to change running, and to read the clock while it is set
+	running   atomic.Bool
+	resumedAt time.Time
+}
+
+// A ClockOption configures a FakeClock.
+type ClockOption func(*FakeClock)
+
+// NewFakeClock returns a clock that is paused at 2000-01-01 00:00 UTC.
+func NewFakeClock(opts ...ClockOption) *FakeClock {
+	c := &FakeClock{epoch: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), grace: AutojumpGrace}
+	for _, opt := range opts {
+		opt(c)
+	}
+	return c
+}
+
+// Autojump makes the clock jump to the next timer whenever its loop has nothing
+// to do and nothing is busy.
+func Autojump() ClockOption {
+	return func(c *FakeClock) { c.autojump.Store(true) }
+}
+
+// Grace makes the loop wait for d of real time before every jump, whether or not
+// it watches a descriptor. Use Grace(0) when all peers are on the same loop.
+func Grace(d time.Duration) ClockOption {
+	return func(c *FakeClock) { c.grace, c.graceGiven = max(d, 0), true }
+}
+
+// FreezeWhileBusy makes the clock stand still while something is busy. By
+// default it follows real time then, so that a timeout can end a job that hangs.
+func FreezeWhileBusy() ClockOption {
+	return func(c *FakeClock) { c.freezeWhileBusy = true }
+}
+
+// StartAt sets the clock's first reading.
+func StartAt(t time.Time) ClockOption {
+	return func(c *FakeClock) { c.epoch = t.Round(0) }
+}
+
+// Now returns the clock's reading.
+func (c *FakeClock) Now() time.Time { return c.epoch.Add(c.Elapsed()) }
+
+// Elapsed returns how far the clock has moved. It saturates after 292 years.
+func (c *FakeClock) Elapsed() time.Duration { return time.Duration(c.read()) }
+
+// Advance moves the reading by d and wakes the loop. It runs nothing itself.
+// It panics if d is negative.
+func (c *FakeClock) Advance(d time.Duration) {
+	mustBeAtLeast("FakeClock.Advance", d, 0)
+	c.move(d, latest)
+	if d > 0 {
+		c.jumps.Add(1)
+	}
+	c.wakeLoop()
+}
+
+// SetAutojump turns autojump on or off.
+func (c *FakeClock) SetAutojump(on bool) {
+	c.autojump.Store(on)
+	c.wakeLoop()
+}
+
+// Resume makes the clock follow real time from its present reading, with no jumps until Pause.
+func (c *FakeClock) Resume() {
+	c.mu.Lock()
+	if !c.running.Load() {
+		c.resumedAt = time.Now()
+		c.running.Store(true)
+	}
+	c.mu.Unlock()
+	c.wakeLoop()
+}
+
+// Pause stops the clock at its present reading.
+func (c *FakeClock) Pause() {
+	c.mu.Lock()
+	if c.running.Load() {
+		c.move(time.Since(c.resumedAt), latest)
+		c.running.Store(false)
+	}
+	c.mu.Unlock()
+	c.wakeLoop()
+}
+
+func (c *FakeClock) read() instant {
+	if c.running.Load() {
+		return c.readRunning()
+	}
+	return c.readPaused()
+}
+
+func (c *FakeClock) readPaused() instant {
+	now := instant(c.elapsed.Load())
+	if c.world != nil {
+		return min(now.add(time.Duration(c.world.Load())), latest)
+	}
+	return now
+}
+
+func (c *FakeClock) readRunning() instant {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.running.Load() {
+		return c.readPaused()
+	}
+	return min(c.readPaused().add(time.Since(c.resumedAt)), latest)
+}
+
+// move adds d to the reading, but does not take it past limit.
+func (c *FakeClock) move(d time.Duration, limit instant) {
+	for {
+		old := instant(c.elapsed.Load())
+		if old >= limit || c.elapsed.CompareAndSwap(int64(old), int64(min(old.add(d), limit, latest))) {
+			return
+		}
+	}
+}
+
+func (c *FakeClock) jumpTo(target instant) {
+	c.move(time.Duration(never), target)
+	c.jumps.Add(1)
+}
+
+func (c *FakeClock) wakeLoop() {
+	if l := c.loop.Load(); l != nil {
+		l.nudge()
+	}
+}
+
+func (c *FakeClock) claim(l *Loop) error {
+	if !c.loop.CompareAndSwap(nil, l) {
+		return errors.New("loop: the FakeClock is in use by another open loop")
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package loop
+
+import (
+	"context"
+
+	"github.com/tickloop/tickloop/internal/container"
+)
+
+// A Future is the result, now or later, of a task, a promise or a helper job.
+// Its methods belong to the loop's goroutine.
+type Future[T any] struct {
+	outcome
+	value T
+}
+
+// An outcome is the part of a Future that does not depend on its type.
+type outcome struct {
+	loop      *Loop
+	err       error
+	waiters   container.Waiters[Waker]
+	callbacks []func()
+	source    interface{ cancel() } // nil for a promise, and once done
+	done      bool
+	expected  bool // somebody has the result, or will get it
+}
+
+// NewPromise returns a future and the function that settles it. The first
+// settle wins. Other goroutines must go through Post to call it.
+func NewPromise[T any](l *Loop) (f *Future[T], settle func(T, error)) {
+	f = &Future[T]{outcome: outcome{loop: l}}
+	return f, func(value T, err error) {
+		if !f.done {
+			f.value = value
+			f.settle(err)
+		}
+	}
+}
+
+// Await waits for the result. If t is cancelled first it returns
+// context.Canceled and leaves the future alone.
+func (f *Future[T]) Await(t *Task) (T, error) {
+	if err := t.await(f); err != nil {
+		var zero T
+		return zero, err
+	}
+	return f.take()
+}
+
+// OnDone has fn called with the result. The call is always queued, even if the future is done.
+func (f *Future[T]) OnDone(fn func(T, error)) {
+	mustHaveFunc("OnDone", fn != nil)
+	f.expected = true
+	call := func() { fn(f.value, f.err) }
+	if f.done {
+		f.loop.CallSoon(call)
+	} else {
+		f.callbacks = append(f.callbacks, call)
+	}
+}
+
+// Cancel cancels the future's task, which ends when it will. A promise or a
+// helper job's future is settled at once, with context.Canceled. Cancel does
+// nothing to a future that is done.
+func (f *Future[T]) Cancel() {
+	if f.source != nil {
+		f.source.cancel()
+	} else if !f.done {
+		f.settle(context.Canceled)
+	}
+}
+
+// Ready reports whether the future is done.
+func (f *Future[T]) Ready() bool { return f.done }
+
+// Subscribe implements Awaitable.
+func (f *Future[T]) Subscribe(w Waker) { f.waiters.Add(w) }
+
+// Unsubscribe implements Awaitable.
+func (f *Future[T]) Unsubscribe(w Waker) { f.waiters.Remove(w) }
+
+func (f *Future[T]) take() (T, error) {
+	f.expected = true
+	return f.value, f.err
+}
+
+func (o *outcome) settle(err error) {
+	o.done, o.err, o.source = true, err, nil
+	o.waiters.WakeAll()
+	for _, call := range o.callbacks {
+		o.loop.CallSoon(call)
+	}
+	o.callbacks = nil
+}
+
+// settleOrReport is settle for an error that must reach somebody.
+func (o *outcome) settleOrReport(err error) {
+	awaited := !o.waiters.Empty()
+	o.settle(err)
+	report := func() {
+		if !o.expected {
+			o.loop.reportFailure(err)
+		}
+	}
+	if awaited {
+		o.loop.CallSoon(report) // after the waiters, since a Select may choose something else
+	} else {
+		report()
+	}
+}
+
+// settleResult settles with an error that is the future's to keep, unless it is a panic.
+func (o *outcome) settleResult(err error) {
+	if err != nil && isPanic(err) {
+		o.settleOrReport(err)
+	} else {
+		o.settle(err)
+	}
+}
+
+func (l *Loop) reportFailure(err error) {
+	if !everyLeaf(err, isAbruptEnd) {
+		l.Report(err)
+	}
+}

@@ -1,0 +1,292 @@
+package loop
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"slices"
+	"sync/atomic"
+)
+
+// A key orders timers: by deadline, then by when they were set. It holds no
+// pointer, so the garbage collector never scans the heap.
+type key struct {
+	when instant
+	tag  uint64 // from the top: serial number, forTask, slot
+}
+
+const (
+	slotBits   = 26
+	slotMask   = 1<<slotBits - 1
+	forTask    = 1 << slotBits // the timer wakes a task, so it still fires during Close
+	serialUnit = forTask << 1
+	lastSerial = ^uint64(serialUnit - 1)
+
+	minCompaction = 64   // fewer dead entries are not worth a pass
+	minShrink     = 4096 // a smaller table is not worth giving back
+)
+
+func (k key) slot() uint32 { return uint32(k.tag & slotMask) }
+
+// before returns 1 if k sorts before other and 0 if not, without a branch.
+func (k key) before(other key) int {
+	const sign = 1 << 63
+	_, borrow := bits.Sub64(k.tag, other.tag, 0)
+	_, borrow = bits.Sub64(uint64(k.when)^sign, uint64(other.when)^sign, borrow)
+	return int(borrow)
+}
+
+// A timerHeap is a 4-ary min-heap of keys, updated lazily. Each entry owns a
+// slot that points to its Timer. An entry is dead if the slot is nil, and stale
+// if the Timer has since been given a later key; both are mended at the top.
+type timerHeap struct {
+	entries []key
+	due     []key // taken out by takeDue; due[fired:] have yet to fire
+	fired   int
+	slots   []*Timer
+	free    []uint32
+	serial  uint64
+	live    atomic.Int64
+	dead    int
+}
+
+// set makes tm pending at when, as the newest timer.
+func (h *timerHeap) set(tm *Timer, when instant) {
+	if h.serial == lastSerial {
+		h.renumber()
+	}
+	h.serial += serialUnit
+	if tm.pending() {
+		if when >= tm.key.when {
+			tm.key = key{when, h.serial | tm.key.tag&(serialUnit-1)}
+			return
+		}
+		h.cancel(tm)
+	}
+	tm.key = key{when, h.serial | tm.key.tag&forTask | uint64(h.occupy(tm))}
+	h.live.Add(1)
+	h.push(tm.key)
+}
+
+func (h *timerHeap) occupy(tm *Timer) uint32 {
+	if n := len(h.free); n > 0 {
+		slot := h.free[n-1]
+		h.free, h.slots[slot] = h.free[:n-1], tm
+		return slot
+	}
+	if len(h.slots) > slotMask {
+		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
+	}
+	h.slots = append(h.slots, tm)
+	return uint32(len(h.slots) - 1)
+}
+
+// vacate ends tm's being pending, and returns the slot it had.
+func (h *timerHeap) vacate(tm *Timer) uint32 {
+	slot := tm.key.slot()
+	h.slots[slot] = nil
+	tm.key.tag &= forTask
+	h.live.Add(-1)
+	return slot
+}
+
+// cancel takes a pending timer off.
+func (h *timerHeap) cancel(tm *Timer) {
+	slot := h.vacate(tm)
+	if last := len(h.entries) - 1; last >= 0 && h.entries[last].slot() == slot {
+		h.entries, h.free = h.entries[:last], append(h.free, slot)
+	} else {
+		h.dead++
+	}
+	h.tidy()
+}
+
+// next returns the earliest live deadline, or never.
+func (h *timerHeap) next() instant {
+	if len(h.entries) == 0 && len(h.due) == 0 {
+		return never
+	}
+	next := h.top()
+	for _, k := range h.due[h.fired:] {
+		if tm := h.slots[k.slot()]; tm != nil {
+			next = min(next, tm.key.when)
+			if tm.key == k {
+				break
+			}
+		}
+	}
+	return next
+}
+
+// top mends the top entry until it is right, and returns its deadline.
+func (h *timerHeap) top() instant {
+	for len(h.entries) > 0 {
+		k := h.entries[0]
+		switch tm := h.slots[k.slot()]; {
+		case tm == nil:
+			h.pop()
+			h.bury(k)
+		case tm.key != k:
+			h.sink(0, tm.key)
+		default:
+			return k.when
+		}
+	}
+	return never
+}
+
+// takeDue sets aside the timers that are due, so that new ones wait for the next turn.
+func (h *timerHeap) takeDue(now instant) {
+	for h.top() <= now {
+		h.due = append(h.due, h.entries[0])
+		h.pop()
+	}
+}
+
+// nextDue returns a timer that takeDue set aside and that is still due, or nil.
+func (h *timerHeap) nextDue() *Timer {
+	for h.fired < len(h.due) {
+		k := h.due[h.fired]
+		h.fired++
+		switch tm := h.slots[k.slot()]; {
+		case tm == nil:
+			h.bury(k)
+		case tm.key != k:
+			h.push(tm.key)
+		default:
+			h.free = append(h.free, h.vacate(tm))
+			return tm
+		}
+	}
+	h.due, h.fired = h.due[:0], 0
+	h.tidy()
+	return nil
+}
+
+func (h *timerHeap) bury(k key) {
+	h.free = append(h.free, k.slot())
+	h.dead--
+}
+
+// tidy keeps memory in proportion to the live timers.
+func (h *timerHeap) tidy() {
+	live := int(h.live.Load())
+	if h.dead > live && h.dead >= minCompaction {
+		h.compact()
+	}
+	if len(h.slots) > minShrink && len(h.slots) > 16*live && len(h.due) == 0 {
+		h.rebuild(h.pendingTimers())
+	}
+}
+
+func (h *timerHeap) compact() {
+	h.entries = h.withoutDead(h.entries)
+	h.due = h.due[:h.fired+len(h.withoutDead(h.due[h.fired:]))]
+	h.heapify()
+}
+
+func (h *timerHeap) withoutDead(keys []key) []key {
+	kept := keys[:0]
+	for _, k := range keys {
+		if h.slots[k.slot()] == nil {
+			h.bury(k)
+		} else {
+			kept = append(kept, k)
+		}
+	}
+	return kept
+}
+
+func (h *timerHeap) pendingTimers() []*Timer {
+	timers := make([]*Timer, 0, h.live.Load())
+	for _, tm := range h.slots {
+		if tm != nil {
+			timers = append(timers, tm)
+		}
+	}
+	return timers
+}
+
+// inOrder returns the pending timers in the order they will fire.
+func (h *timerHeap) inOrder() []*Timer {
+	timers := h.pendingTimers()
+	slices.SortFunc(timers, func(a, b *Timer) int {
+		return cmp.Or(cmp.Compare(a.key.when, b.key.when), cmp.Compare(a.key.tag, b.key.tag))
+	})
+	return timers
+}
+
+// rebuild starts afresh from all the pending timers, with no room to spare.
+func (h *timerHeap) rebuild(timers []*Timer) {
+	h.slots, h.entries = timers, make([]key, len(timers))
+	h.due, h.fired, h.free, h.dead = nil, 0, nil, 0
+	for slot, tm := range timers {
+		tm.key.tag = tm.key.tag&^slotMask | uint64(slot)
+		h.entries[slot] = tm.key
+	}
+	h.heapify()
+}
+
+// renumber restarts the serial numbers, which run out after 2^37 settings.
+func (h *timerHeap) renumber() {
+	timers := h.inOrder()
+	h.serial = 0
+	for _, tm := range timers {
+		h.serial += serialUnit
+		tm.key.tag = h.serial | tm.key.tag&forTask
+	}
+	h.rebuild(timers)
+}
+
+func (h *timerHeap) heapify() {
+	for i := (len(h.entries)+2)/4 - 1; i >= 0; i-- {
+		h.sink(i, h.entries[i])
+	}
+}
+
+func (h *timerHeap) push(k key) {
+	h.entries = append(h.entries, k)
+	entries, i := h.entries, len(h.entries)-1
+	for i > 0 {
+		parent := (i - 1) >> 2
+		if k.before(entries[parent]) == 0 {
+			break
+		}
+		entries[i], i = entries[parent], parent
+	}
+	entries[i] = k
+}
+
+func (h *timerHeap) pop() {
+	last := len(h.entries) - 1
+	k := h.entries[last]
+	h.entries = h.entries[:last]
+	if last > 0 {
+		h.sink(0, k)
+	}
+}
+
+// sink puts k at i or below.
+func (h *timerHeap) sink(i int, k key) {
+	entries := h.entries
+	for {
+		first := 4*i + 1
+		least := first
+		if first+4 <= len(entries) {
+			four := (*[4]key)(entries[first:])
+			a, b := four[1].before(four[0]), 2+four[3].before(four[2])
+			least += a + (b-a)*four[b&3].before(four[a&3])
+		} else if first >= len(entries) {
+			break
+		} else {
+			for child := first + 1; child < len(entries); child++ {
+				least += (child - least) * entries[child].before(entries[least])
+			}
+		}
+		if entries[least].before(k) == 0 {
+			break
+		}
+		entries[i], i = entries[least], least
+	}
+	entries[i] = k
+}

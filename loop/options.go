@@ -1,0 +1,89 @@
+package loop
+
+import (
+	"fmt"
+	"time"
+)
+
+// An Option configures a Loop. One given a value out of range panics.
+type Option func(*config)
+
+type config struct {
+	clock        *FakeClock
+	resolution   time.Duration
+	errorHandler func(error)
+	closeTimeout time.Duration
+	stallAfter   time.Duration
+	stallHandler func(stack []byte)
+	maxPosts     int
+	maxHelpers   int
+	maxJobQueue  int
+	sim          *simulation
+}
+
+func newConfig(opts []Option) config {
+	c := config{closeTimeout: 5 * time.Second, maxPosts: 1 << 20, maxHelpers: 64, maxJobQueue: 1 << 16}
+	for _, opt := range opts {
+		opt(&c)
+	}
+	return c
+}
+
+// WithClock runs the loop on c instead of real time. A nil c means real time.
+func WithClock(c *FakeClock) Option {
+	return func(cfg *config) { cfg.clock = c }
+}
+
+// WithResolution rounds deadlines up to multiples of d from the loop's start,
+// so that nearby timers share a wake-up. The default, zero, is exact.
+func WithResolution(d time.Duration) Option {
+	mustBeAtLeast("WithResolution", d, 0)
+	return func(c *config) { c.resolution = d }
+}
+
+// WithErrorHandler gives fn, on the loop, the panics and errors that nobody
+// receives. Without a handler the first of them ends the running Run call.
+func WithErrorHandler(fn func(error)) Option {
+	return func(c *config) { c.errorHandler = fn }
+}
+
+// WithCloseTimeout bounds, in real time, how long Close waits for tasks, helper
+// jobs and flushes. The default is 5 seconds.
+func WithCloseTimeout(d time.Duration) Option {
+	return func(c *config) { c.closeTimeout = d }
+}
+
+// WithStallHandler calls fn, off the loop, when one callback or one step of a
+// task has run for after in real time. It is called once for each stall, with
+// the stack of the code that has the loop. Close waits for it to return.
+func WithStallHandler(after time.Duration, fn func(stack []byte)) Option {
+	mustBeAtLeast("WithStallHandler", after, 1)
+	return func(c *config) { c.stallAfter, c.stallHandler = after, fn }
+}
+
+// WithPostLimit sets how many posted functions may wait before Post and Submit
+// fail with ErrBacklog. The default is 1,048,576.
+func WithPostLimit(n int) Option {
+	mustBeAtLeast("WithPostLimit", n, 1)
+	return func(c *config) { c.maxPosts = n }
+}
+
+// WithHelperLimits sets how many Offload jobs run at once, and how many more
+// may wait before Offload fails with ErrBacklog. The defaults are 64 and 65,536.
+func WithHelperLimits(running, queued int) Option {
+	mustBeAtLeast("WithHelperLimits", running, 1)
+	mustBeAtLeast("WithHelperLimits", queued, 0)
+	return func(c *config) { c.maxHelpers, c.maxJobQueue = running, queued }
+}
+
+func mustBeAtLeast[T ~int | ~int64](caller string, value, least T) {
+	if value < least {
+		panic(fmt.Sprintf("loop: %s: %v is less than %v", caller, value, least))
+	}
+}
+
+func mustHaveFunc(caller string, have bool) {
+	if !have {
+		panic("loop: " + caller + ": nil function")
+	}
+}

@@ -1,0 +1,170 @@
+package loop
+
+import "context"
+
+// budget is how many waits may return without suspending before the task must yield.
+const budget = 128
+
+// An Awaitable is something that Select can wait for.
+type Awaitable interface {
+	// Ready reports whether the source's own call would return at once.
+	Ready() bool
+	// Subscribe asks for the waker to be woken when Ready may have become true.
+	Subscribe(Waker)
+	// Unsubscribe follows every Subscribe, whether or not the waker was woken.
+	Unsubscribe(Waker)
+}
+
+// A Waker ends one Park of one task, and is stale once that Park has returned.
+// Wakers are comparable, and the zero Waker is stale.
+type Waker struct {
+	task  *Task
+	epoch uint64
+}
+
+// Wake queues the task, or does nothing if w is stale. It belongs to the loop's goroutine.
+func (w Waker) Wake() {
+	if t := w.task; t != nil && t.epoch == w.epoch {
+		t.woken = true
+		t.unpark()
+	}
+}
+
+// Waker returns the Waker for t's next Park.
+func (t *Task) Waker() Waker { return Waker{t, t.epoch} }
+
+// Checkpoint begins every wait. It spends budget, yields if none is left, and
+// returns context.Canceled in a cancelled scope. Straight after a Select it does
+// none of that, so that the chosen source's call succeeds.
+func (t *Task) Checkpoint() error {
+	t.mustBeRunning()
+	if chosen := t.co.chosen; chosen != nil && chosen.Ready() {
+		return t.checkpoint(true)
+	}
+	return t.checkpoint(false)
+}
+
+// CheckpointFor is Checkpoint for a wait that says what it is: the call of
+// source, or of nothing that Select can choose if source is nil. It is waived
+// only if Select chose that very source, which must be comparable.
+func (t *Task) CheckpointFor(source Awaitable) error {
+	t.mustBeRunning()
+	return t.checkpoint(t.co.chosen != nil && t.co.chosen == source)
+}
+
+func (t *Task) checkpoint(waived bool) error {
+	if t.co.chosen != nil {
+		t.co.chosen = nil
+		if waived {
+			return nil
+		}
+	}
+	t.spend()
+	if t.scope.cancelled {
+		return t.refuse()
+	}
+	return nil
+}
+
+// Park suspends t until its current Waker is woken or its scope is cancelled.
+// It returns nil if it was woken by the time it resumes, cancelled or not, and
+// else context.Canceled.
+func (t *Task) Park() error {
+	t.mustBeRunning()
+	if t.woken || t.scope.cancelled {
+		t.spend()
+	}
+	for !t.woken && !t.scope.cancelled {
+		t.suspend(taskParked)
+		t.checkUnwinding()
+	}
+	t.epoch++
+	if !t.woken {
+		return t.refuse()
+	}
+	t.woken = false
+	return nil
+}
+
+// Select waits until one of the sources is ready, and returns the lowest such
+// index, or -1 and context.Canceled. It consumes nothing: make the source's own
+// call next, which then succeeds at once even if t has been cancelled meanwhile.
+// A nil source is never ready.
+func (t *Task) Select(sources ...Awaitable) (int, error) {
+	if err := t.CheckpointFor(nil); err != nil {
+		return -1, err
+	}
+	var err error
+	for {
+		for i, source := range sources {
+			if source != nil && source.Ready() {
+				t.co.chosen = source
+				return i, nil
+			}
+		}
+		if err != nil {
+			return -1, err
+		}
+		err = t.parkOn(sources...)
+	}
+}
+
+// await is the whole of a wait for source to be ready.
+func (t *Task) await(source Awaitable) error {
+	err := t.CheckpointFor(source)
+	if err != nil {
+		return err
+	}
+	for !source.Ready() {
+		if err != nil {
+			return err
+		}
+		err = t.parkOn(source)
+	}
+	return nil
+}
+
+func (t *Task) parkOn(sources ...Awaitable) error {
+	w := t.Waker()
+	defer func() {
+		for _, source := range sources {
+			if source != nil {
+				source.Unsubscribe(w)
+			}
+		}
+	}()
+	for _, source := range sources {
+		if source != nil {
+			source.Subscribe(w)
+		}
+	}
+	return t.Park()
+}
+
+func (t *Task) spend() {
+	if t.spent == budget {
+		t.yield()
+	}
+	t.spent++
+}
+
+func (t *Task) yield() {
+	t.loop.tasks.yielded.Push(t)
+	t.suspend(taskQueued)
+	t.checkUnwinding()
+}
+
+// refuse fails a wait in a cancelled scope.
+func (t *Task) refuse() error {
+	if t.loop.closer.begun {
+		t.countRefusal()
+	}
+	return context.Canceled
+}
+
+func (t *Task) mustBeRunning() {
+	if t.loop.tasks.current != t {
+		panic("loop: wait on a task that is not the running one; a *Task is only for the function it was passed to")
+	}
+	t.checkUnwinding()
+}

@@ -1,0 +1,153 @@
+package loop
+
+import (
+	"context"
+	"time"
+)
+
+// maxClosingTurns bounds the turns that RunFor spends at its last instant, so
+// that work which re-queues itself there cannot keep it from returning.
+const maxClosingTurns = 1 << 16
+
+// Run runs the loop until Stop, and returns nil, or until ctx ends, and returns
+// its error. With no error handler, an error that nobody receives ends it too.
+// The turn in progress is always finished, and the loop can be run again.
+func (l *Loop) Run(ctx context.Context) error {
+	return l.run(func() error {
+		defer l.attach(ctx)()
+		for !l.interrupted() {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			l.turn(pace{until: never})
+		}
+		return nil
+	})
+}
+
+// RunTask runs the loop until main, a new task, has ended, and returns its
+// error. Other tasks stay as they are. The end of ctx cancels main.
+//
+// Stop, an error that nobody receives and a deadlock also cancel main. RunTask
+// then waits for it, and returns ErrStopped, that error or ErrDeadlock, joined
+// with any failure of main's own.
+func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
+	mustHaveFunc("RunTask", main != nil)
+	return l.run(func() error {
+		defer l.attach(ctx)()
+		m := l.newGoTask(main)
+		m.expected = true
+		defer func() { m.expected = false }() // a deadlock or Goexit may leave main running
+		l.start(&m.task, m, nil)
+
+		var cause error
+		var stopped, deadlocked bool
+		for !m.done {
+			if l.interrupted() {
+				cause = join(cause, l.errors.take())
+				if l.stopping.Swap(false) && !stopped {
+					stopped, cause = true, join(cause, ErrStopped)
+				}
+			}
+			if cause != nil || ctx.Err() != nil {
+				m.Cancel()
+			}
+			if l.turn(pace{until: never, detectDeadlock: true}) != stuck {
+				continue
+			}
+			if deadlocked { // cancelling did not free it
+				return cause
+			}
+			deadlocked, cause = true, join(cause, l.deadlockError())
+		}
+		switch {
+		case !m.task.IsCancellation(m.err):
+			return join(cause, m.err)
+		case cause != nil:
+			return cause
+		default:
+			return blameContext(ctx, m.err)
+		}
+	})
+}
+
+// RunFor runs the loop until its clock has moved by d, and fires what is due at
+// that instant too. On a paused clock it steps from deadline to deadline by the
+// rules of autojump, whether or not that is on. Stop ends it with ErrStopped.
+func (l *Loop) RunFor(d time.Duration) error {
+	return l.run(func() error {
+		end := min(l.clock.now().add(d), latest)
+		for turnsAtEnd := 0; !l.interrupted(); {
+			now := l.clock.now()
+			result := l.turn(pace{until: end, stepping: true})
+			if now >= end {
+				turnsAtEnd++
+				if result == stuck || now > end || !l.clock.paused() || turnsAtEnd == maxClosingTurns {
+					return nil
+				}
+			}
+		}
+		if l.errors.pending() {
+			return nil // run returns them
+		}
+		return ErrStopped
+	})
+}
+
+// RunOnce runs one turn, which first waits if nothing is ready. On a paused
+// clock it waits only for a grace period or for something busy, and without
+// autojump not at all.
+func (l *Loop) RunOnce() error {
+	return l.run(func() error {
+		if !l.interrupted() {
+			l.turn(pace{until: never, once: true})
+		}
+		return nil
+	})
+}
+
+// Stop ends the running Run call after its current turn, or else the next one
+// before its first. Any goroutine may call it.
+func (l *Loop) Stop() {
+	l.stopping.Store(true)
+	l.nudge()
+}
+
+func (l *Loop) interrupted() bool { return l.stopping.Load() || l.errors.pending() }
+
+// run calls drive with the loop marked as running.
+func (l *Loop) run(drive func() error) error {
+	if !l.state.CompareAndSwap(stateIdle, stateRunning) {
+		if l.state.Load() == stateClosed {
+			return ErrClosed
+		}
+		return ErrRunning
+	}
+	defer l.leave() // also on Goexit
+	l.inbox.clearNudge()
+	err := driverFrame(l, drive)
+	if l.errors.pending() {
+		err = join(l.errors.take(), err)
+	}
+	return err
+}
+
+func (l *Loop) leave() {
+	l.tasks.current = nil
+	l.tasks.pool.drain()
+	l.watchdog.rest()
+	if l.stopping.Load() {
+		l.stopping.Store(false)
+	}
+	if l.closer.finished {
+		l.state.Store(stateClosed)
+	} else {
+		l.state.Store(stateIdle)
+	}
+}
+
+// attach lends ctx's values to tasks, and has its end wake the loop.
+func (l *Loop) attach(ctx context.Context) (detach func() bool) {
+	l.values = context.WithoutCancel(ctx)
+	return context.AfterFunc(ctx, l.nudge)
+}

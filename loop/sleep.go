@@ -1,0 +1,70 @@
+package loop
+
+import "time"
+
+// Sleep waits for d on the loop's clock. Like every wait it returns
+// context.Canceled if its scope is cancelled first.
+func (t *Task) Sleep(d time.Duration) error {
+	t.mustBeRunning()
+	now := t.loop.clock.now()
+	return t.sleep(now, t.loop.clock.round(now.add(d)))
+}
+
+// SleepUntil waits until the loop's clock reaches when, which it may have already.
+func (t *Task) SleepUntil(when time.Time) error {
+	t.mustBeRunning()
+	return t.sleep(t.loop.clock.now(), t.loop.clock.at(when))
+}
+
+func (t *Task) sleep(now, until instant) error {
+	if err := t.checkpoint(false); err != nil || until <= now {
+		return err
+	}
+	timer := &t.co.timer
+	for timer.arm(until); timer.pending(); {
+		if err := t.Park(); err != nil {
+			timer.Cancel()
+			if t.loop.clock.now() < until {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Yield lets everything else that is ready or due run, and resumes at the end of the next turn.
+func (t *Task) Yield() error {
+	t.mustBeRunning()
+	if t.scope.cancelled {
+		return t.checkpoint(false)
+	}
+	t.yield()
+	return nil
+}
+
+// Settle resumes when nothing else is ready or due: before any grace period or
+// jump, and whether or not something is busy. Tests use it to let the effects of
+// a step play out without moving the clock.
+func (t *Task) Settle() error {
+	if err := t.CheckpointFor(nil); err != nil {
+		return err
+	}
+	settling := &t.loop.tasks.settling
+	node := settling.Add(t.Waker())
+	defer settling.Remove(node)
+	for node.Value != (Waker{}) {
+		node.Value = t.Waker()
+		if err := t.Park(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wakeSettled wakes one task, since what it does next may unsettle the loop for the others.
+func (s *scheduler) wakeSettled() {
+	node := s.settling.Front()
+	s.settling.Remove(node)
+	node.Value.Wake()
+	node.Value = Waker{}
+}

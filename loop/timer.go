@@ -1,0 +1,114 @@
+package loop
+
+import "time"
+
+// A Timer calls a function on its loop. Timers never fire early. They fire in
+// deadline order, and of two with one deadline the one set first fires first.
+type Timer struct {
+	key  key // its serial number is zero unless the timer is pending
+	loop *Loop
+	fn   func()
+}
+
+// CallLater calls fn after d. A negative d is zero, and one too long to
+// represent means never.
+func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
+	mustHaveFunc("CallLater", fn != nil)
+	tm := &Timer{loop: l, fn: fn}
+	tm.arm(l.clock.after(d))
+	return tm
+}
+
+// CallAt calls fn when the loop's clock reaches when, or in the next turn if it has.
+func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
+	mustHaveFunc("CallAt", fn != nil)
+	tm := &Timer{loop: l, fn: fn}
+	tm.arm(l.clock.at(when))
+	return tm
+}
+
+// CallEvery calls fn every period, the first time after one period, until the
+// timer is cancelled. Reset moves the next call, and the schedule goes on from
+// there. It panics unless period is positive.
+func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn func()) *Timer {
+	mustHaveFunc("CallEvery", fn != nil)
+	s := newSchedule("CallEvery", l.clock.now().add(period), period)
+	s.setMissed("CallEvery", missed)
+	tm := &Timer{loop: l}
+	tm.fn = func() {
+		if tm.key.when != l.clock.round(s.due) { // it was Reset
+			s.due = tm.key.when
+		}
+		s.advance(&l.clock)
+		tm.arm(l.clock.round(s.due))
+		fn()
+	}
+	tm.arm(l.clock.round(s.due))
+	return tm
+}
+
+// Cancel keeps the timer from firing, and reports whether it was pending. It
+// takes constant time, amortized.
+func (tm *Timer) Cancel() bool {
+	if !tm.pending() {
+		return false
+	}
+	tm.loop.timers.cancel(tm)
+	return true
+}
+
+// Reset makes the timer fire after d, even if it has fired or been cancelled,
+// and reports whether it was pending. For ties it counts as newly set. Moving a
+// timer later is the cheapest thing one can do with it.
+func (tm *Timer) Reset(d time.Duration) bool {
+	pending := tm.pending()
+	tm.arm(tm.loop.clock.after(d))
+	return pending
+}
+
+// NextTimeout returns the time left until the earliest pending timer, which is
+// never negative, and whether there is one.
+func (l *Loop) NextTimeout() (d time.Duration, ok bool) {
+	if l.timers.live.Load() == 0 {
+		return 0, false
+	}
+	next := l.timers.next()
+	if next == never {
+		return time.Duration(never), true
+	}
+	return next.since(l.clock.now()), true
+}
+
+// taskTimer returns an idle timer that goes on working during Close.
+func (l *Loop) taskTimer(fn func()) Timer { return Timer{key{tag: forTask}, l, fn} }
+
+func (tm *Timer) pending() bool { return tm.key.tag >= serialUnit }
+
+func (tm *Timer) arm(when instant) {
+	l := tm.loop
+	if !l.closer.begun || tm.key.tag&forTask != 0 {
+		l.timers.set(tm, when)
+		l.noteWork()
+	}
+}
+
+func (l *Loop) timerDue() bool {
+	next := l.timers.next()
+	return next != never && next <= l.clock.now()
+}
+
+func (l *Loop) runTimers() {
+	next := l.timers.next()
+	if next == never {
+		return
+	}
+	now := l.clock.now()
+	if next > now {
+		return
+	}
+	l.gauges.noteLag(now.since(max(next, l.clock.origin)))
+	l.timers.takeDue(now)
+	for tm := l.timers.nextDue(); tm != nil; tm = l.timers.nextDue() {
+		l.call(tm.fn)
+	}
+}
