@@ -1,0 +1,119 @@
+package loopsync
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/loop"
+)
+
+var (
+	// ErrClosed is the result of sending on a closed channel, and of receiving from one that is also drained.
+	ErrClosed = errors.New("loopsync: channel is closed")
+	// ErrWouldBlock is the result of a TrySend or TryRecv that would have to wait.
+	ErrWouldBlock = errors.New("loopsync: operation would block")
+)
+
+// A Chan is a bounded queue between tasks. Its receiving side is a loop.Awaitable.
+type Chan[T any] struct {
+	buffer    container.Queue[T]
+	capacity  int
+	closed    bool
+	senders   line[T]
+	receivers line[T]
+	selectors container.Waiters[loop.Waker]
+}
+
+// NewChan returns a channel that buffers up to capacity items. With capacity 0
+// a sender waits for a receiver. It panics if capacity is negative.
+func NewChan[T any](capacity int) *Chan[T] {
+	if capacity < 0 {
+		panic(fmt.Sprintf("loopsync: NewChan: negative capacity %d", capacity))
+	}
+	return &Chan[T]{capacity: capacity}
+}
+
+// Send waits until v is buffered or received. If it returns an error, v was neither.
+func (c *Chan[T]) Send(t *loop.Task, v T) error {
+	if err := t.CheckpointFor(nil); err != nil {
+		return err
+	}
+	err := c.TrySend(v)
+	if err == ErrWouldBlock {
+		c.selectors.WakeAll()
+		_, err = c.senders.wait(t, v)
+	}
+	return err
+}
+
+// Recv waits for an item. It returns ErrClosed once c is closed and drained.
+func (c *Chan[T]) Recv(t *loop.Task) (v T, err error) {
+	if err := t.CheckpointFor(c); err != nil {
+		return v, err
+	}
+	if c.Ready() {
+		return c.TryRecv()
+	}
+	return c.receivers.wait(t, v)
+}
+
+// TrySend is Send that returns ErrWouldBlock instead of waiting. Callbacks may use it.
+func (c *Chan[T]) TrySend(v T) error {
+	switch {
+	case c.closed:
+		return ErrClosed
+	case !c.receivers.empty():
+		c.receivers.serve(v, nil)
+	case c.buffer.Len() < c.capacity:
+		c.buffer.Push(v)
+		c.selectors.WakeAll()
+	default:
+		return ErrWouldBlock
+	}
+	return nil
+}
+
+// TryRecv is Recv that returns ErrWouldBlock instead of waiting. Callbacks may use it.
+func (c *Chan[T]) TryRecv() (T, error) {
+	var zero T
+	switch {
+	case c.buffer.Len() > 0:
+		v := c.buffer.Pop()
+		if !c.senders.empty() {
+			c.buffer.Push(c.senders.serve(zero, nil))
+		}
+		return v, nil
+	case !c.senders.empty():
+		return c.senders.serve(zero, nil), nil
+	case c.closed:
+		return zero, ErrClosed
+	default:
+		return zero, ErrWouldBlock
+	}
+}
+
+// Close fails waiting and later sends. Buffered items can still be received. It is idempotent.
+func (c *Chan[T]) Close() {
+	var zero T
+	c.closed = true
+	for !c.senders.empty() {
+		c.senders.serve(zero, ErrClosed)
+	}
+	for !c.receivers.empty() {
+		c.receivers.serve(zero, ErrClosed)
+	}
+	c.selectors.WakeAll()
+}
+
+// Len returns the number of buffered items.
+func (c *Chan[T]) Len() int { return c.buffer.Len() }
+
+// Ready reports whether Recv would return at once.
+func (c *Chan[T]) Ready() bool { return c.buffer.Len() > 0 || !c.senders.empty() || c.closed }
+
+// Subscribe implements loop.Awaitable.
+func (c *Chan[T]) Subscribe(w loop.Waker) { c.selectors.Add(w) }
+
+// Unsubscribe implements loop.Awaitable.
+func (c *Chan[T]) Unsubscribe(w loop.Waker) { c.selectors.Remove(w) }

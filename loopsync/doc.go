@@ -1,0 +1,6 @@
+// Package loopsync lets the tasks of one loop wait for each other: an [Event],
+// a [Mutex], a [Semaphore] and a [Chan]. All serve first come, first served, and
+// a cancelled wait loses nothing: it either succeeds or has no effect.
+//
+// They belong to the loop's goroutine. Only [Recv] reaches beyond it.
+package loopsync

@@ -1,0 +1,84 @@
+// Package looptest runs a test on a loop whose clock jumps ahead whenever
+// everyone is just waiting, so that an hour of timeouts takes no real time and
+// always comes out the same:
+//
+//	func TestRetry(t *testing.T) {
+//		looptest.Run(t, func(task *loop.Task) error {
+//			return task.Sleep(time.Hour) // returns at once
+//		})
+//	}
+//
+// A test has stalled when its loop has run for 10 seconds of real time without a
+// jump, while something held the clock or the clock stood still. It then fails
+// with a dump. The environment variable TICKLOOP_STALL sets another duration,
+// such as 1m; 0 turns the check off, as a debugger needs.
+package looptest
+
+import (
+	"context"
+	"runtime"
+	"testing"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Run runs main on a new loop, with an autojump clock unless opts give another,
+// and closes the loop. It ends the test on an error, a panic, a deadlock or a
+// stall. Callbacks and tasks may call tb.Fatal and tb.Skip.
+func Run(tb testing.TB, main func(*loop.Task) error, opts ...loop.Option) {
+	tb.Helper()
+	l := open(tb, opts)
+	w := watch(tb, l)
+	defer w.stop()
+
+	// The loop has its own goroutine, so that the test can fail even if the loop never comes back.
+	var runErr, closeErr error
+	returned, done := false, make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { closeErr = l.Close() }()
+		runErr = l.RunTask(context.WithoutCancel(tb.Context()), main)
+		returned = true
+	}()
+	select {
+	case <-done:
+	case <-w.hopeless:
+		tb.FailNow()
+	}
+
+	if closeErr != nil {
+		tb.Errorf("looptest: %v", closeErr)
+	}
+	switch {
+	case !returned: // tb.Fatal or tb.Skip, which meant to end this goroutine
+		runtime.Goexit()
+	case runErr != nil:
+		tb.Fatalf("looptest: %v", runErr)
+	case closeErr != nil:
+		tb.FailNow()
+	}
+}
+
+// New returns the loop that Run would use, for a test that drives it itself. It
+// is closed when the test ends. A stall fails the test and stops the loop.
+func New(tb testing.TB, opts ...loop.Option) *loop.Loop {
+	tb.Helper()
+	l := open(tb, opts)
+	w := watch(tb, l)
+	tb.Cleanup(func() {
+		defer w.stop()
+		if err := l.Close(); err != nil {
+			tb.Errorf("looptest: %v", err)
+		}
+	})
+	return l
+}
+
+func open(tb testing.TB, opts []loop.Option) *loop.Loop {
+	tb.Helper()
+	l, err := loop.New(append([]loop.Option{loop.WithClock(loop.NewFakeClock(loop.Autojump()))}, opts...)...)
+	if err != nil {
+		tb.Fatalf("looptest: %v", err)
+	}
+	return l
+}

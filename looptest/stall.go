@@ -1,0 +1,87 @@
+package looptest
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+const (
+	stallVariable = "TICKLOOP_STALL"
+	defaultStall  = "10s"
+	// samplesPerStall counts samples rather than time, so a machine that was suspended does not fail a test.
+	samplesPerStall = 10
+	// lastChance is how long a stalled loop gets to stop and close: more than the default close timeout.
+	lastChance = 8 * time.Second
+)
+
+// A watcher fails a test whose loop makes no progress in real time.
+type watcher struct {
+	quit     chan struct{}
+	hopeless chan struct{} // closed if the loop did not stop either
+	running  sync.WaitGroup
+}
+
+func watch(tb testing.TB, l *loop.Loop) *watcher {
+	tb.Helper()
+	w := &watcher{quit: make(chan struct{}), hopeless: make(chan struct{})}
+	limit, err := time.ParseDuration(cmp.Or(os.Getenv(stallVariable), defaultStall))
+	if err != nil {
+		tb.Errorf("looptest: %s: %v", stallVariable, err)
+	}
+	if limit <= 0 {
+		return w
+	}
+	w.running.Go(func() {
+		if !w.awaitStall(l, limit) {
+			return
+		}
+		var dump strings.Builder
+		l.Dump(&dump)
+		report := fmt.Sprintf("looptest: stalled: no progress in %v of real time (%s changes that)\n%s", limit, stallVariable, &dump)
+		tb.Errorf("%s", report)
+		l.Stop()
+		if w.pause(lastChance) && l.Stats().Running {
+			fmt.Fprintln(os.Stderr, report) // the test may never return to print it
+			close(w.hopeless)
+		}
+	})
+	return w
+}
+
+func (w *watcher) awaitStall(l *loop.Loop, limit time.Duration) (stalled bool) {
+	last, lastNow := l.Stats(), l.Now()
+	for idle := 0; idle < samplesPerStall; idle++ {
+		if !w.pause(limit / samplesPerStall) {
+			return false
+		}
+		s, now := l.Stats(), l.Now()
+		followsRealTime := !s.ClockHeld && now.After(lastNow)
+		if !s.Running || s.Jumps != last.Jumps || followsRealTime {
+			idle = -1
+		}
+		last, lastNow = s, now
+	}
+	return true
+}
+
+// pause reports whether d passed before the test ended.
+func (w *watcher) pause(d time.Duration) bool {
+	select {
+	case <-w.quit:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (w *watcher) stop() {
+	close(w.quit)
+	w.running.Wait()
+}
