@@ -1,0 +1,44 @@
+package sock
+
+import (
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+type listener struct {
+	descriptor
+	path      string   // the socket file to remove
+	lastLocal net.Addr // shared by connections that came in on the same address
+}
+
+func (ln *listener) Accept() (Stream, error) {
+	fd, peer, err := accept(ln.fd(), ln.local.Network() == "tcp")
+	if err != nil {
+		return nil, err
+	}
+	sotype := socketType(ln.local.Network())
+	return newStream(newDescriptor(ln.loop, fd, ln.localAddrOf(fd)), sotype, peer), nil
+}
+
+func (ln *listener) localAddrOf(fd int) net.Addr {
+	if !AddrPort(ln.local).Addr().IsUnspecified() {
+		return ln.local
+	}
+	name, err := unix.Getsockname(fd)
+	if err != nil {
+		return ln.local
+	}
+	if addrPortOf(name) != AddrPort(ln.lastLocal) {
+		ln.lastLocal = addrOf(name, unix.SOCK_STREAM)
+	}
+	return ln.lastLocal
+}
+
+func (ln *listener) Close() error {
+	if ln.path != "" {
+		_ = os.Remove(ln.path) // somebody else may have
+	}
+	return ln.descriptor.Close()
+}

@@ -1,0 +1,31 @@
+package sock
+
+import (
+	"net"
+
+	"golang.org/x/sys/unix"
+)
+
+type packet struct {
+	descriptor
+	ipv6 bool // so IPv4 peers have mapped addresses
+}
+
+func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
+	n, from, err := unix.Recvfrom(s.fd(), p, 0)
+	if err != nil {
+		return 0, nil, err
+	}
+	return n, addrOf(from, unix.SOCK_DGRAM), nil
+}
+
+func (s *packet) WriteTo(p []byte, to net.Addr) error {
+	if to.Network() != s.local.Network() {
+		return unix.EINVAL
+	}
+	name, err := sockaddrOf(to, s.ipv6)
+	if err != nil {
+		return err
+	}
+	return unix.Sendto(s.fd(), p, 0, name)
+}

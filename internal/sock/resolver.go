@@ -1,0 +1,100 @@
+package sock
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Look-ups have their own goroutines and limits, so that a name server that hangs holds up no helper job.
+const (
+	maxRunningLookups = 64
+	maxQueuedLookups  = 1 << 16
+)
+
+// A resolver runs Go's resolver off the loop.
+type resolver struct {
+	loop            *loop.Loop
+	running, queued container.List[*lookup]
+	goroutines      sync.WaitGroup
+	hooked          bool
+}
+
+type lookup struct {
+	node    container.Node[*lookup]
+	host    string
+	settle  func([]netip.Addr, error)
+	release func()
+	cancel  context.CancelFunc // nil until it starts
+}
+
+func (r *resolver) Lookup(host string) *loop.Future[[]netip.Addr] {
+	f, settle := loop.NewPromise[[]netip.Addr](r.loop)
+	if r.queued.Len() == maxQueuedLookups {
+		settle(nil, fmt.Errorf("lookup %q: %w: the limit is %d queued look-ups", host, loop.ErrBacklog, maxQueuedLookups))
+		return f
+	}
+	if !r.hooked {
+		r.hooked = true
+		r.loop.OnClose(r.close)
+	}
+	q := &lookup{host: host, settle: settle, release: r.loop.Hold("look-up of " + host)}
+	f.OnDone(func([]netip.Addr, error) { r.abandon(q) })
+	r.queued.Push(&q.node, q)
+	r.startQueued()
+	return f
+}
+
+func (r *resolver) startQueued() {
+	for r.queued.Len() > 0 && r.running.Len() < maxRunningLookups {
+		q := r.queued.Front().Value
+		r.queued.Remove(&q.node)
+		r.running.Push(&q.node, q)
+
+		var addrs []netip.Addr
+		var err error
+		ring := r.loop.Notice(func() {
+			r.running.Remove(&q.node)
+			q.settle(addrs, err)
+			r.startQueued()
+		})
+		ctx, cancel := context.WithCancel(context.Background())
+		q.cancel = cancel
+		system := net.DefaultResolver
+		r.goroutines.Go(func() {
+			addrs, err = system.LookupNetIP(ctx, "ip", q.host)
+			for i, addr := range addrs {
+				addrs[i] = addr.Unmap()
+			}
+			ring()
+		})
+	}
+}
+
+// abandon stops whatever is left of a look-up that nobody needs any more.
+func (r *resolver) abandon(q *lookup) {
+	q.release()
+	if q.cancel == nil {
+		r.queued.Remove(&q.node)
+	} else {
+		q.cancel()
+	}
+}
+
+// close does not wait long: the resolver returns as soon as its context ends.
+func (r *resolver) close() error {
+	r.hooked = false
+	for _, list := range []*container.List[*lookup]{&r.queued, &r.running} {
+		for q := range list.All() {
+			q.settle(nil, loop.ErrClosed)
+			r.abandon(q)
+		}
+	}
+	r.goroutines.Wait()
+	return nil
+}

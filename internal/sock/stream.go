@@ -1,0 +1,110 @@
+package sock
+
+import (
+	"io"
+	"net"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+)
+
+// A socket is the kernel's Stream, less the peer's address.
+type socket struct{ descriptor }
+
+// A plainIPStream packs its peer's address, since a server has many of these.
+type plainIPStream struct {
+	socket
+	ip   [16]byte
+	port uint16
+}
+
+// A namedStream has a Unix peer, or one with an IPv6 zone.
+type namedStream struct {
+	socket
+	remote net.Addr
+}
+
+func newStream(d descriptor, sotype int, peer unix.Sockaddr) Stream {
+	d.sotype = uint8(sotype)
+	if ap := addrPortOf(peer); ap.IsValid() && ap.Addr().Zone() == "" {
+		return &plainIPStream{socket{d}, ap.Addr().As16(), ap.Port()}
+	}
+	return &namedStream{socket{d}, addrOf(peer, sotype)}
+}
+
+func (s *plainIPStream) RemoteAddr() net.Addr {
+	return ipAddr(netip.AddrPortFrom(netip.AddrFrom16(s.ip).Unmap(), s.port), int(s.sotype))
+}
+
+func (s *namedStream) RemoteAddr() net.Addr { return s.remote }
+
+func (s *socket) Kind() Kind {
+	if s.sotype == unix.SOCK_STREAM {
+		return Bytes
+	}
+	return Messages
+}
+
+func (s *socket) Connected() error {
+	errno, err := unix.GetsockoptInt(s.fd(), unix.SOL_SOCKET, unix.SO_ERROR)
+	if err != nil {
+		return err
+	}
+	if errno != 0 {
+		return unix.Errno(errno)
+	}
+	peer, err := unix.Getpeername(s.fd())
+	if err != nil { // in progress, or failed just now, which the next call will see
+		return unix.EAGAIN
+	}
+	// With nothing listening on a local port, the kernel may pick that very port and connect it to itself.
+	if ap := addrPortOf(peer); s.sotype == unix.SOCK_STREAM && ap.IsValid() && ap == AddrPort(s.local) {
+		return unix.ECONNREFUSED
+	}
+	return nil
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := receive(s.fd(), p)
+	if n == 0 && err == nil && s.sotype != unix.SOCK_DGRAM {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) { return send(s.fd(), p) }
+
+func (s *socket) CloseWrite() error { return unix.Shutdown(s.fd(), unix.SHUT_WR) }
+
+func (s *socket) Delivered() bool {
+	_, tcp := s.local.(*net.TCPAddr)
+	return !tcp || acknowledged(s.fd())
+}
+
+func (s *socket) Abort() error {
+	_ = unix.SetsockoptLinger(s.fd(), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // fails if it is reset already
+	return s.Close()
+}
+
+// A pipe is a Stream over one end of a pipe, or over a terminal.
+type pipe struct{ descriptor }
+
+func (*pipe) Kind() Kind             { return Pipe }
+func (p *pipe) RemoteAddr() net.Addr { return p.local }
+func (*pipe) Connected() error       { return nil }
+func (*pipe) CloseWrite() error      { return nil }
+func (*pipe) Delivered() bool        { return true }
+func (p *pipe) Abort() error         { return p.Close() }
+
+func (p *pipe) Read(b []byte) (int, error) {
+	n, err := unix.Read(p.fd(), b)
+	if n == 0 && err == nil || err == unix.EBADF { // a write end has nothing to read
+		return 0, io.EOF
+	}
+	return max(n, 0), err
+}
+
+func (p *pipe) Write(b []byte) (int, error) {
+	n, err := unix.Write(p.fd(), b)
+	return max(n, 0), err
+}

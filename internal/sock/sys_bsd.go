@@ -1,0 +1,43 @@
+//go:build !linux
+
+package sock
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func newSocket(family, sotype int) (int, error) {
+	// No child may start between making a descriptor and marking it close-on-exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := unix.Socket(family, sotype, 0)
+	if err != nil {
+		return -1, err
+	}
+	return fd, claim(fd)
+}
+
+func accept(listener int, tcp bool) (int, unix.Sockaddr, error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, peer, err := unix.Accept(listener)
+	if err != nil {
+		return -1, nil, err
+	}
+	if tcp {
+		tuneTCP(fd)
+	}
+	return fd, peer, claim(fd)
+}
+
+// claim makes fd close-on-exec and non-blocking, or closes it.
+func claim(fd int) error {
+	unix.CloseOnExec(fd)
+	err := unix.SetNonblock(fd, true)
+	if err != nil {
+		_ = unix.Close(fd)
+	}
+	return err
+}

@@ -1,0 +1,13 @@
+package sock
+
+import "golang.org/x/sys/unix"
+
+var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
+
+// fionwrite is FIONWRITE of <sys/filio.h>: _IOR('f', 119, int).
+const fionwrite = 0x40046677
+
+func acknowledged(fd int) bool {
+	n, err := unix.IoctlGetInt(fd, fionwrite)
+	return err != nil || n == 0
+}

@@ -1,0 +1,20 @@
+package sock
+
+import "golang.org/x/sys/unix"
+
+var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
+
+func newSocket(family, sotype int) (int, error) {
+	return unix.Socket(family, sotype|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
+// accept sets no TCP options, as the new socket inherits the listener's.
+func accept(listener int, _ bool) (int, unix.Sockaddr, error) {
+	return unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+}
+
+// acknowledged reports whether at most a FIN is unacknowledged. It is asked after CloseWrite.
+func acknowledged(fd int) bool {
+	n, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
+	return err != nil || n <= 1
+}

@@ -1,0 +1,9 @@
+//go:build !linux && !darwin && !freebsd
+
+package sock
+
+// These systems keep their own keep-alive intervals.
+var keepAliveOptions map[int]int
+
+// acknowledged cannot tell, so a closed connection lingers until its peer closes too.
+func acknowledged(int) bool { return false }
