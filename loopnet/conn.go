@@ -1,0 +1,169 @@
+package loopnet
+
+import (
+	"net"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/poller"
+)
+
+// A Conn is a connected socket or a pipe. It has the methods of net.Conn, but
+// belongs to its loop: using it from another goroutine is a data race.
+//
+// Input goes either to tasks that call Read or to the function given to OnData.
+// Output can come from both Write and Send. On a dialled UDP or Unix datagram
+// socket each of these handles one message, and an error does not close it.
+type Conn struct {
+	cfg    *config
+	stream sock.Stream
+	input
+	output
+	onClose func(error)
+
+	// An idle connection in callback style has none of these.
+	gates  *gates
+	tls    *session
+	idle   *idleTimer
+	ending *ending
+
+	index int32 // in the registry
+	phase phase
+	kind  sock.Kind
+	want  poller.Interest
+}
+
+var (
+	_ net.Conn       = (*Conn)(nil)
+	_ loop.Awaitable = (*Conn)(nil)
+)
+
+// A phase is a stage in the life of a Conn.
+type phase uint8
+
+const (
+	connecting phase = iota
+	open
+	flushing  // closed, with bytes unsent
+	lingering // all sent; the socket stays so that late input cannot reset it
+	gone
+)
+
+// newConn takes over stream, even if it fails.
+func (cfg *config) newConn(stream sock.Stream) (*Conn, error) {
+	c := &Conn{cfg: cfg, stream: stream, phase: open, kind: stream.Kind()}
+	if err := stream.Notify(c.onReady); err != nil {
+		_ = stream.Close()
+		return nil, err
+	}
+	cfg.network.open.addConn(c)
+	if cfg.listener != nil {
+		cfg.listener.active++
+	}
+	return c, nil
+}
+
+func (c *Conn) loop() *loop.Loop     { return c.cfg.network.loop }
+func (c *Conn) buffers() *bufferPool { return &c.cfg.network.buffers }
+
+// LocalAddr returns this end's address.
+func (c *Conn) LocalAddr() net.Addr { return c.stream.LocalAddr() }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.stream.RemoteAddr() }
+
+// SetDeadline sets the read and write deadlines.
+func (c *Conn) SetDeadline(when time.Time) error {
+	if err := c.SetReadDeadline(when); err != nil {
+		return err
+	}
+	return c.SetWriteDeadline(when)
+}
+
+// SetReadDeadline makes Read, even one that is waiting already, fail with
+// os.ErrDeadlineExceeded from when on. The zero time removes the deadline.
+//
+// The time is on the loop's clock. Libraries build theirs from time.Now, so on
+// a fake clock one with a monotonic part counts as that far from now, to the
+// nearest millisecond.
+func (c *Conn) SetReadDeadline(when time.Time) error { return c.setDeadline(&c.waits().read, when) }
+
+// SetWriteDeadline is SetReadDeadline for Write. It does not apply to Send.
+func (c *Conn) SetWriteDeadline(when time.Time) error { return c.setDeadline(&c.waits().write, when) }
+
+func (c *Conn) setDeadline(g *gate, when time.Time) error {
+	if c.phase != open {
+		return c.opError("set", c.closedError())
+	}
+	g.setDeadline(c.loop(), when)
+	return nil
+}
+
+func (c *Conn) waits() *gates {
+	if c.gates == nil {
+		c.gates = new(gates)
+	}
+	return c.gates
+}
+
+// onReady takes input first, since a failed write may end the connection.
+func (c *Conn) onReady(ready poller.Interest) {
+	if ready&poller.Read != 0 {
+		switch {
+		case c.phase != open:
+			c.discardInput()
+		case c.readByTasks():
+			c.noteReadable()
+		default:
+			c.pump()
+		}
+	}
+	if ready&poller.Write != 0 && c.phase != gone {
+		c.blocked = false
+		c.gates.wakeWriters()
+		c.flush()
+	}
+}
+
+// watch asks for the events that the connection's state calls for.
+func (c *Conn) watch() {
+	var want poller.Interest
+	if c.wantsInput() {
+		want = poller.Read
+	}
+	if c.blocked {
+		want |= poller.Write
+	}
+	if want != c.want && c.phase != gone {
+		c.want = want
+		if err := c.stream.Want(want); err != nil {
+			c.cut(c.opError("watch", err))
+		}
+	}
+}
+
+// call runs one of the user's callbacks.
+func (c *Conn) call(fn func()) {
+	defer c.recoverCallback()
+	fn()
+}
+
+// recoverCallback must be deferred directly.
+func (c *Conn) recoverCallback() {
+	if value := recover(); value != nil {
+		c.reportAndShut("callback", caught(value))
+	}
+}
+
+func (c *Conn) reportAndShut(op string, err error) {
+	c.cfg.reportSoon(wrapError(op, c.LocalAddr(), c.RemoteAddr(), err))
+	c.shut(err)
+}
+
+func (c *Conn) opError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return opError(op, c.LocalAddr(), c.RemoteAddr(), err)
+}

@@ -1,0 +1,193 @@
+package loopnet
+
+import (
+	"crypto/tls"
+	"net"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// attemptDelay is the head start that each address gets over the next.
+const attemptDelay = 300 * time.Millisecond
+
+// Dial connects to address, on any network of net.Dial but the raw "ip" ones. If a
+// name has several addresses, it tries the next when one fails or has taken
+// 300 ms, and keeps the first that connects. If none does, the error is the first one's.
+func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*Conn, error) {
+	if t.Loop() != n.loop {
+		panic("loopnet: Dial: the task belongs to another loop")
+	}
+	if err := t.CheckpointFor(nil); err != nil {
+		return nil, err
+	}
+	d := dialer{cfg: n.configure(opts), network: network, address: address}
+	c, err := d.dial(t)
+	if err != nil && !t.IsCancellation(err) {
+		e := wrapError("dial", nil, d.blamed, err)
+		e.Net = network
+		return nil, e
+	}
+	return c, err
+}
+
+// DialAsync is Dial for callback style. Cancelling the future abandons the attempt.
+func (n *Network) DialAsync(network, address string, opts ...Option) *loop.Future[*Conn] {
+	opts = slices.Clone(opts)
+	return loop.Spawn(n.loop, func(t *loop.Task) (*Conn, error) { return n.Dial(t, network, address, opts...) })
+}
+
+// A dialer is one call of Dial.
+type dialer struct {
+	cfg              *config
+	network, address string
+	blamed           net.Addr // the address that an error is about
+	attempts         []*Conn  // still connecting
+	firstErr         error
+}
+
+func (d *dialer) dial(t *loop.Task) (c *Conn, err error) {
+	if d.cfg.tls != nil {
+		if err := checkStream(d.network); err != nil {
+			return nil, err
+		}
+	}
+	if d.cfg.dialTimeout == 0 {
+		c, err = d.connect(t)
+	} else {
+		err = t.Timeout(d.cfg.dialTimeout, func() error {
+			c, err = d.connect(t)
+			return err
+		})
+	}
+	if err != nil || d.cfg.tls == nil {
+		return c, err
+	}
+	d.blamed = c.RemoteAddr()
+	if err := c.handshake(t, tls.Client, d.clientTLS()); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (d *dialer) clientTLS() *tls.Config {
+	cfg := d.cfg.tls.Clone()
+	cfg.Renegotiation = tls.RenegotiateNever // it would wait for the peer inside a Read
+	if cfg.ServerName == "" {
+		cfg.ServerName, _, _ = net.SplitHostPort(d.address) // a Unix address has no host
+	}
+	return cfg
+}
+
+func (d *dialer) connect(t *loop.Task) (*Conn, error) {
+	targets, err := d.cfg.network.resolve(t, d.network, d.address)
+	if err != nil {
+		return nil, err
+	}
+	d.blamed = targets[0]
+	defer func() {
+		for _, loser := range d.attempts {
+			loser.cut(nil)
+		}
+	}()
+	nextAttempt := t.Loop().After(0)
+	for {
+		winner, failed := d.poll()
+		switch {
+		case winner != nil:
+			return winner, nil
+		case err != nil:
+			return nil, err
+		case len(targets) > 0 && (len(d.attempts) == 0 || failed || nextAttempt.Ready()):
+			if d.start(targets[0]) {
+				nextAttempt.Reset(attemptDelay)
+			} else {
+				nextAttempt.Reset(0)
+			}
+			targets = targets[1:]
+		case len(d.attempts) == 0:
+			return nil, d.firstErr
+		case len(targets) == 0:
+			err = d.wait(t, nil)
+		default:
+			err = d.wait(t, nextAttempt)
+		}
+	}
+}
+
+func (d *dialer) start(target net.Addr) (started bool) {
+	stream, err := d.cfg.network.stack.Dial(d.network, target, d.cfg.socket)
+	var c *Conn
+	if err == nil {
+		c, err = d.cfg.newConn(stream)
+	}
+	if err != nil {
+		d.fail(target, err)
+		return false
+	}
+	c.phase = connecting
+	d.attempts = append(d.attempts, c)
+	return true
+}
+
+func (d *dialer) fail(target net.Addr, err error) {
+	if d.firstErr == nil {
+		d.blamed, d.firstErr = target, err
+	}
+}
+
+// poll takes the attempts that have ended off the list, up to the first that succeeded.
+func (d *dialer) poll() (winner *Conn, failed bool) {
+	d.attempts = slices.DeleteFunc(d.attempts, func(c *Conn) bool {
+		if winner != nil {
+			return false
+		}
+		switch err := c.connected(); err {
+		case syscall.EAGAIN:
+			return false
+		case nil:
+			winner = c
+		default:
+			failed = true
+			d.fail(c.RemoteAddr(), err)
+			c.cut(nil)
+		}
+		return true
+	})
+	return winner, failed
+}
+
+// connected opens c if its connect has succeeded, and watches for that if it returns EAGAIN.
+func (c *Conn) connected() error {
+	if c.phase != connecting {
+		return c.closedError()
+	}
+	err := c.stream.Connected()
+	if err == nil {
+		c.phase = open
+	} else if err != syscall.EAGAIN {
+		return os.NewSyscallError("connect", err)
+	}
+	c.blocked = err != nil
+	if c.watch(); c.phase == gone {
+		return c.closedError()
+	}
+	return err
+}
+
+// wait returns when an attempt has ended, or alarm, if there is one, has gone off.
+func (d *dialer) wait(t *loop.Task, alarm *loop.Alarm) error {
+	w := t.Waker()
+	for _, c := range d.attempts {
+		c.waits().write.subscribe(w)
+		defer c.gates.write.unsubscribe(w)
+	}
+	if alarm != nil {
+		alarm.Subscribe(w)
+		defer alarm.Unsubscribe(w)
+	}
+	return t.Park()
+}

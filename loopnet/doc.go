@@ -1,0 +1,18 @@
+// Package loopnet puts TCP, UDP and Unix sockets, pipes, TLS and name look-ups on a loop.
+//
+// A connection can be driven in two styles. In task style, [Conn], [Listener]
+// and [PacketConn] have the methods of their namesakes in package net, and the
+// ones that block suspend the running task, so bufio, encoding/json and
+// http.ReadRequest work on them. In callback style, which costs less, the loop
+// calls the function given to [Conn.OnData], and [Conn.Send] never waits.
+//
+// Networks, addresses, defaults and errors are those of package net. Deadlines
+// and timeouts are on the loop's clock.
+//
+// # These types belong to the loop
+//
+// Every method must be called from the loop's callbacks and tasks. Handing a
+// Conn or a Listener to code that uses it from other goroutines, such as
+// http.Serve or gRPC, is a data race. Run such a server beside the loop, on a
+// listener from package net, and reach the loop with [loop.Submit].
+package loopnet

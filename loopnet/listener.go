@@ -1,0 +1,237 @@
+package loopnet
+
+import (
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/poller"
+)
+
+const (
+	// maxAcceptsPerTurn keeps a flood of connections from starving the ones that are open.
+	maxAcceptsPerTurn = 64
+	// After a failed accept the listener rests, for a time that doubles between these.
+	minAcceptBackoff = 5 * time.Millisecond
+	maxAcceptBackoff = time.Second
+)
+
+// A Listener accepts connections. It has the methods of net.Listener, but belongs
+// to its loop: handing it to http.Serve or gRPC is a data race.
+//
+// When descriptors or memory run out it reports that, as WithErrorHandler
+// describes, leaves the clients in the kernel's queue, and tries again later.
+type Listener struct {
+	cfg        *config
+	socket     sock.Listener
+	unregister func()
+	onAccept   func(*Conn)
+	gate       gate
+	listening  bool // tasks want the next event
+	backoff    time.Duration
+	resting    *loop.Timer
+	handshakes handshakes
+	active     int     // accepted connections that have not ended
+	draining   waiters // for active to be zero
+	err        error   // why it is closed
+}
+
+var _ net.Listener = (*Listener)(nil)
+
+// Listen listens on "tcp", "tcp4", "tcp6", "unix" or "unixpacket", as net.Listen
+// does. A host name in address is resolved on the spot, which blocks the loop.
+func (n *Network) Listen(network, address string, opts ...Option) (*Listener, error) {
+	cfg := n.configure(opts)
+	if err := checkServerTLS(network, cfg.tls); err != nil {
+		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
+	}
+	socket, err := n.stack.Listen(network, address, cfg.socket)
+	if err != nil {
+		return nil, err
+	}
+	ln, err := cfg.newListener(socket)
+	return ln, opError("listen", nil, socket.LocalAddr(), err)
+}
+
+// newListener takes over socket, even if it fails.
+func (cfg *config) newListener(socket sock.Listener) (*Listener, error) {
+	ln := &Listener{cfg: cfg, socket: socket}
+	if err := socket.Notify(ln.onReady); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	cfg.listener, ln.unregister = ln, cfg.network.open.addBound(ln)
+	ln.watch()
+	return ln, nil
+}
+
+// Addr returns the address that the listener is bound to.
+func (ln *Listener) Addr() net.Addr { return ln.socket.LocalAddr() }
+
+// Accept is AcceptConn with the signature of net.Listener. The connection is a *Conn.
+func (ln *Listener) Accept() (net.Conn, error) {
+	c, err := ln.AcceptConn()
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// AcceptConn suspends the running task until there is a connection.
+func (ln *Listener) AcceptConn() (*Conn, error) {
+	t, err := ln.cfg.network.beginWait(nil)
+	if err != nil {
+		return nil, err
+	}
+	if ln.err == nil && ln.gate.expired() {
+		return nil, ln.opError("accept", os.ErrDeadlineExceeded)
+	}
+	for {
+		if c := ln.next(); c != nil {
+			return c, nil
+		}
+		ln.listening = true
+		if ln.watch(); ln.err != nil {
+			err = ln.err
+		}
+		if err != nil {
+			return nil, ln.opError("accept", err)
+		}
+		err = ln.gate.wait(t)
+	}
+}
+
+// SetDeadline is Conn.SetReadDeadline for Accept.
+func (ln *Listener) SetDeadline(when time.Time) error {
+	if ln.err != nil {
+		return ln.opError("set", net.ErrClosed)
+	}
+	ln.gate.setDeadline(ln.cfg.network.loop, when)
+	return nil
+}
+
+// OnAccept has fn called with each new connection. A nil fn stops the calls.
+func (ln *Listener) OnAccept(fn func(*Conn)) {
+	ln.onAccept = fn
+	ln.watch()
+	if ln.handshakes.done.Len() > 0 {
+		ln.cfg.network.loop.CallSoon(ln.offerSecured)
+	}
+}
+
+// Close stops listening, and closes the connections that have not been handed out. The others stay open.
+func (ln *Listener) Close() error {
+	if ln.err != nil {
+		return ln.opError("close", net.ErrClosed)
+	}
+	return ln.opError("close", ln.close(net.ErrClosed))
+}
+
+func (ln *Listener) close(cause error) error {
+	ln.err, ln.onAccept = cause, nil
+	if ln.resting != nil {
+		ln.resting.Cancel()
+	}
+	ln.handshakes.abandon()
+	ln.gate.waiters.WakeAll()
+	ln.unregister()
+	return ln.socket.Close()
+}
+
+func (ln *Listener) fail(err error) {
+	if ln.gate.waiters.Empty() {
+		ln.cfg.reportSoon(ln.opError("accept", err))
+	}
+	_ = ln.close(err)
+}
+
+func (ln *Listener) onReady(poller.Interest) {
+	if ln.cfg.tls == nil && ln.onAccept == nil {
+		ln.listening = !ln.gate.waiters.Empty()
+		ln.gate.waiters.WakeAll()
+		ln.watch()
+		return
+	}
+	for range maxAcceptsPerTurn {
+		if !ln.acceptsUnasked() {
+			break
+		}
+		switch c := ln.accept(); {
+		case c == nil:
+			return
+		case ln.cfg.tls != nil:
+			ln.secure(c)
+		default:
+			ln.offer(c)
+		}
+	}
+}
+
+func (ln *Listener) acceptsUnasked() bool {
+	if ln.cfg.tls != nil {
+		return ln.handshakes.hasRoom()
+	}
+	return ln.onAccept != nil
+}
+
+func (ln *Listener) offer(c *Conn) { c.call(func() { ln.onAccept(c) }) }
+
+func (ln *Listener) watch() {
+	if ln.err != nil {
+		return
+	}
+	var want poller.Interest
+	if ln.resting == nil && (ln.acceptsUnasked() || ln.listening && ln.cfg.tls == nil) {
+		want = poller.Read
+	}
+	if err := ln.socket.Want(want); err != nil {
+		ln.fail(err)
+	}
+}
+
+// next returns a connection that is ready to be handed out, or nil.
+func (ln *Listener) next() *Conn {
+	if ln.cfg.tls != nil {
+		return ln.nextSecured()
+	}
+	return ln.accept()
+}
+
+// accept returns a connection from the kernel's queue, or nil.
+func (ln *Listener) accept() *Conn {
+	for ln.err == nil && ln.resting == nil {
+		stream, err := ln.socket.Accept()
+		var c *Conn
+		if err == nil {
+			c, err = ln.cfg.newConn(stream)
+		}
+		switch err {
+		case nil:
+			ln.backoff = 0
+			return c
+		case syscall.EAGAIN:
+			return nil
+		case syscall.EINTR, syscall.ECONNABORTED, syscall.ECONNRESET: // that client has left
+		case syscall.EBADF, syscall.EINVAL, syscall.ENOTSOCK:
+			ln.fail(err)
+		default:
+			ln.rest(err)
+		}
+	}
+	return nil
+}
+
+func (ln *Listener) rest(cause error) {
+	ln.cfg.reportSoon(ln.opError("accept", cause))
+	ln.backoff = min(max(minAcceptBackoff, 2*ln.backoff), maxAcceptBackoff)
+	ln.resting = ln.cfg.network.loop.CallLater(ln.backoff, func() {
+		ln.resting = nil
+		ln.watch()
+	})
+	ln.watch()
+}
+
+func (ln *Listener) opError(op string, err error) error { return opError(op, nil, ln.Addr(), err) }

@@ -1,0 +1,80 @@
+package loopnet
+
+import (
+	"net"
+	"os"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// A Network opens sockets on one loop, which closes those that are left when it
+// is closed itself. Code that takes a *Network also runs in a simulation.
+type Network struct {
+	loop    *loop.Loop
+	stack   sock.Stack
+	buffers bufferPool
+	flusher flusher
+	open    registry
+}
+
+// New returns l's network: the machine's own, or on a simulated host the simulated one.
+func New(l *loop.Loop) *Network {
+	return loop.Local(l, func(l *loop.Loop) *Network {
+		n := &Network{loop: l, stack: sock.Of(l)}
+		n.flusher.init(l)
+		n.open.loop = l
+		return n
+	})
+}
+
+// Loop returns the loop that n belongs to.
+func (n *Network) Loop() *loop.Loop { return n.loop }
+
+// FileConn returns a connection over a duplicate of f, a connected socket or
+// one end of a pipe. The caller still closes f, which becomes non-blocking too.
+func (n *Network) FileConn(f *os.File) (*Conn, error) {
+	stream, err := n.stack.AdoptStream(f)
+	if err != nil {
+		return nil, fileError(err)
+	}
+	c, err := n.configure(nil).newConn(stream)
+	return c, fileError(err)
+}
+
+// FileListener returns a listener over a duplicate of f, a listening socket. The caller still closes f.
+func (n *Network) FileListener(f *os.File) (*Listener, error) {
+	socket, err := n.stack.AdoptListener(f)
+	if err != nil {
+		return nil, fileError(err)
+	}
+	ln, err := n.configure(nil).newListener(socket)
+	return ln, fileError(err)
+}
+
+func fileError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &net.OpError{Op: "file", Net: "file+net", Err: err}
+}
+
+// beginWait starts a blocking method. The source is what Select may have chosen for it.
+func (n *Network) beginWait(source loop.Awaitable) (*loop.Task, error) {
+	t := n.loop.Current()
+	if t == nil {
+		return nil, ErrNoTask
+	}
+	return t, t.CheckpointFor(source)
+}
+
+type waiters = container.Waiters[loop.Waker]
+
+// park waits until w is woken.
+func park(t *loop.Task, w *waiters) error {
+	waker := t.Waker()
+	w.Add(waker)
+	defer w.Remove(waker)
+	return t.Park()
+}

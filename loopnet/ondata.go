@@ -1,0 +1,140 @@
+package loopnet
+
+import (
+	"fmt"
+	"io"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/sock"
+)
+
+// OnData has fn called with the bytes that have arrived. It returns how many it
+// consumed, and is called again while it consumes some and others remain. The
+// rest is offered with the next bytes, except that the rest of a datagram is
+// dropped. The slice is valid only during the call.
+//
+// A nil fn stops the calls, and leaves the unconsumed bytes for Read.
+func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
+	c.onData = fn
+	c.restartInput()
+}
+
+// OnEOF has fn called when the peer has finished sending; the connection can
+// still send. With no fn an EOF closes the connection, after flushing. An EOF
+// with bytes unconsumed always does, with io.ErrUnexpectedEOF.
+func (c *Conn) OnEOF(fn func()) {
+	c.onEOF = fn
+	c.restartInput()
+}
+
+// pump reads once and delivers. In the common case OnData sees the loop's own read buffer.
+func (c *Conn) pump() {
+	if c.in != nil && c.kind == sock.Messages { // one that was read ahead
+		c.deliver()
+		return
+	}
+	if c.in != nil || c.tls != nil || c.onData == nil {
+		had := c.in.len()
+		if c.fill(); c.in.len() > had || c.reoffering || c.kind == sock.Messages {
+			c.offerBuffered()
+		}
+		c.afterOffer()
+		return
+	}
+	pool := c.buffers()
+	scratch := pool.borrow()
+	if n, err := c.readSocket(scratch); err != nil {
+		c.noteReadError(err)
+	} else if rest := c.offer(scratch[:n:n]); len(rest) > 0 {
+		c.in = pool.append(nil, rest)
+	}
+	pool.giveBack(scratch)
+	c.afterOffer()
+}
+
+// deliver is pump without the read.
+func (c *Conn) deliver() {
+	c.offerBuffered()
+	c.afterOffer()
+}
+
+func (c *Conn) takesData() bool { return c.onData != nil && c.phase == open && !c.held() }
+
+func (c *Conn) offerBuffered() {
+	c.reoffering = false
+	if c.in == nil || !c.takesData() {
+		return
+	}
+	in, data := c.in, c.in.bytes()
+	c.in = nil // so that a Close in the callback leaves it alone
+	if rest := c.offer(data[:len(data):len(data)]); len(rest) > 0 {
+		in.discard(len(data) - len(rest))
+		c.in = in
+	} else {
+		c.buffers().release(&in)
+	}
+}
+
+// offer returns the bytes to keep.
+func (c *Conn) offer(data []byte) (rest []byte) {
+	defer c.recoverCallback()
+	for {
+		n := c.onData(data)
+		if n < 0 || n > len(data) {
+			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
+		}
+		if data = data[n:]; n == 0 || len(data) == 0 || !c.takesData() {
+			break
+		}
+	}
+	if c.phase != open || c.kind == sock.Messages {
+		return nil
+	}
+	return data
+}
+
+// afterOffer applies the receive limit, and acts on the end of the input once all before it has been offered.
+func (c *Conn) afterOffer() {
+	switch {
+	case c.phase != open || c.held() || c.endHandled || c.readByTasks():
+	case c.in != nil && (c.onData == nil || c.reoffering):
+	case c.in.len() > c.cfg.receiveLimit:
+		c.shut(c.limitError("read", "receive", c.cfg.receiveLimit, "unconsumed"))
+	case c.inputEnded || c.ending != nil:
+		c.handleReadError(c.takeReadError())
+	}
+	c.watch()
+}
+
+func (c *Conn) handleReadError(err error) {
+	switch {
+	case err == syscall.EAGAIN:
+	case !c.inputEnded:
+		c.cfg.reportSoon(c.opError("read", err))
+	case err != io.EOF:
+		c.cut(c.opError("read", err))
+	case c.in != nil:
+		c.shut(io.ErrUnexpectedEOF)
+	case c.onEOF == nil:
+		c.shut(nil)
+	default:
+		c.endHandled = true
+		c.call(c.onEOF)
+		c.shutIfSpent()
+	}
+}
+
+// shutIfSpent closes a connection that has ended in both directions.
+func (c *Conn) shutIfSpent() {
+	if c.endHandled && c.sendState == sentEOF {
+		c.shut(nil)
+	}
+}
+
+func (c *Conn) limitError(op, name string, limit int, what string) error {
+	err := c.opError(op, fmt.Errorf("%s %w: more than %d bytes %s", name, ErrLimit, limit, what))
+	if c.onClose == nil {
+		c.cfg.reportSoon(err)
+	}
+	return err
+}

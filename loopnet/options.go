@@ -1,0 +1,130 @@
+package loopnet
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sock"
+)
+
+// An Option configures a dialled connection, a packet socket, or a listener and
+// the connections that it accepts. One that does not apply is ignored, except WithTLS.
+type Option func(*config)
+
+// A config is shared by a listener and its connections.
+type config struct {
+	network          *Network
+	listener         *Listener // nil unless the connections are accepted
+	socket           sock.Options
+	tls              *tls.Config
+	dialTimeout      time.Duration
+	handshakeTimeout time.Duration
+	linger           time.Duration
+	highWater        int
+	sendLimit        int
+	receiveLimit     int
+	report           func(error)
+}
+
+func (n *Network) configure(opts []Option) *config {
+	cfg := &config{
+		network:          n,
+		handshakeTimeout: 10 * time.Second,
+		linger:           30 * time.Second,
+		highWater:        256 << 10,
+		sendLimit:        64 << 20,
+		receiveLimit:     16 << 20,
+		report:           func(err error) { slog.Error("loopnet: connection error", "error", err) },
+	}
+	for _, opt := range opts {
+		opt(cfg)
+	}
+	return cfg
+}
+
+// WithTLS runs TLS over a stream. The handshake ends before the Conn is handed
+// out. A listener's config needs a certificate. When dialling, a nil config is
+// the default one, and an empty ServerName is the address's host.
+// Certificates are checked against real time, and renegotiation is refused.
+func WithTLS(cfg *tls.Config) Option {
+	if cfg == nil {
+		cfg = new(tls.Config)
+	}
+	return func(c *config) { c.tls = cfg }
+}
+
+// WithReusePort sets SO_REUSEPORT, so that several loops can listen on one
+// address. Linux spreads the connections among them.
+func WithReusePort() Option { return func(c *config) { c.socket.ReusePort = true } }
+
+// WithControl has fn called on the socket before it is bound or connected, as
+// net.Dialer's Control is. A simulated network does not call it.
+func WithControl(fn func(network, address string, c syscall.RawConn) error) Option {
+	return func(c *config) { c.socket.Control = fn }
+}
+
+// WithDialTimeout limits a Dial's look-up and connect. By default only the system does.
+func WithDialTimeout(d time.Duration) Option {
+	mustBePositive("WithDialTimeout", d)
+	return func(c *config) { c.dialTimeout = d }
+}
+
+// WithHandshakeTimeout limits a TLS handshake. The default is 10 seconds.
+func WithHandshakeTimeout(d time.Duration) Option {
+	mustBePositive("WithHandshakeTimeout", d)
+	return func(c *config) { c.handshakeTimeout = d }
+}
+
+// WithLinger limits how long a closed connection goes on flushing. The default is 30 seconds.
+func WithLinger(d time.Duration) Option {
+	mustBePositive("WithLinger", d)
+	return func(c *config) { c.linger = d }
+}
+
+// WithHighWater has an accepted connection stop reading while more than n bytes
+// are unsent. The default is 256 KiB. A dialled connection always reads, so that
+// two ends cannot stall each other.
+func WithHighWater(n int) Option {
+	mustBePositive("WithHighWater", n)
+	return func(c *config) { c.highWater = n }
+}
+
+// WithSendLimit resets a connection whose unsent bytes would exceed n. The default is 64 MiB.
+func WithSendLimit(n int) Option {
+	mustBePositive("WithSendLimit", n)
+	return func(c *config) { c.sendLimit = n }
+}
+
+// WithReceiveLimit closes a connection whose OnData leaves more than n bytes
+// unconsumed. The default is 16 MiB.
+func WithReceiveLimit(n int) Option {
+	mustBePositive("WithReceiveLimit", n)
+	return func(c *config) { c.receiveLimit = n }
+}
+
+// WithErrorHandler gives fn, in place of log/slog, the errors that no caller
+// receives: a handler's error, a panic in a handler or callback, a failed accept
+// or server handshake, and a broken limit on a connection with no OnClose. Each
+// is a *net.OpError. The function runs on the loop.
+func WithErrorHandler(fn func(error)) Option {
+	mustHaveFunc("WithErrorHandler", fn != nil)
+	return func(c *config) { c.report = fn }
+}
+
+// reportSoon keeps the user's handler out of the middle of a state change.
+func (cfg *config) reportSoon(err error) { cfg.network.loop.CallSoon(func() { cfg.report(err) }) }
+
+func mustBePositive[T int | time.Duration](caller string, value T) {
+	if value <= 0 {
+		panic(fmt.Sprintf("loopnet: %s: the value must be positive, not %v", caller, value))
+	}
+}
+
+func mustHaveFunc(caller string, given bool) {
+	if !given {
+		panic("loopnet: " + caller + ": nil function")
+	}
+}

@@ -1,0 +1,237 @@
+package loopnet
+
+import (
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/poller"
+)
+
+const (
+	// maxPacketsPerTurn keeps one busy socket from starving the others.
+	maxPacketsPerTurn = 64
+	// No event tells an unconnected socket that one receiver has room again, so
+	// WriteTo retries, after a time that doubles between these.
+	minWriteRetry = time.Millisecond
+	maxWriteRetry = 100 * time.Millisecond
+)
+
+// A PacketConn is a bound UDP or Unix datagram socket. It has the methods of
+// net.PacketConn, but belongs to its loop: using it from another goroutine is a
+// data race. A failed send or receive does not close it.
+type PacketConn struct {
+	cfg        *config
+	socket     sock.Packet
+	unregister func()
+	onPacket   func(data []byte, from net.Addr)
+	gates      gates
+	listening  bool  // tasks want the next event
+	err        error // why it is closed
+}
+
+var _ net.PacketConn = (*PacketConn)(nil)
+
+// ListenPacket binds a socket on "udp", "udp4", "udp6" or "unixgram", as net.ListenPacket
+// does. A host name in address is resolved on the spot, which blocks the loop.
+func (n *Network) ListenPacket(network, address string, opts ...Option) (*PacketConn, error) {
+	cfg := n.configure(opts)
+	if err := checkStream(network); err != nil && cfg.tls != nil {
+		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
+	}
+	socket, err := n.stack.ListenPacket(network, address, cfg.socket)
+	if err != nil {
+		return nil, err
+	}
+	pc := &PacketConn{cfg: cfg, socket: socket}
+	if err := socket.Notify(pc.onReady); err != nil {
+		_ = socket.Close()
+		return nil, opError("listen", nil, socket.LocalAddr(), err)
+	}
+	pc.unregister = n.open.addBound(pc)
+	return pc, nil
+}
+
+// LocalAddr returns the address that the socket is bound to.
+func (pc *PacketConn) LocalAddr() net.Addr { return pc.socket.LocalAddr() }
+
+// ReadFrom suspends the running task until there is a datagram. What does not fit in p is dropped.
+func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
+	t, err := pc.cfg.network.beginWait(nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	if pc.err == nil && pc.gates.read.expired() {
+		return 0, nil, pc.opError("read", nil, os.ErrDeadlineExceeded)
+	}
+	for {
+		if n, from, err := pc.receive(p); err != syscall.EAGAIN {
+			return n, from, pc.opError("read", nil, err)
+		}
+		if err != nil {
+			return 0, nil, pc.opError("read", nil, err)
+		}
+		pc.listening = true
+		if pc.watch(); pc.err == nil {
+			err = pc.gates.read.wait(t)
+		}
+	}
+}
+
+// WriteTo sends one datagram, and suspends the running task while there is no room for it.
+func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
+	t, err := pc.cfg.network.beginWait(nil)
+	if err != nil {
+		return 0, err
+	}
+	if pc.err == nil && pc.gates.write.expired() {
+		err = os.ErrDeadlineExceeded
+	}
+	for retry := minWriteRetry; err == nil; retry = min(2*retry, maxWriteRetry) {
+		if err = pc.send(p, to); err == nil {
+			return len(p), nil
+		} else if err == syscall.EAGAIN {
+			err = pc.restWriter(t, retry)
+		}
+	}
+	return 0, pc.opError("write", to, err)
+}
+
+func (pc *PacketConn) restWriter(t *loop.Task, d time.Duration) error {
+	err := t.Timeout(d, func() error { return pc.gates.write.wait(t) })
+	if err == loop.ErrElapsed {
+		return nil
+	}
+	return err
+}
+
+// OnPacket has fn called with each datagram, of up to 64 KiB. The slice is valid
+// only during the call. A panic in fn is reported as WithErrorHandler describes,
+// and costs that datagram alone. A nil fn stops the calls.
+func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
+	pc.onPacket = fn
+	pc.watch()
+}
+
+// SendTo sends one datagram and never waits. There is no queue: if the kernel has no room, the error matches EAGAIN.
+func (pc *PacketConn) SendTo(p []byte, to net.Addr) error {
+	return pc.opError("write", to, pc.send(p, to))
+}
+
+// SetDeadline sets the read and write deadlines.
+func (pc *PacketConn) SetDeadline(when time.Time) error {
+	if err := pc.SetReadDeadline(when); err != nil {
+		return err
+	}
+	return pc.SetWriteDeadline(when)
+}
+
+// SetReadDeadline is Conn.SetReadDeadline for ReadFrom.
+func (pc *PacketConn) SetReadDeadline(when time.Time) error {
+	return pc.setDeadline(&pc.gates.read, when)
+}
+
+// SetWriteDeadline is Conn.SetReadDeadline for WriteTo.
+func (pc *PacketConn) SetWriteDeadline(when time.Time) error {
+	return pc.setDeadline(&pc.gates.write, when)
+}
+
+func (pc *PacketConn) setDeadline(g *gate, when time.Time) error {
+	if pc.err != nil {
+		return pc.opError("set", nil, net.ErrClosed)
+	}
+	g.setDeadline(pc.cfg.network.loop, when)
+	return nil
+}
+
+// Close closes the socket. Calls that are waiting fail with net.ErrClosed.
+func (pc *PacketConn) Close() error {
+	if pc.err != nil {
+		return pc.opError("close", nil, net.ErrClosed)
+	}
+	return pc.opError("close", nil, pc.close(net.ErrClosed))
+}
+
+func (pc *PacketConn) close(cause error) error {
+	pc.err, pc.onPacket = cause, nil
+	pc.gates.wakeReaders()
+	pc.gates.wakeWriters()
+	pc.unregister()
+	return pc.socket.Close()
+}
+
+func (pc *PacketConn) receive(p []byte) (int, net.Addr, error) {
+	for pc.err == nil {
+		if n, from, err := pc.socket.ReadFrom(p); err != syscall.EINTR {
+			return n, from, err
+		}
+	}
+	return 0, nil, pc.err
+}
+
+func (pc *PacketConn) send(p []byte, to net.Addr) error {
+	if to == nil && pc.err == nil {
+		return syscall.EDESTADDRREQ
+	}
+	for pc.err == nil {
+		if err := pc.socket.WriteTo(p, to); err != syscall.EINTR {
+			return err
+		}
+	}
+	return pc.err
+}
+
+func (pc *PacketConn) onReady(poller.Interest) {
+	if pc.onPacket == nil {
+		pc.listening = !pc.gates.read.waiters.Empty()
+		pc.gates.wakeReaders()
+		pc.watch()
+		return
+	}
+	pool := &pc.cfg.network.buffers
+	scratch := pool.borrow()
+	defer pool.giveBack(scratch)
+	for i := 0; i < maxPacketsPerTurn && pc.onPacket != nil; i++ {
+		n, from, err := pc.receive(scratch)
+		if err != nil {
+			if err != syscall.EAGAIN {
+				pc.cfg.reportSoon(pc.opError("read", nil, err))
+			}
+			return
+		}
+		pc.offer(scratch[:n:n], from)
+	}
+}
+
+func (pc *PacketConn) offer(data []byte, from net.Addr) {
+	defer func() {
+		if value := recover(); value != nil {
+			pc.cfg.reportSoon(pc.opError("callback", from, caught(value)))
+		}
+	}()
+	pc.onPacket(data, from)
+}
+
+func (pc *PacketConn) watch() {
+	if pc.err != nil {
+		return
+	}
+	var want poller.Interest
+	if pc.onPacket != nil || pc.listening {
+		want = poller.Read
+	}
+	if err := pc.socket.Want(want); err != nil {
+		pc.cfg.reportSoon(pc.opError("watch", nil, err))
+		_ = pc.close(brokenError{err})
+	}
+}
+
+func (pc *PacketConn) opError(op string, peer net.Addr, err error) error {
+	if err == nil {
+		return nil
+	}
+	return opError(op, pc.LocalAddr(), peer, err)
+}

@@ -1,0 +1,98 @@
+package loopnet
+
+import (
+	"io"
+	"slices"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// closingRecheck is how often, in real time, a closing loop looks at its lingering connections.
+const closingRecheck = 10 * time.Millisecond
+
+// The registry knows a loop's open sockets, and closes them with the loop.
+type registry struct {
+	loop    *loop.Loop
+	conns   []*Conn // each knows its index
+	bound   container.List[io.Closer]
+	changed waiters // a connection has gone, or begun to linger
+	hooked  bool
+	closing bool
+}
+
+func (r *registry) addConn(c *Conn) {
+	r.hook()
+	c.index = int32(len(r.conns))
+	r.conns = append(r.conns, c)
+}
+
+func (r *registry) removeConn(c *Conn) {
+	last := len(r.conns) - 1
+	r.conns[c.index] = r.conns[last]
+	r.conns[c.index].index = c.index
+	r.conns[last], r.conns = nil, r.conns[:last]
+	r.changed.WakeAll()
+}
+
+// addBound takes a listener or a packet socket.
+func (r *registry) addBound(socket io.Closer) (remove func()) {
+	r.hook()
+	node := r.bound.Add(socket)
+	return func() { r.bound.Remove(node) }
+}
+
+// eachConn lets fn close connections.
+func (r *registry) eachConn(fn func(*Conn)) {
+	for _, c := range slices.Clone(r.conns) {
+		fn(c)
+	}
+}
+
+func (r *registry) hook() {
+	if !r.hooked {
+		r.hooked = true
+		r.loop.OnClose(r.closeAll)
+	}
+}
+
+// closeAll leaves a task that keeps the loop turning while connections flush.
+// At the close timeout the loop unwinds it, and what remains is cut off.
+func (r *registry) closeAll() error {
+	r.hooked, r.closing = false, true
+	for socket := range r.bound.All() {
+		socket.Close()
+	}
+	r.eachConn(func(c *Conn) { c.shut(nil) })
+	if len(r.conns) > 0 {
+		r.loop.Go(func(t *loop.Task) error {
+			t.SetName("loopnet: flushing closed connections")
+			return t.Shield(func() error { return r.outwait(t) })
+		}).OnDone(func(struct{}, error) { r.eachConn((*Conn).giveUp) })
+	}
+	return nil
+}
+
+// outwait does without the loop's timers, which a paused clock would never fire.
+func (r *registry) outwait(t *loop.Task) error {
+	var recheck *time.Timer
+	due := true
+	ring := r.loop.Notice(func() {
+		due = true
+		r.changed.WakeAll()
+	})
+	defer func() { recheck.Stop() }()
+	for {
+		if due {
+			due, recheck = false, time.AfterFunc(closingRecheck, ring)
+			r.eachConn((*Conn).checkLinger)
+		}
+		if len(r.conns) == 0 {
+			return nil
+		}
+		if err := park(t, &r.changed); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package loopnet
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// A session is TLS on a Conn, and is the transport that crypto/tls sees.
+//
+// That package holds mutexes across its I/O, so a task that suspended inside it
+// would freeze the loop when another came in. Only the handshake suspends, while
+// nobody else has the Conn. From then on writes are queued, and a read that finds
+// nothing fails with a temporary error, the one kind that crypto/tls forgets.
+type session struct {
+	conn       *Conn
+	engine     *tls.Conn
+	handshaker *loop.Task // nil after the handshake
+	ciphertext []byte     // read, and not yet taken by the engine
+	readErr    error      // what follows it
+}
+
+// ConnectionState returns the state of TLS, and whether the connection has it.
+func (c *Conn) ConnectionState() (tls.ConnectionState, bool) {
+	if c.tls == nil {
+		return tls.ConnectionState{}, false
+	}
+	return c.tls.engine.ConnectionState(), true
+}
+
+// handshake closes the connection unless it succeeds. The side is tls.Client or tls.Server.
+func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) error {
+	if replayed, ok := c.stream.(sock.Replayed); ok {
+		cfg = cfg.Clone()
+		cfg.DynamicRecordSizingDisabled = true // it depends on the handshake's size, which varies
+		replayed.Handshaking(true)
+		defer replayed.Handshaking(false)
+	}
+	s := &session{conn: c, handshaker: t}
+	s.engine = side(s, cfg)
+	defer func() {
+		if c.tls == nil {
+			c.shut(nil) // in order, so that an alert arrives
+		}
+	}()
+	if err := t.Timeout(c.cfg.handshakeTimeout, s.engine.Handshake); err == loop.ErrElapsed {
+		return errHandshake
+	} else if err != nil {
+		return err
+	}
+	s.handshaker, c.tls, c.taskStyle = nil, s, false
+	c.decrypt(nil, nil) // the engine may have read past the handshake
+	c.watch()
+	return nil
+}
+
+// decrypt moves the result of one read through the engine into c.in.
+func (c *Conn) decrypt(ciphertext []byte, readErr error) {
+	s, pool := c.tls, c.buffers()
+	s.ciphertext, s.readErr = ciphertext, readErr
+	plain := pool.borrow()
+	defer pool.giveBack(plain)
+	for c.phase == open {
+		n, err := s.engine.Read(plain)
+		if n > 0 && c.phase == open {
+			c.in = pool.append(c.in, plain[:n])
+		}
+		if err != nil {
+			c.noteReadError(err)
+			break
+		}
+	}
+	s.ciphertext = nil
+	if c.out.len() > c.cfg.sendLimit { // the peer can make the engine reply
+		_ = c.exceedSendLimit()
+	}
+}
+
+func (c *Conn) encrypt(p []byte) error {
+	_, err := c.tls.engine.Write(p)
+	return err
+}
+
+// tryWriteTLS encrypts only into an empty buffer, so that a Write feels the peer's pace.
+func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
+	for c.writeBuffered(); c.out == nil && n < len(p) && err == nil; c.writeBuffered() {
+		part := p[n:min(len(p), n+joinLimit)]
+		if err = c.encrypt(part); err == nil {
+			n += len(part)
+		}
+	}
+	if err == nil {
+		err = c.sendable()
+	}
+	if err == nil && n < len(p) {
+		err = syscall.EAGAIN
+	}
+	return n, err
+}
+
+// closeNotify does nothing on nil.
+func (s *session) closeNotify() {
+	if s != nil {
+		_ = s.engine.CloseWrite() // it only queues
+	}
+}
+
+func (s *session) Read(p []byte) (int, error) {
+	switch {
+	case s.handshaker != nil:
+		if err := s.handshaker.CheckpointFor(nil); err != nil {
+			return 0, err
+		}
+		return s.conn.read(s.handshaker, p)
+	case len(s.ciphertext) > 0:
+		n := copy(p, s.ciphertext)
+		s.ciphertext = s.ciphertext[n:]
+		return n, nil
+	case s.readErr != nil:
+		return 0, s.readErr
+	default:
+		return 0, syscall.EAGAIN // a net.Error whose Temporary is true
+	}
+}
+
+func (s *session) Write(p []byte) (int, error) {
+	c := s.conn
+	if c.phase > flushing || c.sendState != sending {
+		return 0, io.ErrClosedPipe
+	}
+	if c.queue(p); s.handshaker != nil {
+		c.writeBuffered()
+	}
+	return len(p), nil
+}
+
+// Closing and deadlines are the Conn's business.
+
+func (s *session) LocalAddr() net.Addr            { return s.conn.LocalAddr() }
+func (s *session) RemoteAddr() net.Addr           { return s.conn.RemoteAddr() }
+func (*session) Close() error                     { return nil }
+func (*session) SetDeadline(time.Time) error      { return nil }
+func (*session) SetReadDeadline(time.Time) error  { return nil }
+func (*session) SetWriteDeadline(time.Time) error { return nil }

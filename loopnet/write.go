@@ -1,0 +1,81 @@
+package loopnet
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Write suspends the running task until the kernel has taken p, after anything
+// that Send has queued. Writes of several tasks do not interleave. With TLS it
+// may return with the last 64 KiB still buffered, and an interrupted Write
+// leaves the connection usable.
+func (c *Conn) Write(p []byte) (int, error) {
+	t, err := c.cfg.network.beginWait(nil)
+	if err != nil {
+		return 0, err
+	}
+	n, err := c.write(t, p)
+	return n, c.opError("write", err)
+}
+
+func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
+	g := &c.waits().write
+	c.taskStyle = true
+	if c.phase == open && g.expired() {
+		return 0, os.ErrDeadlineExceeded
+	}
+	for c.writeBuffered(); c.sendable() == nil && (c.writing || c.out != nil); {
+		if err != nil {
+			return 0, err
+		}
+		err = c.awaitRoom(t)
+	}
+	if err := c.sendable(); err != nil {
+		return 0, err
+	}
+	c.writing = true
+	defer c.endWrite()
+	for interrupted := err; ; interrupted = c.awaitRoom(t) {
+		n, err := c.tryWrite(p[written:])
+		switch written += n; {
+		case err != syscall.EAGAIN:
+			return written, err
+		case interrupted != nil:
+			return written, interrupted
+		}
+	}
+}
+
+// tryWrite returns EAGAIN unless it took all of p.
+func (c *Conn) tryWrite(p []byte) (n int, err error) {
+	if err := c.sendable(); err != nil {
+		return 0, err
+	}
+	if c.tls != nil {
+		return c.tryWriteTLS(p)
+	}
+	if !c.blocked {
+		n, err = c.writeSocket(p)
+	}
+	if c.blocked {
+		return n, syscall.EAGAIN
+	}
+	return n, err
+}
+
+func (c *Conn) awaitRoom(t *loop.Task) error {
+	if c.watch(); c.phase != open {
+		return nil
+	}
+	return c.gates.write.wait(t)
+}
+
+func (c *Conn) endWrite() {
+	c.writing = false
+	c.gates.wakeWriters()
+	if c.out != nil {
+		c.cfg.network.flusher.add(c)
+	}
+}
