@@ -100,7 +100,11 @@ func (b *backend) set(fd int, want Interest) error {
 		b.serial++
 		r.serial, op = b.serial, unix.EPOLL_CTL_ADD
 	}
-	if err := control(b.epfd, op, fd, r); err != nil && (want != 0 || !closedAlready(err)) {
+	err := control(b.epfd, op, fd, r)
+	if err == unix.EEXIST { // closed before it was forgotten, and now back from a duplicate
+		err = control(b.epfd, unix.EPOLL_CTL_MOD, fd, r)
+	}
+	if err != nil && (want != 0 || !closedAlready(err)) {
 		return err
 	}
 	b.watched = covering(b.watched, fd)
@@ -144,14 +148,24 @@ func (b *backend) wait(events []Event, timeout time.Duration) ([]Event, error) {
 	}
 }
 
+// poll is epollWait, retried if interrupted.
+func poll(epfd int, events []unix.EpollEvent) (int, error) {
+	for {
+		switch n, errno := epollWait(epfd, events); errno {
+		case 0:
+			return n, nil
+		case unix.EINTR:
+		default:
+			return 0, os.NewSyscallError("epoll_pwait", errno)
+		}
+	}
+}
+
 // collect appends what is ready now.
 func (b *backend) collect(events []Event) ([]Event, error) {
-	n, errno := epollWait(b.epfd, b.raw[:])
-	for errno == unix.EINTR {
-		n, errno = epollWait(b.epfd, b.raw[:])
-	}
-	if errno != 0 {
-		return events, os.NewSyscallError("epoll_pwait", errno)
+	n, err := poll(b.epfd, b.raw[:])
+	if err != nil {
+		return events, err
 	}
 	haunted := false
 	for i := range n {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +22,8 @@ const maxTimeout = 24 * time.Hour
 type backend struct {
 	kq      int
 	watched []Interest // by descriptor
+	found   []Interest // by descriptor; zero outside translate
+	broken  []int      // pipes with no reader, which kevent may refuse and which are always writable
 	raw     [maxEvents]unix.Kevent_t
 
 	// Wake-ups go through a pipe, since not every BSD has EVFILT_USER.
@@ -69,15 +72,20 @@ func (b *backend) set(fd int, want Interest) error {
 		if kind := stat.Mode & unix.S_IFMT; kind == unix.S_IFREG || kind == unix.S_IFDIR {
 			return unix.EPERM // as epoll does; kqueue would never report the file's end
 		}
-		b.watched = covering(b.watched, fd)
+		b.watched, b.found = covering(b.watched, fd), covering(b.found, fd)
 	}
 	if fd >= len(b.watched) {
 		return nil
 	}
+	old := b.watched[fd]
 	if err := b.setFilter(fd, unix.EVFILT_READ, Read, want); err != nil {
 		return err
 	}
-	return b.setFilter(fd, unix.EVFILT_WRITE, Write, want)
+	err := b.setFilter(fd, unix.EVFILT_WRITE, Write, want)
+	if err != nil {
+		_ = b.setFilter(fd, unix.EVFILT_READ, Read, old) // a failed Set changes nothing; err says why
+	}
+	return err
 }
 
 func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
@@ -85,9 +93,13 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 	case (b.watched[fd]^want)&direction == 0:
 		return nil
 	case want&direction != 0:
-		if err := b.change(fd, filter, unix.EV_ADD); err != nil {
+		if err := b.change(fd, filter, unix.EV_ADD); err == unix.EPIPE && direction == Write {
+			b.broken = append(b.broken, fd)
+		} else if err != nil {
 			return err
 		}
+	case direction == Write && slices.Contains(b.broken, fd):
+		b.broken = slices.DeleteFunc(b.broken, func(other int) bool { return other == fd })
 	default: // closing a descriptor has deleted its events already
 		if err := b.change(fd, filter, unix.EV_DELETE); err != nil && err != unix.EBADF && err != unix.ENOENT {
 			return err
@@ -99,6 +111,9 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 
 func (b *backend) wait(events []Event, timeout time.Duration) ([]Event, error) {
 	start := time.Now()
+	if len(b.broken) > 0 {
+		timeout = 0
+	}
 	if timeout > 0 {
 		// The Go runtime cannot wait for a kqueue, so this thread will block. Let others go first.
 		runtime.Gosched()
@@ -117,18 +132,30 @@ func (b *backend) wait(events []Event, timeout time.Duration) ([]Event, error) {
 	}
 }
 
-// translate yields an event for each filter, so a descriptor may appear twice.
+// translate yields one event for each descriptor, where kevent has one for each filter.
 func (b *backend) translate(events []Event, raw []unix.Kevent_t, takeWake bool) []Event {
+	note := func(fd int, direction Interest) {
+		if b.found[fd] == 0 {
+			events = append(events, Event{FD: fd})
+		}
+		b.found[fd] |= direction
+	}
 	for i := range raw {
 		switch fd := int(raw[i].Ident); {
 		case fd != b.pipe[0] && raw[i].Filter == unix.EVFILT_READ:
-			events = append(events, Event{fd, Read})
+			note(fd, Read)
 		case fd != b.pipe[0]:
-			events = append(events, Event{fd, Write})
+			note(fd, Write)
 		case takeWake:
 			var sink [512]byte
 			_, _ = unix.Read(fd, sink[:]) // what is left ends the next wait
 		}
+	}
+	for _, fd := range b.broken {
+		note(fd, Write)
+	}
+	for i, e := range events {
+		events[i].Ready, b.found[e.FD] = b.found[e.FD], 0
 	}
 	return events
 }

@@ -15,13 +15,14 @@ import (
 // The runtime watches a second instance, the gate, which lets one event through
 // for each park. Otherwise every event of a busy loop would wake an idle thread.
 type parker struct {
-	gate   int
-	file   *os.File
-	conn   syscall.RawConn
-	arm    func(uintptr) bool // armGate, bound once
-	epfd   int
-	armed  bool
-	armErr error
+	gate    int
+	file    *os.File
+	conn    syscall.RawConn
+	try     func(uintptr) bool // tryGate, bound once
+	epfd    int
+	armed   bool // the gate's one event has yet to be taken
+	event   [1]unix.EpollEvent
+	gateErr error
 }
 
 func (p *parker) open() (err error) {
@@ -29,7 +30,7 @@ func (p *parker) open() (err error) {
 		return os.NewSyscallError("epoll_create1", err)
 	}
 	err = unix.SetNonblock(p.gate, true) // tells NewFile to hand it to the runtime
-	p.file, p.arm = os.NewFile(uintptr(p.gate), "epoll"), p.armGate
+	p.file, p.try = os.NewFile(uintptr(p.gate), "epoll"), p.tryGate
 	if err == nil {
 		err = p.file.SetReadDeadline(time.Time{}) // fails unless the runtime took it
 	}
@@ -43,26 +44,32 @@ func (p *parker) open() (err error) {
 }
 
 func (p *parker) attach(epfd int) error {
+	p.armed = false
 	return unix.EpollCtl(p.gate, unix.EPOLL_CTL_ADD, epfd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
 }
 
 // park returns when epfd may have events, or for a wake.
 func (p *parker) park(epfd int) (woken bool, err error) {
-	p.epfd, p.armed = epfd, false
-	if err = p.conn.Read(p.arm); errors.Is(err, os.ErrDeadlineExceeded) {
+	p.epfd = epfd
+	if err = p.conn.Read(p.try); errors.Is(err, os.ErrDeadlineExceeded) {
 		return true, p.file.SetReadDeadline(time.Time{})
 	}
-	return false, errors.Join(err, os.NewSyscallError(setCall, p.armErr))
+	return false, errors.Join(err, p.gateErr)
 }
 
-// armGate is called before the goroutine parks, and again when it is woken.
-func (p *parker) armGate(uintptr) (done bool) {
-	if p.armed {
-		return true
+// tryGate is called before the goroutine parks, and again whenever it is woken.
+//
+// The runtime hears only of changes. Arming makes one if epfd is ready, but not
+// while the last event is still in the gate. Taking that event also shuts the gate.
+func (p *parker) tryGate(uintptr) (done bool) {
+	if !p.armed {
+		err := unix.EpollCtl(p.gate, unix.EPOLL_CTL_MOD, p.epfd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
+		p.armed, p.gateErr = err == nil, os.NewSyscallError(setCall, err)
+		return err != nil
 	}
-	p.armed = true
-	p.armErr = unix.EpollCtl(p.gate, unix.EPOLL_CTL_MOD, p.epfd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
-	return p.armErr != nil
+	n, err := poll(p.gate, p.event[:])
+	p.armed, p.gateErr = n == 0, err
+	return n > 0 || err != nil
 }
 
 // wake makes no system call, and its only error is that the file is closed.
