@@ -6,8 +6,9 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-// recheckEvery is the longest that a busy loop waits before it asks the checks again.
-const recheckEvery = 10 * time.Millisecond
+// recheckEvery is the longest that a busy loop waits before it asks the checks
+// again. It leaves room for a late wake-up within the 10 ms that are promised.
+const recheckEvery = 5 * time.Millisecond
 
 // An idleState is all that decides what an idle loop does with a paused clock.
 type idleState struct {
@@ -70,13 +71,14 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 		graceGiven: c.graceGiven,
 		keptAlive:  l.busy.keptAlive.Load() > 0,
 	}
+	idle := true
 	if s.mayJump {
-		s.busy = l.busyLevel()
+		s.busy, idle = l.askRegistry(next)
 	}
 	if held := s.busy != notBusy; held != l.gauges.clockHeld.Load() {
 		l.gauges.clockHeld.Store(held)
 	}
-	if l.hasWork() || l.errors.pending() || l.timers.next() != next { // the checks ran the user's code
+	if !idle {
 		return moving
 	}
 
@@ -90,7 +92,7 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 			c.move(time.Since(start), target)
 		}
 	case jumpAfterGrace:
-		if l.wait(c.grace) && (c.grace == 0 || l.busyLevel() == notBusy && !l.hasWork()) {
+		if l.wait(c.grace) && (c.grace == 0 || l.mayStillJump(next)) {
 			c.jumpTo(target)
 		}
 	case jumpNow:
@@ -113,4 +115,17 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 		}
 	}
 	return moving
+}
+
+// askRegistry also reports whether the loop is still idle until next, since the
+// checks are the user's code and may queue work, set a timer or panic.
+func (l *Loop) askRegistry(next instant) (level busyLevel, idle bool) {
+	failed := l.errors.pending() // Close goes on turning with errors pending
+	level = l.busyLevel()
+	return level, !l.hasWork() && l.errors.pending() == failed && l.timers.next() == next
+}
+
+func (l *Loop) mayStillJump(next instant) bool {
+	level, idle := l.askRegistry(next)
+	return level == notBusy && idle && !l.inbox.disturbed()
 }

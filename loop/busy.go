@@ -84,7 +84,7 @@ func (l *Loop) noteBusyChange() {
 
 // AddBusyCheck keeps a paused clock from jumping while check returns true. The
 // loop asks before each jump and at least every 10 ms while it is held. On real
-// time it never asks.
+// time only Dump asks.
 func (l *Loop) AddBusyCheck(name string, check func() bool) (remove func()) {
 	return l.addCheck(&claim{kind: "busy check", name: name, level: working, check: check})
 }
@@ -121,7 +121,6 @@ func (l *Loop) busyLevel() busyLevel {
 			}
 		}
 		clear(r.asking)
-		l.watchdog.rest()
 	}
 	if r.holds.Load() > 0 {
 		level = max(level, working)

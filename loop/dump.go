@@ -12,7 +12,7 @@ import (
 const (
 	// dumpPatience is how long Dump waits for a running loop to answer.
 	dumpPatience = 250 * time.Millisecond
-	// dumpedCallbacks is how many timers, and how many queued callbacks, a dump lists.
+	// dumpedCallbacks is how many timers, queued callbacks and posted functions a dump lists.
 	dumpedCallbacks = 10
 )
 
@@ -89,6 +89,9 @@ func (l *Loop) describeInside(checks []*claim) string {
 		if fn := l.ready.At(i).fn; fn != nil {
 			fmt.Fprintf(&b, "callback queued: %s\n", describeCode(codeOf(fn)))
 		}
+	}
+	for _, fn := range l.inbox.peek(dumpedCallbacks) {
+		fmt.Fprintf(&b, "function posted: %s\n", describeCode(codeOf(fn)))
 	}
 	return b.String()
 }

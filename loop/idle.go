@@ -24,6 +24,7 @@ func (l *Loop) wait(d time.Duration) (quiet bool) {
 // nudge is missed. One that came late for an earlier sleep may ring, and is ignored.
 
 func (l *Loop) sleepOnBell() {
+	l.watchdog.rest()
 	in := &l.inbox
 	for in.asleep.Store(onBell); !in.disturbed(); in.asleep.Store(onBell) {
 		<-in.bell
@@ -36,6 +37,7 @@ func (l *Loop) sleepOnPoller(d time.Duration) (quiet bool) {
 		l.failPolling(err)
 		return false
 	}
+	l.watchdog.rest()
 	in := &l.inbox
 	defer in.asleep.Store(awake)
 	var start time.Time

@@ -125,6 +125,18 @@ func (in *inbox) backlog() int {
 	return in.queue.Len()
 }
 
+// peek returns the next n functions to run, or all if there are fewer. It belongs to the loop.
+func (in *inbox) peek(n int) (fns []func()) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, q := range []*container.Queue[func()]{&in.taken, &in.queue} {
+		for i := range min(q.Len(), n-len(fns)) {
+			fns = append(fns, *q.At(i))
+		}
+	}
+	return fns
+}
+
 // refuse turns posts away from now on, and notices too if asked.
 func (in *inbox) refuse(notices bool) {
 	in.mu.Lock()

@@ -52,8 +52,8 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 			if cause != nil || ctx.Err() != nil {
 				m.Cancel()
 			}
-			if l.turn(pace{until: never, detectDeadlock: true}) != stuck {
-				continue
+			if l.turn(pace{until: never, detectDeadlock: true}) != stuck || m.done || l.hasWork() {
+				continue // a Post may have come just after the poll gave up
 			}
 			if deadlocked { // cancelling did not free it
 				return cause

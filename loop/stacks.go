@@ -82,7 +82,7 @@ func (l *Loop) activeStack() []byte {
 func (g goroutine) waitSite() (call string, frames []string) {
 	lines := strings.Split(g.text, "\n")[1:] // a function and its position for each frame
 	for ; len(lines) >= 2 && !isTaskEntry(lines[0]); lines = lines[2:] {
-		if isLibraryFrame(lines[0]) {
+		if isLibraryFrame(lines[0], lines[1]) {
 			call = functionOf(lines[0])
 		} else if call != "" {
 			break
@@ -102,9 +102,8 @@ func functionOf(frame string) string {
 	return name[strings.LastIndexByte(name, '/')+1:]
 }
 
-func isLibraryFrame(frame string) bool {
-	pkg, _, _ := strings.Cut(functionOf(frame), ".")
-	return strings.HasPrefix(frame, loopPackage) && !strings.HasSuffix(pkg, "_test")
+func isLibraryFrame(frame, position string) bool {
+	return strings.HasPrefix(frame, loopPackage) && !strings.Contains(position, "_test.go:")
 }
 
 // isTaskEntry reports whether frame is the run method of a taskBody.

@@ -17,8 +17,10 @@ const (
 	defaultStall  = "10s"
 	// samplesPerStall counts samples rather than time, so a machine that was suspended does not fail a test.
 	samplesPerStall = 10
-	// lastChance is how long a stalled loop gets to stop and close: more than the default close timeout.
-	lastChance = 8 * time.Second
+	// timeToTurn is how long a stalled loop gets to show, by one more turn, that it has heard Stop.
+	timeToTurn = 2 * time.Second
+	// timeToClose is how long it then gets to close: more than the default close timeout.
+	timeToClose = 6 * time.Second
 )
 
 // A watcher fails a test whose loop makes no progress in real time.
@@ -46,8 +48,7 @@ func watch(tb testing.TB, l *loop.Loop) *watcher {
 		l.Dump(&dump)
 		report := fmt.Sprintf("looptest: stalled: no progress in %v of real time (%s changes that)\n%s", limit, stallVariable, &dump)
 		tb.Errorf("%s", report)
-		l.Stop()
-		if w.pause(lastChance) && l.Stats().Running {
+		if w.stopFails(l) {
 			fmt.Fprintln(os.Stderr, report) // the test may never return to print it
 			close(w.hopeless)
 		}
@@ -69,6 +70,13 @@ func (w *watcher) awaitStall(l *loop.Loop, limit time.Duration) (stalled bool) {
 		last, lastNow = s, now
 	}
 	return true
+}
+
+// stopFails stops l, and reports whether it goes on running nonetheless.
+func (w *watcher) stopFails(l *loop.Loop) bool {
+	turns := l.Stats().Turns
+	l.Stop()
+	return w.pause(timeToTurn) && (l.Stats().Turns == turns || w.pause(timeToClose)) && l.Stats().Running
 }
 
 // pause reports whether d passed before the test ended.
