@@ -1,0 +1,60 @@
+package loopos_test
+
+import (
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopos"
+	"github.com/tickloop/tickloop/looptest"
+)
+
+func TestCloseKillsAndReapsChildren(t *testing.T) {
+	started, run, flooding := sleeper(), sleeper(), exec.Command("yes")
+	looptest.Run(t, func(task *loop.Task) error {
+		task.Loop().Go(func(task *loop.Task) error { return loopos.Run(task, run) })
+		testutil.Must(loopos.Start(task.Loop(), started)).SetBusy(false)
+		startReady(t, task, flooding)
+		return nil
+	})
+	wantKilledBy(t, started, syscall.SIGKILL)
+	wantKilledBy(t, run, syscall.SIGKILL)
+	if flooding.ProcessState == nil { // it may have met the closed pipe first
+		t.Error("the child that floods its output has not been reaped")
+	}
+}
+
+func TestCloseReapsEvenAfterItsTimeout(t *testing.T) {
+	l, cmd := testutil.Must(loop.New(loop.WithCloseTimeout(time.Millisecond))), sleeper()
+	p := testutil.Must(loopos.Start(l, cmd))
+	l.Go(func(task *loop.Task) error { return task.Shield(func() error { return p.Wait(task) }) })
+	_ = l.Close() // it names the task that it had to unwind
+	wantKilledBy(t, cmd, syscall.SIGKILL)
+}
+
+func TestCleanUpMayRunAChildDuringClose(t *testing.T) {
+	cmd := shell("exit 0")
+	looptest.Run(t, func(task *loop.Task) error {
+		task.Loop().Go(func(task *loop.Task) error {
+			_ = task.Sleep(time.Hour)
+			return task.Shield(func() error { return loopos.Run(task, cmd) })
+		})
+		return task.Yield()
+	})
+	testutil.Equal(t, cmd.ProcessState.ExitCode(), 0)
+}
+
+func TestStartOnAClosedLoopFails(t *testing.T) {
+	for _, usedBefore := range []bool{false, true} {
+		l, cmd := looptest.New(t), sleeper()
+		if usedBefore {
+			testutil.Must(loopos.Start(l, sleeper()))
+		}
+		testutil.Check(t, l.Close())
+		testutil.ErrorIs(t, testutil.Second(loopos.Start(l, cmd)), loop.ErrClosed)
+		testutil.Equal(t, cmd.Process, nil)
+	}
+}

@@ -1,0 +1,133 @@
+package loopos_test
+
+import (
+	"fmt"
+	"io"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopos"
+	"github.com/tickloop/tickloop/loopsync"
+	"github.com/tickloop/tickloop/looptest"
+)
+
+func record(l *loop.Loop, events *testutil.Events) io.Writer {
+	return loopos.Lines(l, func(line []byte) { events.Add("%s", line) })
+}
+
+func TestLinesArriveBeforeWaitReturns(t *testing.T) {
+	looptest.Run(t, func(task *loop.Task) error {
+		var events testutil.Events
+		cmd := shell(`printf 'one\r\n\nt'; sleep 0.01; printf 'wo\nunfinished'`)
+		cmd.Stdout = record(task.Loop(), &events)
+		testutil.Check(t, loopos.Run(task, cmd))
+		events.Want(t, "one", "", "two", "unfinished")
+		return nil
+	})
+}
+
+func TestManyLinesKeepTheirOrder(t *testing.T) {
+	looptest.Run(t, func(task *loop.Task) error {
+		count := 0
+		cmd := exec.Command("seq", "100000")
+		cmd.Stdout = loopos.Lines(task.Loop(), func(line []byte) {
+			if count++; string(line) != strconv.Itoa(count) {
+				t.Fatalf("line %d is %q", count, line)
+			}
+		})
+		testutil.Check(t, loopos.Run(task, cmd))
+		testutil.Equal(t, count, 100000)
+		return nil
+	}, loop.WithPostLimit(1))
+}
+
+func TestLongLinesComeInPieces(t *testing.T) {
+	const limit = 1 << 20
+	full := strings.Repeat("x", limit)
+	looptest.Run(t, func(task *loop.Task) error {
+		var sizes []int
+		cmd := exec.Command("cat")
+		cmd.Stdin = strings.NewReader(full + "\n" + full + "\r\n" + full + full + "abc\n" + full + "\r")
+		cmd.Stdout = loopos.Lines(task.Loop(), func(line []byte) { sizes = append(sizes, len(line)) })
+		testutil.Check(t, loopos.Run(task, cmd))
+		testutil.Equal(t, fmt.Sprint(sizes), fmt.Sprint([]int{limit, limit, limit, limit, 3, limit, 1}))
+		return nil
+	})
+}
+
+func TestChildrenThatShareLinesKeepTheirLinesWhole(t *testing.T) {
+	looptest.Run(t, func(task *loop.Task) error {
+		var events testutil.Events
+		var begun loopsync.Event
+		shared := record(task.Loop(), &events)
+		first, second := shell("printf begun; echo >&2; exec cat"), shell("echo other")
+		first.Stdout, second.Stdout = shared, shared
+		first.Stderr = loopos.Lines(task.Loop(), func([]byte) { begun.Set() })
+		stdin := testutil.Must(first.StdinPipe())
+		p := testutil.Must(loopos.Start(task.Loop(), first))
+		testutil.Check(t, begun.Wait(task))
+		testutil.Check(t, loopos.Run(task, second))
+		stdin.Close()
+		testutil.Check(t, p.Wait(task))
+		events.Want(t, "other", "begun")
+		return nil
+	})
+}
+
+func TestWrappedLinesDeliverTheLastOneOnClose(t *testing.T) {
+	looptest.Run(t, func(task *loop.Task) error {
+		var events testutil.Events
+		lines := record(task.Loop(), &events)
+		cmd := shell(`printf 'one\ntwo'`)
+		cmd.Stdout = io.MultiWriter(lines, io.Discard)
+		testutil.Check(t, loopos.Run(task, cmd))
+		events.Want(t, "one")
+		testutil.Check(t, lines.(io.Closer).Close())
+		testutil.Check(t, task.Settle())
+		events.Want(t, "two")
+		return nil
+	})
+}
+
+func TestLinesHoldTheWriterBackUntilTheLoopCatchesUpOrCloses(t *testing.T) {
+	l := looptest.New(t)
+	w := loopos.Lines(l, func([]byte) {})
+	backlog := []byte(strings.Repeat("1234567\n", 32<<10))
+	testutil.Must(w.Write(backlog))
+
+	written := make(chan error)
+	write := func() { written <- testutil.Second(w.Write(backlog)) }
+	go write()
+	select {
+	case err := <-written:
+		t.Fatalf("Write went past the backlog limit, with error %v", err)
+	case <-time.After(20 * time.Millisecond):
+	}
+	testutil.Check(t, l.RunOnce())
+	testutil.Check(t, <-written)
+
+	testutil.Check(t, l.Close())
+	testutil.Must(w.Write(backlog))
+	go write()
+	testutil.ErrorIs(t, <-written, loop.ErrClosed)
+}
+
+func TestPanicCostsOneLine(t *testing.T) {
+	var events testutil.Events
+	looptest.Run(t, func(task *loop.Task) error {
+		cmd := shell(`printf 'a\nb\nc\n'`)
+		cmd.Stdout = loopos.Lines(task.Loop(), func(line []byte) {
+			if string(line) == "b" {
+				panic("bad line")
+			}
+			events.Add("%s", line)
+		})
+		return loopos.Run(task, cmd)
+	}, loop.WithErrorHandler(func(err error) { events.Add("%v", err.(*loop.PanicError).Value) }))
+	events.Want(t, "a", "bad line", "c")
+}

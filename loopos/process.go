@@ -1,0 +1,159 @@
+package loopos
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// A Process is a child that was started on a loop. It is a source for Select,
+// ready once Wait would return.
+type Process struct {
+	loop    *loop.Loop
+	child   *os.Process
+	name    string
+	release func() // of the hold or the keep-alive
+
+	reaped chan struct{} // closed off the loop, once err is set
+	err    error
+	exit   *loop.Future[struct{}] // settled when the loop has heard of that
+}
+
+var _ loop.Awaitable = (*Process)(nil)
+
+// Start starts cmd, which keeps a fake clock from jumping until it has exited.
+// Do not call cmd.Wait, and read cmd.ProcessState only after [Process.Wait] has
+// reported the exit. On a closed loop the error matches [loop.ErrClosed].
+//
+// As in package exec, a Stdin, Stdout or Stderr that is not an *os.File is used
+// from another goroutine, so it must not touch the loop's state: see [Lines].
+// Unlike there, the copying ends with the child. All that it wrote is delivered,
+// and a descendant that still has the pipe finds it closed.
+func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
+	f := familyOf(l)
+	if isClosed(f.closed) {
+		return nil, fmt.Errorf("loopos: start %q: %w", cmd.Path, loop.ErrClosed)
+	}
+	streams, err := startPiped(cmd)
+	if err != nil {
+		return nil, err
+	}
+	exit, settle := loop.NewPromise[struct{}](l)
+	p := &Process{
+		loop:   l,
+		child:  cmd.Process,
+		name:   fmt.Sprintf("process %d (%s)", cmd.Process.Pid, cmd.Path),
+		reaped: make(chan struct{}),
+		exit:   exit,
+	}
+	p.release = l.Hold(p.name)
+	node := f.children.Add(p)
+	announce := l.Notice(func() {
+		f.children.Remove(node)
+		settle(struct{}{}, nil)
+		p.release()
+	})
+	go func() {
+		defer close(p.reaped)
+		err := cmd.Wait()
+		p.err = cmp.Or(err, streams.finish())
+		announce()
+	}()
+	return p, nil
+}
+
+// Run starts cmd and waits for it. If t is cancelled, Run kills and reaps the
+// child before it returns context.Canceled.
+func Run(t *loop.Task, cmd *exec.Cmd) error {
+	if err := t.CheckpointFor(nil); err != nil {
+		return err
+	}
+	p, err := Start(t.Loop(), cmd)
+	if err != nil {
+		return err
+	}
+	return p.waitOrKill(t)
+}
+
+// Wait waits until the child has exited and its output has been delivered, and
+// returns the error of [exec.Cmd.Wait]. Any number of tasks may call it, at any
+// time. If t is cancelled it returns context.Canceled, and the child runs on.
+func (p *Process) Wait(t *loop.Task) error {
+	if err := t.CheckpointFor(p); err != nil {
+		return err
+	}
+	if !p.Ready() {
+		if _, err := p.exit.Await(t); err != nil {
+			return err
+		}
+	}
+	return p.err
+}
+
+// Signal sends sig to the child. It returns [os.ErrProcessDone] if the child has
+// been reaped, and never reaches another process that has taken its number.
+func (p *Process) Signal(sig os.Signal) error { return p.child.Signal(sig) }
+
+// Stop sends sig, kills the child if it has not exited after grace, and returns
+// what Wait does. The grace is in real time, whatever the loop's clock, since
+// that is what the child lives in. If t is cancelled, even before the call, Stop
+// kills and reaps the child at once and returns context.Canceled.
+func (p *Process) Stop(t *loop.Task, sig os.Signal, grace time.Duration) error {
+	if err := p.signalIfAlive(sig); err != nil {
+		return err
+	}
+	defer p.loop.Hold("stopping " + p.name)()
+	// Whoever may send sig may also kill, so that fails only if the child is gone.
+	escalation := time.AfterFunc(grace, func() { _ = p.child.Kill() })
+	defer escalation.Stop()
+	return p.waitOrKill(t)
+}
+
+// SetBusy says whether the child keeps a fake clock from jumping, as it does at
+// first. Turn that off for one that runs as long as the test, such as a server.
+// Waiting for a child is never a deadlock, busy or not.
+func (p *Process) SetBusy(busy bool) {
+	if p.Ready() {
+		return
+	}
+	p.release()
+	if busy {
+		p.release = p.loop.Hold(p.name)
+	} else {
+		p.release = p.loop.KeepAlive(p.name)
+	}
+}
+
+// Ready reports whether Wait would return at once.
+func (p *Process) Ready() bool { return p.exit.Ready() }
+
+// Subscribe implements [loop.Awaitable].
+func (p *Process) Subscribe(w loop.Waker) { p.exit.Subscribe(w) }
+
+// Unsubscribe implements [loop.Awaitable].
+func (p *Process) Unsubscribe(w loop.Waker) { p.exit.Unsubscribe(w) }
+
+// waitOrKill is a Wait that leaves no child behind.
+func (p *Process) waitOrKill(t *loop.Task) error {
+	err := p.Wait(t)
+	if p.Ready() {
+		return err
+	}
+	if killErr := p.signalIfAlive(os.Kill); killErr != nil {
+		return errors.Join(err, killErr)
+	}
+	_ = t.Shield(func() error { return p.Wait(t) }) // it would only tell of the kill
+	return err
+}
+
+func (p *Process) signalIfAlive(sig os.Signal) error {
+	if err := p.Signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return fmt.Errorf("loopos: signal %s: %w", p.name, err)
+	}
+	return nil
+}

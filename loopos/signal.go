@@ -1,0 +1,85 @@
+package loopos
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Notify calls fn on the loop when one of sigs arrives, until stop is called or
+// the loop is closed. With no sigs that is every standard signal but SIGURG, which
+// the Go runtime sends itself. Once a signal has no handler left, here or in
+// package signal, its default action is back.
+//
+// Repeats of a signal that come before fn has run are merged, but no flood of one
+// can crowd out another. A fake clock goes on jumping, and no deadlock is reported.
+//
+// After stop, which belongs to the loop's goroutine and is idempotent, fn is not called.
+func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
+	if fn == nil {
+		panic("loopos: Notify with a nil function")
+	}
+	if isClosed(familyOf(l).closed) {
+		return func() {}
+	}
+	if len(sigs) == 0 {
+		sigs = standardSignals()
+	}
+
+	stopped := false
+	var ends []func()
+	for i, sig := range sigs {
+		if slices.Contains(sigs[:i], sig) {
+			continue
+		}
+		ends = append(ends, relay(sig, l.Notice(func() {
+			if !stopped {
+				fn(sig)
+			}
+		})))
+	}
+	stop = sync.OnceFunc(func() {
+		stopped = true
+		for _, end := range ends {
+			end()
+		}
+	})
+	ends = append(ends, l.KeepAlive(fmt.Sprint("signals ", sigs)), l.OnClose(func() error {
+		stop()
+		return nil
+	}))
+	return stop
+}
+
+// relay calls ring whenever sig arrives. Package signal drops what does not fit
+// in a channel, so each signal has its own.
+func relay(sig os.Signal, ring func()) (end func()) {
+	arrived := make(chan os.Signal, 1)
+	signal.Notify(arrived, sig)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for range arrived {
+			ring()
+		}
+	})
+	return func() {
+		signal.Stop(arrived)
+		close(arrived)
+		running.Wait()
+	}
+}
+
+func standardSignals() (sigs []os.Signal) {
+	const firstNonstandard = 32
+	for sig := syscall.Signal(1); sig < firstNonstandard; sig++ {
+		if sig != syscall.SIGURG {
+			sigs = append(sigs, sig)
+		}
+	}
+	return sigs
+}

@@ -1,0 +1,88 @@
+package loopos
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"os/exec"
+	"reflect"
+	"time"
+)
+
+// defaultStdinDelay stands in for a WaitDelay of zero.
+const defaultStdinDelay = time.Second
+
+// streams copies between a child and those of its standard streams that are not
+// files. Package exec would wait for every descendant to close the pipes, or with
+// a WaitDelay drop what a slow writer had yet to take.
+type streams struct {
+	pipes      []*pipe
+	stdinDelay time.Duration
+}
+
+// startPiped is cmd.Start, with the copying taken over.
+func startPiped(cmd *exec.Cmd) (*streams, error) {
+	s := &streams{stdinDelay: cmp.Or(cmd.WaitDelay, defaultStdinDelay)}
+	stdin, stdout, stderr := cmd.Stdin, cmd.Stdout, cmd.Stderr
+	err := s.redirect(cmd)
+	if err == nil {
+		err = cmd.Start()
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
+	for _, p := range s.pipes {
+		p.theirs.Close()
+		if err != nil {
+			p.ours.Close()
+		} else {
+			go p.run()
+		}
+	}
+	return s, err
+}
+
+// finish ends the copying once the child has exited, and returns its first error.
+func (s *streams) finish() (err error) {
+	for _, p := range s.pipes {
+		err = cmp.Or(err, p.finish(s.stdinDelay))
+	}
+	return err
+}
+
+func (s *streams) redirect(cmd *exec.Cmd) (err error) {
+	// Sharing a pipe keeps the order of the two streams, and the writer to one goroutine.
+	shared := reflect.ValueOf(cmd.Stdout).Comparable() && cmd.Stdout == cmd.Stderr
+	if cmd.Stdout, err = s.output(cmd.Stdout); err != nil {
+		return err
+	}
+	if shared {
+		cmd.Stderr = cmd.Stdout
+	} else if cmd.Stderr, err = s.output(cmd.Stderr); err != nil {
+		return err
+	}
+	cmd.Stdin, err = s.input(cmd.Stdin)
+	return err
+}
+
+// output returns what the child should write to, in place of dst.
+func (s *streams) output(dst io.Writer) (io.Writer, error) {
+	if _, isFile := dst.(*os.File); isFile || dst == nil {
+		return dst, nil
+	}
+	r, w, err := os.Pipe()
+	if err == nil {
+		s.pipes = append(s.pipes, &pipe{ours: r, theirs: w, dst: dst, done: make(chan error, 1)})
+	}
+	return w, err
+}
+
+// input returns what the child should read from, in place of src.
+func (s *streams) input(src io.Reader) (io.Reader, error) {
+	if _, isFile := src.(*os.File); isFile || src == nil {
+		return src, nil
+	}
+	r, w, err := os.Pipe()
+	if err == nil {
+		s.pipes = append(s.pipes, &pipe{ours: w, theirs: r, src: src, done: make(chan error, 1)})
+	}
+	return r, err
+}
