@@ -37,14 +37,16 @@ func (elapsedError) Is(target error) bool {
 // The results of tasks that did not return. Their causes are known to whoever
 // runs the loop, so they reach waiters but not the error handler.
 var (
-	errGoexit  = errors.New("loop: ended by runtime.Goexit")
-	errUnwound = unwoundError{}
+	errGoexit     = errors.New("loop: ended by runtime.Goexit")
+	errUnwound    = fmt.Errorf("%w: the task was unwound", closedError{})
+	errNotStarted = fmt.Errorf("%w: the task was not started", closedError{})
 )
 
-type unwoundError struct{}
+// A closedError matches ErrClosed, but can be told from one that a task returned.
+type closedError struct{}
 
-func (unwoundError) Error() string        { return "loop: task unwound by Close" }
-func (unwoundError) Is(target error) bool { return target == ErrClosed }
+func (closedError) Error() string        { return ErrClosed.Error() }
+func (closedError) Is(target error) bool { return target == ErrClosed }
 
 // A PanicError is a panic that was caught, with the stack at which it was raised.
 type PanicError struct {
@@ -86,7 +88,7 @@ func everyLeaf(err error, match func(error) bool) bool {
 
 func isCanceled(err error) bool { return errors.Is(err, context.Canceled) }
 
-func isAbruptEnd(err error) bool { return err == errGoexit || err == errUnwound }
+func isAbruptEnd(err error) bool { return err == errGoexit || err == closedError{} }
 
 func isPanic(err error) bool {
 	_, ok := errors.AsType[*PanicError](err)

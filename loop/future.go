@@ -101,9 +101,12 @@ func (o *outcome) settleOrReport(err error) {
 			o.loop.reportFailure(err)
 		}
 	}
-	if awaited {
-		o.loop.CallSoon(report) // after the waiters, since a Select may choose something else
-	} else {
+	switch l := o.loop; {
+	case l.tasks.overBudget > 0: // such a task may have begun to wait, and resumes within two turns
+		l.CallSoon(func() { l.CallSoon(report) })
+	case awaited:
+		l.CallSoon(report) // after the waiters, since a Select may choose something else
+	default:
 		report()
 	}
 }

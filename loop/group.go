@@ -1,10 +1,6 @@
 package loop
 
-import (
-	"context"
-
-	"github.com/tickloop/tickloop/internal/container"
-)
+import "github.com/tickloop/tickloop/internal/container"
 
 // A Group is a set of tasks that end before the call that made it returns.
 type Group struct {
@@ -37,10 +33,13 @@ func (t *Task) Group(body func(g *Group) error) (err error) {
 		if !returned {
 			t.loop.reportFailure(err)
 		} else if err == nil && t.scope.cancelled {
-			err = context.Canceled
+			err = t.refuse()
 		}
 	}()
 	g.record(&g.scope, body(g))
+	if g.children.Len() == 0 { // the join will not suspend
+		t.spend()
+	}
 	returned = true
 	return nil
 }
@@ -85,7 +84,7 @@ func (g *Group) join() {
 	t := g.scope.task
 	for g.joining = true; g.children.Len() > 0; {
 		if t.loop.closer.sealed {
-			t.loop.unwind(g.children.Front().Value)
+			g.unwindChildren()
 		} else {
 			t.suspend(taskParked)
 		}

@@ -143,9 +143,16 @@ func (t *Task) parkOn(sources ...Awaitable) error {
 
 func (t *Task) spend() {
 	if t.spent == budget {
-		t.yield()
+		t.yieldOverBudget()
 	}
 	t.spent++
+}
+
+func (t *Task) yieldOverBudget() {
+	s := &t.loop.tasks
+	s.overBudget++
+	defer func() { s.overBudget-- }()
+	t.yield()
 }
 
 func (t *Task) yield() {

@@ -11,6 +11,7 @@ type scope struct {
 	context      *scopeContext
 	cancelled    bool // by its own cause or an outer one; it stays set
 	shielded     bool
+	refusals     uint16 // waits that this cancellation has failed during Close
 }
 
 type scopeContext struct {

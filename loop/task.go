@@ -28,7 +28,7 @@ type Task struct {
 	named     bool
 	unwinding bool  // Close has given up on it, so every wait panics
 	spent     uint8 // waits since it last suspended
-	refused   uint16
+	panics    uint8 // raised to unwind it
 }
 
 type taskState uint8
@@ -55,6 +55,8 @@ type scheduler struct {
 	count    atomic.Int64
 	pool     coroutinePool
 	scopes   []*timedScope // spare
+
+	overBudget int // how many of the yielded tasks are at the start of a wait
 
 	mu    sync.Mutex
 	names map[*Task]string // apart from the tasks, for dumps from other goroutines
@@ -85,7 +87,7 @@ func (l *Loop) start(t *Task, body taskBody, g *Group) {
 	t.loop, t.body, t.group, t.scope, t.root.task = l, body, g, &t.root, t
 	if l.closer.sealed {
 		t.state = taskEnded
-		body.finish(errUnwound)
+		body.finish(errNotStarted)
 		return
 	}
 	if g != nil {

@@ -59,6 +59,7 @@ func (c *Chan[T]) Recv(t *loop.Task) (v T, err error) {
 }
 
 // TrySend is Send that returns ErrWouldBlock instead of waiting. Callbacks may use it.
+// A task in Select has not promised to receive, so only one in Recv makes a rendezvous.
 func (c *Chan[T]) TrySend(v T) error {
 	switch {
 	case c.closed:

@@ -8,9 +8,16 @@ import "github.com/tickloop/tickloop/loop"
 // While it waits, a fake clock goes on jumping, though never past a value that
 // has been sent. To keep it from jumping while the sender works, use Loop.Hold.
 func Recv[T any](t *loop.Task, ch <-chan T) (T, error) {
+	var zero T
+	if err := t.CheckpointFor(nil); err != nil {
+		return zero, err
+	}
+	if now := (relay[T]{ch: ch}); now.try() {
+		return now.value, now.err
+	}
 	r := &relay[T]{ch: ch}
-	if r.err = t.CheckpointFor(nil); r.err == nil && !r.try() {
-		r.wait(t)
+	if err := r.wait(t); !r.got && !r.try() {
+		return zero, err
 	}
 	return r.value, r.err
 }
@@ -26,23 +33,19 @@ type relay[T any] struct {
 	ended chan struct{}
 }
 
-func (r *relay[T]) wait(t *loop.Task) {
+// wait returns once the goroutine has ended, with or without a value.
+func (r *relay[T]) wait(t *loop.Task) error {
 	l := t.Loop()
 	r.ask, r.ended = make(chan chan struct{}), make(chan struct{})
 	var arrived Event
 	go r.listen(l.Notice(arrived.Set))
 	defer l.KeepAlive("loopsync.Recv")()
 	defer l.AddTransitCheck("loopsync.Recv", r.hasValue)()
-
-	var err error
 	defer func() {
 		close(r.ask)
 		<-r.ended
-		if !r.got && !r.try() {
-			r.err = err
-		}
 	}()
-	err = arrived.Wait(t)
+	return arrived.Wait(t)
 }
 
 func (r *relay[T]) listen(ring func()) {
