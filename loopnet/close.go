@@ -66,7 +66,7 @@ func (c *Conn) OnClose(fn func(err error)) {
 	if c.phase > flushing {
 		c.notifyClosed()
 	} else {
-		c.restartInput()
+		c.awaitEnd()
 	}
 }
 
@@ -123,6 +123,9 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 // finish is the end as the user sees it.
 func (c *Conn) finish() {
 	c.buffers().release(&c.out)
+	if c.tls != nil {
+		c.tls.postponed = nil
+	}
 	c.onData, c.onEOF, c.onDrain = nil, nil, nil
 	c.ending.stopTimer()
 	c.notifyClosed()

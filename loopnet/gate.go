@@ -21,7 +21,7 @@ func (g *gate) setDeadline(l *loop.Loop, when time.Time) {
 		if g.deadline == nil {
 			g.deadline = l.After(0)
 		}
-		if l.Clock() != nil && when != when.Round(0) { //nolint:staticcheck // only == shows that when has a monotonic part
+		if l.Clock() != nil && when != when.Round(0) { // only == shows a monotonic part
 			g.deadline.Reset(time.Until(when).Round(time.Millisecond)) // it was built from time.Now
 		} else {
 			g.deadline.ResetAt(when)

@@ -17,6 +17,7 @@ type input struct {
 	taskStyle   bool // a task has used the connection
 	drained     bool // a read would find nothing, until the next event
 	listening   bool // tasks want the next event
+	offering    bool // OnData is running, with in set aside
 	reoffering  bool // OnData is to see in again, without new bytes
 	socketEnded bool
 	inputEnded  bool // nothing will follow in; with TLS, that may be before socketEnded
@@ -119,14 +120,20 @@ func (c *Conn) ResumeReading() {
 
 func (c *Conn) restartInput() {
 	c.gates.wakeReaders()
-	if (c.in != nil || c.inputEnded) && !c.reoffering && c.phase == open {
-		c.reoffering = true
-		c.loop().CallSoon(func() {
-			if c.reoffering && !c.readByTasks() {
-				c.deliver()
-			}
-			c.reoffering = false
-		})
+	if c.in != nil || c.inputEnded {
+		c.reoffer()
 	}
 	c.watch()
+}
+
+func (c *Conn) reoffer() {
+	if c.reoffering || c.phase != open {
+		return
+	}
+	c.reoffering = true
+	c.loop().CallSoon(func() {
+		if c.reoffering {
+			c.deliver()
+		}
+	})
 }

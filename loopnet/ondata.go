@@ -15,7 +15,9 @@ import (
 //
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
-	c.onData = fn
+	if c.onData = fn; c.offering {
+		c.reoffer() // what the old function leaves is new to this one
+	}
 	c.restartInput()
 }
 
@@ -24,7 +26,14 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 // with bytes unconsumed always does, with io.ErrUnexpectedEOF.
 func (c *Conn) OnEOF(fn func()) {
 	c.onEOF = fn
-	c.restartInput()
+	c.awaitEnd()
+}
+
+// awaitEnd lets a connection that has no OnData notice an EOF.
+func (c *Conn) awaitEnd() {
+	if c.onData == nil {
+		c.restartInput()
+	}
 }
 
 // pump reads once and delivers. In the common case OnData sees the loop's own read buffer.
@@ -78,7 +87,7 @@ func (c *Conn) offerBuffered() {
 // offer returns the bytes to keep.
 func (c *Conn) offer(data []byte) (rest []byte) {
 	defer c.recoverCallback()
-	for {
+	for c.offering = true; ; {
 		n := c.onData(data)
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
@@ -95,6 +104,7 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 
 // afterOffer applies the receive limit, and acts on the end of the input once all before it has been offered.
 func (c *Conn) afterOffer() {
+	c.offering = false
 	switch {
 	case c.phase != open || c.held() || c.endHandled || c.readByTasks():
 	case c.in != nil && (c.onData == nil || c.reoffering):

@@ -51,19 +51,24 @@ func (c *Conn) Send(p []byte) error {
 		return c.opError("write", err)
 	case len(p) == 0:
 		return nil
-	case len(p) > c.cfg.sendLimit-c.out.len():
+	case len(p) > c.cfg.sendLimit-c.Buffered():
 		return c.exceedSendLimit()
 	}
 	c.owesDrain = true
 	if c.tls != nil {
-		return c.opError("write", c.encrypt(p))
+		return c.opError("write", c.sendTLS(p))
 	}
 	c.queue(p)
 	return nil
 }
 
 // Buffered returns the number of bytes that the kernel has yet to take.
-func (c *Conn) Buffered() int { return c.out.len() }
+func (c *Conn) Buffered() int {
+	if c.tls != nil {
+		return c.out.len() + c.tls.postponed.len()
+	}
+	return c.out.len()
+}
 
 // OnDrain has fn called whenever all that Send accepted has been written, so that Buffered is back at zero.
 func (c *Conn) OnDrain(fn func()) { c.onDrain = fn }
@@ -105,7 +110,7 @@ func (c *Conn) sendable() error {
 }
 
 func (c *Conn) overHighWater() bool {
-	return c.out != nil && c.out.len() > c.cfg.highWater && c.cfg.listener != nil
+	return c.out != nil && c.Buffered() > c.cfg.highWater && c.cfg.listener != nil
 }
 
 func (c *Conn) exceedSendLimit() error {
@@ -126,6 +131,10 @@ func (c *Conn) queue(p []byte) {
 		return
 	}
 	c.out = c.buffers().append(c.out, p)
+	c.checkHighWater()
+}
+
+func (c *Conn) checkHighWater() {
 	if c.overHighWater() {
 		c.throttled = true
 		c.watch()
@@ -186,7 +195,7 @@ func (c *Conn) flush() {
 	switch {
 	case c.sendState == sendFailed:
 		c.afterFailedOutput()
-	case c.out != nil:
+	case c.Buffered() > 0:
 	case c.phase == flushing:
 		c.linger()
 	case c.phase == open:

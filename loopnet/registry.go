@@ -17,7 +17,7 @@ type registry struct {
 	loop    *loop.Loop
 	conns   []*Conn // each knows its index
 	bound   container.List[io.Closer]
-	changed waiters // a connection has gone, or begun to linger
+	changed waiters // a connection has gone, or it is time for another look
 	hooked  bool
 	closing bool
 }

@@ -23,6 +23,7 @@ type session struct {
 	handshaker *loop.Task // nil after the handshake
 	ciphertext []byte     // read, and not yet taken by the engine
 	readErr    error      // what follows it
+	postponed  *buffer    // plaintext that Send was given in the middle of a Write
 }
 
 // ConnectionState returns the state of TLS, and whether the connection has it.
@@ -76,8 +77,26 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 		}
 	}
 	s.ciphertext = nil
-	if c.out.len() > c.cfg.sendLimit { // the peer can make the engine reply
+	if c.Buffered() > c.cfg.sendLimit { // the peer can make the engine reply
 		_ = c.exceedSendLimit()
+	}
+}
+
+func (c *Conn) sendTLS(p []byte) error {
+	if !c.writing {
+		return c.encrypt(p)
+	}
+	c.tls.postponed = c.buffers().append(c.tls.postponed, p)
+	c.checkHighWater()
+	return nil
+}
+
+// sendPostponed does nothing on nil.
+func (s *session) sendPostponed() {
+	if s != nil && s.postponed != nil {
+		postponed := s.postponed
+		s.postponed = nil
+		_ = s.conn.encrypt(postponed.bytes()) // it fails only if the connection has
 	}
 }
 
@@ -106,6 +125,7 @@ func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 // closeNotify does nothing on nil.
 func (s *session) closeNotify() {
 	if s != nil {
+		s.sendPostponed()
 		_ = s.engine.CloseWrite() // it only queues
 	}
 }

@@ -74,6 +74,7 @@ func (c *Conn) awaitRoom(t *loop.Task) error {
 
 func (c *Conn) endWrite() {
 	c.writing = false
+	c.tls.sendPostponed()
 	c.gates.wakeWriters()
 	if c.out != nil {
 		c.cfg.network.flusher.add(c)
