@@ -55,7 +55,7 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 		return err
 	}
 	s.handshaker, c.tls, c.taskStyle = nil, s, false
-	c.decrypt(nil, nil) // the engine may have read past the handshake
+	c.decrypt(s.ciphertext, nil) // what came with the last flight
 	c.watch()
 	return nil
 }
@@ -131,12 +131,12 @@ func (s *session) closeNotify() {
 }
 
 func (s *session) Read(p []byte) (int, error) {
-	switch {
-	case s.handshaker != nil:
-		if err := s.handshaker.CheckpointFor(nil); err != nil {
+	if s.handshaker != nil && len(s.ciphertext) == 0 {
+		if err := s.awaitFlight(); err != nil {
 			return 0, err
 		}
-		return s.conn.read(s.handshaker, p)
+	}
+	switch {
 	case len(s.ciphertext) > 0:
 		n := copy(p, s.ciphertext)
 		s.ciphertext = s.ciphertext[n:]
@@ -146,6 +146,22 @@ func (s *session) Read(p []byte) (int, error) {
 	default:
 		return 0, syscall.EAGAIN // a net.Error whose Temporary is true
 	}
+}
+
+// awaitFlight takes all that the peer has sent. If the engine's own read sizes
+// decided that, the lengths of signatures would steer a simulation's schedule.
+func (s *session) awaitFlight() error {
+	c := s.conn
+	if _, err := s.handshaker.Select(c); err != nil {
+		return err
+	}
+	s.ciphertext = make([]byte, max(c.in.len(), 1)) // Select has read ahead
+	n, err := c.Read(s.ciphertext)
+	s.ciphertext = s.ciphertext[:n]
+	if op, ok := err.(*net.OpError); ok {
+		return op.Err // whoever reports the handshake names the addresses
+	}
+	return err
 }
 
 func (s *session) Write(p []byte) (int, error) {
