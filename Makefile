@@ -1,7 +1,8 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/$(GOLANGCI_VERSION)/golangci-lint
+SOAK ?= 60s
 
-.PHONY: test lint demo
+.PHONY: test lint demo bench conformance interop soak
 
 # The second run covers what the race detector hides: allocation counts and the raw system calls.
 test:
@@ -10,13 +11,29 @@ test:
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet ./...
-	GOOS=darwin go vet ./...
-	GOOS=freebsd go vet ./...
-	$(GOLANGCI) run ./...
+	for os in linux darwin freebsd; do \
+		GOOS=$$os go vet -tags interop ./... && GOOS=$$os go vet -C bench ./... || exit; \
+	done
+	$(GOLANGCI) run --build-tags interop ./...
+	cd bench && $(GOLANGCI) run ./...
 
 demo:
 	go run ./cmd/loopdemo
+
+# For one row: make bench BENCH='-run echo'
+bench:
+	go run -C bench . $(BENCH)
+
+# The tests of the nested module: Go's own net.Conn suite, and the benchmarks at tiny sizes.
+conformance:
+	go test -C bench ./...
+
+# Needs redis-cli and redis-benchmark.
+interop:
+	go test -tags interop -count=1 ./cmd/loopdemo
+
+soak:
+	go test -race -count=1 -timeout=0 -v ./internal/soak -soak $(SOAK)
 
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
