@@ -1,0 +1,71 @@
+package main
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// A blocking is a client's wait in BLPOP.
+type blocking struct {
+	places map[string]*list.Element // in the line for each key
+	timer  *loop.Timer              // nil for no timeout
+}
+
+// block puts c in line for each of keys. A timeout of zero means never.
+func (s *server) block(c *client, keys [][]byte, timeout time.Duration) {
+	c.blocked = &blocking{places: map[string]*list.Element{}}
+	for _, name := range keys {
+		key := string(name)
+		if s.waiting[key] == nil {
+			s.waiting[key] = list.New()
+		}
+		if c.blocked.places[key] == nil {
+			c.blocked.places[key] = s.waiting[key].PushBack(c)
+		}
+	}
+	if timeout > 0 {
+		c.blocked.timer = s.loop.CallLater(timeout, func() {
+			var out encoder
+			out.nullArray()
+			c.send(&out)
+			s.unblock(c)
+		})
+	}
+}
+
+// unblock takes c out of every line, and has the requests that it sent meanwhile offered again.
+func (s *server) unblock(c *client) {
+	if c.blocked == nil {
+		return
+	}
+	for key, place := range c.blocked.places {
+		if s.waiting[key].Remove(place); s.waiting[key].Len() == 0 {
+			delete(s.waiting, key)
+		}
+	}
+	if c.blocked.timer != nil {
+		c.blocked.timer.Cancel()
+	}
+	c.blocked = nil
+	c.conn.ResumeReading()
+}
+
+// serveWaiting hands a list's items to the clients that are blocked on it.
+func (s *server) serveWaiting(e *entry) {
+	var out encoder
+	for len(e.items) > 0 && s.waiting[e.key] != nil {
+		c := s.waiting[e.key].Front().Value.(*client)
+		if encodeFirstItem(&out, e); c.send(&out) { // a client that has just left takes nothing
+			s.store.pop(e)
+		}
+		s.unblock(c)
+	}
+}
+
+func encodeFirstItem(out *encoder, e *entry) {
+	out.array(2)
+	out.bulk([]byte(e.key))
+	out.bulk(e.items[0])
+}

@@ -1,0 +1,206 @@
+package main
+
+import "fmt"
+
+// A command either adds its reply to s.out, or returns an error to be sent instead.
+type command struct {
+	minArgs, maxArgs int // after the name
+	run              func(s *server, c *client, args [][]byte) error
+}
+
+var commands = map[string]command{
+	"blpop":   {2, maxArgs, (*server).blpop},
+	"dbsize":  {0, 0, (*server).dbsize},
+	"del":     {1, maxArgs, (*server).del},
+	"echo":    {1, 1, (*server).ping},
+	"get":     {1, 1, (*server).get},
+	"pexpire": {2, maxArgs, (*server).pexpire},
+	"ping":    {0, 1, (*server).ping},
+	"pttl":    {1, 1, (*server).pttl},
+	"quit":    {0, maxArgs, (*server).quit},
+	"rpush":   {2, maxArgs, (*server).rpush},
+	"set":     {2, maxArgs, (*server).set},
+
+	// A web page can make a browser send HTTP here, with commands in the body.
+	"post":  {0, maxArgs, (*server).hangUp},
+	"host:": {0, maxArgs, (*server).hangUp},
+}
+
+// A refusal is an error reply, in the words of Redis 7.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+const (
+	errSyntax    refusal = "ERR syntax error"
+	errInteger   refusal = "ERR value is not an integer or out of range"
+	errWrongType refusal = "WRONGTYPE Operation against a key holding the wrong kind of value"
+	errFull      refusal = "OOM command not allowed when used memory > 'maxmemory'."
+)
+
+func (s *server) execute(c *client, request [][]byte) {
+	var buf keywordBuffer
+	var err error
+	name, args := buf.lower(request[0]), request[1:]
+	switch cmd, known := commands[string(name)]; {
+	case !known:
+		err = unknownCommand(request[0], args)
+	case len(args) < cmd.minArgs || len(args) > cmd.maxArgs:
+		err = refusal("ERR wrong number of arguments for '" + string(name) + "' command")
+	default:
+		err = cmd.run(s, c, args)
+	}
+	if err != nil {
+		s.out.fail(err.Error())
+	}
+}
+
+// maxQuoted is how much of a client's text an error repeats.
+const maxQuoted = 128
+
+func clip(text []byte, size int) []byte { return text[:min(len(text), size)] }
+
+func unknownCommand(name []byte, args [][]byte) error {
+	var quoted []byte
+	for i := 0; i < len(args) && len(quoted) < maxQuoted; i++ {
+		quoted = fmt.Appendf(quoted, "'%s' ", clip(args[i], maxQuoted-len(quoted)))
+	}
+	return fmt.Errorf("ERR unknown command '%s', with args beginning with: %s", clip(name, maxQuoted), quoted)
+}
+
+func (s *server) ping(_ *client, args [][]byte) error {
+	if len(args) == 0 {
+		s.out.status("PONG")
+	} else {
+		s.out.bulk(args[0])
+	}
+	return nil
+}
+
+func (s *server) quit(c *client, _ [][]byte) error {
+	s.out.status("OK")
+	return s.hangUp(c, nil)
+}
+
+func (s *server) hangUp(c *client, _ [][]byte) error {
+	c.quitting = true
+	return nil
+}
+
+func (s *server) dbsize(*client, [][]byte) error {
+	s.out.integer(int64(len(s.store.entries)))
+	return nil
+}
+
+func (s *server) get(_ *client, args [][]byte) error {
+	switch e := s.store.find(args[0]); {
+	case e == nil:
+		s.out.null()
+	case e.items != nil:
+		return errWrongType
+	default:
+		s.out.bulk(e.value)
+	}
+	return nil
+}
+
+func (s *server) set(_ *client, args [][]byte) error {
+	options, err := parseSetOptions(args[2:], s.loop.Now)
+	if err != nil {
+		return err
+	}
+	e := s.store.find(args[0])
+	if options.ifAbsent && e != nil || options.ifPresent && e == nil {
+		s.out.null()
+		return nil
+	}
+	switch e = s.store.set(e, args[0], args[1]); {
+	case e == nil:
+		return errFull
+	case options.millis > 0:
+		s.store.expire(e, options.millis)
+	default:
+		s.store.persist(e)
+	}
+	s.out.status("OK")
+	return nil
+}
+
+func (s *server) del(_ *client, keys [][]byte) error {
+	var removed int64
+	for _, key := range keys {
+		if e := s.store.find(key); e != nil {
+			s.store.remove(e)
+			removed++
+		}
+	}
+	s.out.integer(removed)
+	return nil
+}
+
+func (s *server) pexpire(c *client, args [][]byte) error {
+	millis, ok := parseInt(args[1])
+	switch {
+	case len(args) > 2:
+		return fmt.Errorf("ERR Unsupported option %s", clip(args[2], maxQuoted))
+	case !ok:
+		return errInteger
+	case millis > maxMillis(s.loop.Now()):
+		return refusal("ERR invalid expire time in 'pexpire' command")
+	case millis <= 0:
+		return s.del(c, args[:1])
+	}
+	if e := s.store.find(args[0]); e != nil {
+		s.store.expire(e, millis)
+		s.out.integer(1)
+	} else {
+		s.out.integer(0)
+	}
+	return nil
+}
+
+func (s *server) pttl(_ *client, args [][]byte) error {
+	switch e := s.store.find(args[0]); {
+	case e == nil:
+		s.out.integer(-2)
+	case e.expiry == nil:
+		s.out.integer(-1)
+	default:
+		s.out.integer(max(0, s.store.millisLeft(e)))
+	}
+	return nil
+}
+
+func (s *server) rpush(_ *client, args [][]byte) error {
+	e := s.store.find(args[0])
+	if e != nil && e.items == nil {
+		return errWrongType
+	}
+	if e = s.store.push(e, args[0], args[1:]); e == nil {
+		return errFull
+	}
+	s.out.integer(int64(len(e.items)))
+	s.serveWaiting(e)
+	return nil
+}
+
+func (s *server) blpop(c *client, args [][]byte) error {
+	keys := args[:len(args)-1]
+	timeout, err := parseTimeout(args[len(keys)], s.loop.Now())
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		switch e := s.store.find(key); {
+		case e == nil:
+		case e.items == nil:
+			return errWrongType
+		default:
+			encodeFirstItem(&s.out, e)
+			s.store.pop(e)
+			return nil
+		}
+	}
+	s.block(c, keys, timeout)
+	return nil
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"bytes"
+	"math"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+const (
+	maxStore = 512 << 20 // bytes of keys and values, with the overheads below
+	keyCost  = 192
+	itemCost = 48
+)
+
+// A store is the keys. Only the loop touches it, so it has no lock.
+type store struct {
+	loop    *loop.Loop
+	entries map[string]*entry
+	room    int // bytes left
+}
+
+// An entry is a string, or a list if it has items.
+type entry struct {
+	key    string
+	value  []byte
+	items  [][]byte
+	cost   int
+	expiry *expiry // nil for never
+}
+
+// An expiry counts in milliseconds, because Redis allows more than a Duration holds.
+type expiry struct {
+	from   time.Time
+	millis int64
+	timer  *loop.Timer
+}
+
+// find returns key's entry, or nil. I/O comes before timers in a turn, so it checks the expiry too.
+func (s *store) find(key []byte) *entry {
+	e := s.entries[string(key)]
+	if e != nil && e.expiry != nil && s.millisLeft(e) <= 0 {
+		s.remove(e)
+		return nil
+	}
+	return e
+}
+
+// reserve sets the cost of key's entry e, which it adds if e is nil. It returns nil if there is no room.
+func (s *store) reserve(e *entry, key []byte, cost int) *entry {
+	had := 0
+	if e != nil {
+		had = e.cost
+	}
+	if cost-had > s.room {
+		return nil
+	}
+	if e == nil {
+		e = &entry{key: string(key)}
+		s.entries[e.key] = e
+	}
+	e.cost, s.room = cost, s.room-(cost-had)
+	return e
+}
+
+// set makes key's entry e, which may be nil, a copy of value. It returns nil if there is no room.
+func (s *store) set(e *entry, key, value []byte) *entry {
+	if e = s.reserve(e, key, keyCost+len(key)+len(value)); e == nil {
+		return nil
+	}
+	if len(e.value) == len(value) {
+		copy(e.value, value)
+	} else {
+		e.value = bytes.Clone(value)
+	}
+	e.items = nil
+	return e
+}
+
+// push appends copies of items to key's list e, which may be nil. It returns nil if there is no room.
+func (s *store) push(e *entry, key []byte, items [][]byte) *entry {
+	cost := keyCost + len(key)
+	if e != nil {
+		cost = e.cost
+	}
+	for _, item := range items {
+		cost += itemCost + len(item)
+	}
+	if e = s.reserve(e, key, cost); e == nil {
+		return nil
+	}
+	for _, item := range items {
+		e.items = append(e.items, bytes.Clone(item))
+	}
+	return e
+}
+
+// pop drops a list's first item, and the list with its last.
+func (s *store) pop(e *entry) {
+	s.reserve(e, nil, e.cost-itemCost-len(e.items[0]))
+	e.items[0] = nil
+	if e.items = e.items[1:]; len(e.items) == 0 {
+		s.remove(e)
+	}
+}
+
+func (s *store) remove(e *entry) {
+	s.persist(e)
+	s.room += e.cost
+	delete(s.entries, e.key)
+}
+
+// expire has e removed after millis. Renewing a lease only moves its timer.
+func (s *store) expire(e *entry, millis int64) {
+	now, d := s.loop.Now(), time.Duration(math.MaxInt64) // which the loop reads as never
+	if millis < d.Milliseconds() {
+		d = time.Duration(millis) * time.Millisecond
+	}
+	if e.expiry == nil {
+		e.expiry = &expiry{timer: s.loop.CallLater(d, func() { s.remove(e) })}
+	} else {
+		e.expiry.timer.Reset(d)
+	}
+	e.expiry.from, e.expiry.millis = now, millis
+}
+
+func (s *store) persist(e *entry) {
+	if e.expiry != nil {
+		e.expiry.timer.Cancel()
+		e.expiry = nil
+	}
+}
+
+func (s *store) millisLeft(e *entry) int64 {
+	return e.expiry.millis - s.loop.Since(e.expiry.from).Milliseconds()
+}
