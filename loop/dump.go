@@ -58,20 +58,22 @@ func (l *Loop) Dump(w io.Writer) {
 
 // lookInside gets the part of a dump that only the loop's goroutine can tell.
 func (l *Loop) lookInside(goroutines []goroutine, checks []*claim) (text string, answered bool) {
-	switch {
-	case slices.ContainsFunc(goroutines, func(g goroutine) bool { return g.caller }):
+	if slices.ContainsFunc(goroutines, func(g goroutine) bool { return g.caller }) {
 		return l.describeInside(checks), true
-	case l.state.Load() != stateRunning:
-		return "the loop is not running\n", false
 	}
-	answer := make(chan string, 1)
-	l.notify(func() { answer <- l.describeInside(checks) })
-	select {
-	case text := <-answer:
-		return text, true
-	case <-time.After(dumpPatience):
-		return fmt.Sprintf("the loop is stuck: no answer in %v\n", dumpPatience), false
+	if l.state.Load() == stateRunning {
+		answer := make(chan string, 1)
+		l.notify(func() { answer <- l.describeInside(checks) })
+		select {
+		case text := <-answer:
+			return text, true
+		case <-time.After(dumpPatience):
+		}
+		if l.state.Load() == stateRunning { // else its Run call ended before it could answer
+			return fmt.Sprintf("the loop is stuck: no answer in %v\n", dumpPatience), false
+		}
 	}
+	return "the loop is not running\n", false
 }
 
 func (l *Loop) describeInside(checks []*claim) string {

@@ -1,0 +1,144 @@
+package loop_test
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// A snag blocks the loop the way a user's mistake would.
+type snag struct {
+	reached, gate chan struct{}
+	mu            sync.Mutex
+}
+
+func newSnag() *snag {
+	s := &snag{reached: make(chan struct{}), gate: make(chan struct{})}
+	s.mu.Lock()
+	return s
+}
+
+func (s *snag) onChannel() {
+	close(s.reached)
+	<-s.gate
+}
+
+func (s *snag) onMutex() {
+	close(s.reached)
+	s.mu.Lock()
+}
+
+func (s *snag) free() {
+	close(s.gate)
+	s.mu.Unlock()
+}
+
+// snags are ways to get a loop stuck, with the function to blame and what a dump says.
+var snags = map[string]struct {
+	start          func(*rig, *snag)
+	culprit, heads string
+}{
+	"callback on a channel": {func(r *rig, s *snag) { r.CallSoon(s.onChannel) }, "(*snag).onChannel", "the loop is in a callback"},
+	"task on a channel":     {func(r *rig, s *snag) { r.goNamed("culprit", s.onChannel) }, "(*snag).onChannel", `task "culprit" has the loop`},
+	"task on a mutex":       {func(r *rig, s *snag) { r.goNamed("culprit", s.onMutex) }, "(*snag).onMutex", `task "culprit" has the loop`},
+}
+
+func (r *rig) goNamed(name string, fn func()) {
+	r.Go(func(task *loop.Task) error {
+		task.SetName(name)
+		fn()
+		return parkForEver(task)
+	})
+}
+
+func TestStatsAndDumpAnswerWhileTheLoopIsStuck(t *testing.T) {
+	for name, c := range snags {
+		t.Run(name, func(t *testing.T) {
+			r, s := fakeRig(t), newSnag()
+			defer s.free()
+			r.Hold("backup")
+			r.AddBusyCheck("queue", func() bool { return false })
+			r.goNamed("bystander", doNothing)
+			c.start(r, s)
+			r.background()
+			<-s.reached
+			r.post(doNothing)
+			stats := r.Stats()
+			testutil.Equal(t, fmt.Sprint(stats.Running, stats.Backlog), "true 1")
+			testutil.Contains(t, r.dump(), "the loop is stuck", c.heads, c.culprit,
+				`holds the clock: hold "backup"`, `may hold the clock: busy check "queue"`,
+				`task "bystander" waits in loop.(*Task).Park`, "parkForEver")
+		})
+	}
+}
+
+func TestDumpFromEverywhere(t *testing.T) {
+	for name, take := range map[string]func(*rig) string{
+		"callback": func(r *rig) (text string) {
+			r.CallSoon(func() { text = r.dump() })
+			r.once()
+			return text
+		},
+		"task": func(r *rig) (text string) {
+			r.goNamed("asker", func() { text = r.dump() })
+			r.once()
+			return text
+		},
+		"other goroutine": func(r *rig) string {
+			r.background()
+			text := r.dump()
+			for try := 0; try < 20 && strings.Contains(text, "stuck"); try++ { // a loaded machine may answer late
+				text = r.dump()
+			}
+			return text
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			neighbour := fakeRig(t)
+			neighbour.goNamed("neighbour", doNothing)
+			neighbour.once()
+
+			r := fakeRig(t)
+			defer busyMakers["job"](r)()
+			r.KeepAlive("signals")
+			r.AddBusyCheck("full", func() bool { return true })
+			r.AddBusyCheck("empty", func() bool { return false })
+			r.CallLater(time.Hour, doNothing)
+			r.goNamed("worker", doNothing)
+			r.once()
+			text := take(r)
+			testutil.Contains(t, text, `holds the clock: busy check "full"`, "holds the clock: helper job", "busy_test.go",
+				`may wake the loop: keep-alive "signals"`, "timer due in 1h0m0s", "doNothing", `task "worker" waits in`)
+			testutil.Equal(t, strings.Contains(text, `"empty"`), false)
+			testutil.Equal(t, strings.Count(text, "waits in"), 1)
+		})
+	}
+}
+
+func TestDumpOfALoopThatIsNotRunning(t *testing.T) {
+	r := newRig(t)
+	r.goNamed("worker", doNothing)
+	r.once()
+	testutil.Contains(t, r.dump(), "not running", `task "worker" waits in`)
+	testutil.Check(t, r.Close())
+	testutil.Contains(t, r.dump(), "0 tasks")
+}
+
+func TestDumpFindsATaskUnderADeepStack(t *testing.T) {
+	r := newRig(t)
+	var descend func(*loop.Task, int) error
+	descend = func(task *loop.Task, depth int) error {
+		if depth == 0 {
+			return parkForEver(task)
+		}
+		return descend(task, depth-1)
+	}
+	r.Go(func(task *loop.Task) error { return descend(task, 500) })
+	r.once()
+	testutil.Contains(t, r.dump(), "task waits in loop.(*Task).Park", "parkForEver")
+}
