@@ -1,0 +1,111 @@
+// Package agenda is a simulated world's clock, and what is due on it.
+package agenda
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// Never is the time at which sums saturate.
+const Never time.Duration = math.MaxInt64
+
+// An Entry is something that can be due, once at a time.
+type Entry struct {
+	Fire  func()
+	place int // in the heap, from 1; zero if it is not set
+}
+
+// An Agenda fires entries in order of time, and ties in the order they were set.
+// Its zero value is empty, at time zero.
+type Agenda struct {
+	// Elapsed is Now, for the hosts' clocks.
+	Elapsed atomic.Int64
+
+	heap   []slot
+	serial uint64
+}
+
+type slot struct {
+	at     time.Duration
+	serial uint64
+	entry  *Entry
+}
+
+func (s *slot) before(other *slot) bool {
+	return s.at < other.at || s.at == other.at && s.serial < other.serial
+}
+
+// Now returns the time since the world began.
+func (a *Agenda) Now() time.Duration { return time.Duration(a.Elapsed.Load()) }
+
+// After returns the time d from now, or Never. A negative d is zero.
+func (a *Agenda) After(d time.Duration) time.Duration {
+	now := a.Now()
+	return now + min(max(d, 0), Never-now)
+}
+
+// Set makes e due at a time that is not in the past, in place of any earlier setting.
+func (a *Agenda) Set(e *Entry, at time.Duration) {
+	if e.place == 0 {
+		a.heap = append(a.heap, slot{})
+		e.place = len(a.heap)
+	} else if a.heap[e.place-1].at == at {
+		return
+	}
+	a.serial++
+	a.settle(e.place-1, slot{at, a.serial, e})
+}
+
+// Cancel takes e off the agenda, if it is there.
+func (a *Agenda) Cancel(e *Entry) {
+	if e.place == 0 {
+		return
+	}
+	hole, last := e.place-1, len(a.heap)-1
+	moved := a.heap[last]
+	e.place, a.heap[last], a.heap = 0, slot{}, a.heap[:last]
+	if hole < last {
+		a.settle(hole, moved)
+	}
+}
+
+// Next returns the time of the earliest entry, and whether there is one.
+func (a *Agenda) Next() (at time.Duration, ok bool) {
+	if len(a.heap) == 0 {
+		return 0, false
+	}
+	return a.heap[0].at, true
+}
+
+// Advance moves the clock to the earliest entry, which must exist, and fires all that are due then.
+func (a *Agenda) Advance() {
+	now := a.heap[0].at
+	a.Elapsed.Store(int64(now))
+	for len(a.heap) > 0 && a.heap[0].at == now {
+		e := a.heap[0].entry
+		a.Cancel(e)
+		e.Fire()
+	}
+}
+
+// settle puts s in its place, starting from the hole at i.
+func (a *Agenda) settle(i int, s slot) {
+	for i > 0 && s.before(&a.heap[(i-1)/2]) {
+		a.put(i, a.heap[(i-1)/2])
+		i = (i - 1) / 2
+	}
+	for child := 2*i + 1; child < len(a.heap); child = 2*i + 1 {
+		if child+1 < len(a.heap) && a.heap[child+1].before(&a.heap[child]) {
+			child++
+		}
+		if !a.heap[child].before(&s) {
+			break
+		}
+		a.put(i, a.heap[child])
+		i = child
+	}
+	a.put(i, s)
+}
+
+func (a *Agenda) put(i int, s slot) { a.heap[i], s.entry.place = s, i+1 }

@@ -1,0 +1,104 @@
+package loopsim_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
+)
+
+// echoServer is an ordinary daemon, which runs on the real network too.
+func echoServer(t *loop.Task, n *loopnet.Network) error {
+	ln, err := n.Listen("tcp", ":7")
+	if err != nil {
+		return err
+	}
+	return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) error {
+		_, _ = io.Copy(c, c) // a client that vanishes is no failure of the server's
+		return nil
+	})
+}
+
+// A stream waits out a partition, and loses nothing.
+func Example() {
+	w := loopsim.New(1)
+	w.SetLatency(10*time.Millisecond, 10*time.Millisecond)
+	w.Host("server", echoServer)
+
+	err := w.Run(func(t *loop.Task, n *loopnet.Network) error {
+		c, err := n.Dial(t, "tcp", "server:7")
+		if err != nil {
+			return err
+		}
+		w.Partition("client", "server")
+		t.Loop().CallLater(time.Hour, func() { w.Heal("client", "server") })
+
+		start := t.Loop().Now()
+		fmt.Fprintln(c, "hello")
+		reply, err := bufio.NewReader(c).ReadString('\n')
+		fmt.Printf("%q after %v\n", reply, t.Loop().Since(start))
+		return err
+	})
+	fmt.Println("error:", err)
+	// Output:
+	// "hello\n" after 1h0m0.02s
+	// error: <nil>
+}
+
+func ExampleWorld_Invariant() {
+	w := loopsim.New(1)
+	holders := 0
+	for _, name := range []string{"a", "b"} {
+		w.Host(name, func(t *loop.Task, _ *loopnet.Network) error {
+			holders++ // without asking the other
+			defer func() { holders-- }()
+			return t.Sleep(time.Second)
+		})
+	}
+	w.Invariant(func() error {
+		if holders > 1 {
+			return fmt.Errorf("%d hosts hold the lock", holders)
+		}
+		return nil
+	})
+	fmt.Println(w.Run(func(t *loop.Task, _ *loopnet.Network) error { return t.Sleep(time.Minute) }))
+	// Output:
+	// loopsim: invariant broken at 0s, after a step of host "b": 2 hosts hold the lock
+}
+
+func ExampleWorld_SetTrace() {
+	w := loopsim.New(1)
+	w.SetLatency(time.Millisecond, time.Millisecond)
+	w.SetTrace(os.Stdout)
+	w.Host("server", echoServer)
+
+	err := w.Run(func(t *loop.Task, n *loopnet.Network) error {
+		c, err := n.Dial(t, "tcp", "server:7")
+		if err != nil {
+			return err
+		}
+		w.Restart("server")
+		_, err = c.Read(make([]byte, 1))
+		return err
+	})
+	fmt.Println(err)
+	// Output:
+	// 0.000000000s  server    boot
+	// 0.000000000s  client    boot
+	// 0.000000000s  client    send #1 SYN client:32768 -> server:7
+	// 0.001000000s  server    receive #1 SYN client:32768 -> server:7
+	// 0.001000000s  server    send #2 SYN-ACK server:7 -> client:32768
+	// 0.002000000s  client    receive #2 SYN-ACK server:7 -> client:32768
+	// 0.002000000s  client    send #3 ACK client:32768 -> server:7
+	// 0.002000000s  server    crash
+	// 0.002000000s  server    send #4 RST server:7 -> client:32768
+	// 0.002000000s  server    boot
+	// 0.003000000s  server    receive #3 ACK client:32768 -> server:7
+	// 0.003000000s  client    receive #4 RST server:7 -> client:32768
+	// read tcp 10.0.0.1:32768->10.0.0.2:7: read: connection reset by peer
+}

@@ -1,0 +1,114 @@
+package loopsim
+
+import (
+	"time"
+
+	"github.com/tickloop/tickloop/internal/simnet"
+	"github.com/tickloop/tickloop/internal/simtrace"
+)
+
+// SetLatency has each later message between two hosts take from min to max, one
+// way. Datagrams overtake each other within that range; streams keep their order.
+// Traffic within one host takes no time, and meets no fault.
+func (w *World) SetLatency(min, max time.Duration) { w.net.Latency = span("SetLatency", min, max) }
+
+// SetLinkLatency is SetLatency for both directions between a and b. From then on SetLatency leaves them alone.
+func (w *World) SetLinkLatency(a, b string, min, max time.Duration) {
+	x, y := w.ends("SetLinkLatency", a, b)
+	latency := span("SetLinkLatency", min, max)
+	w.net.SetLatency(x, y, latency)
+	w.net.SetLatency(y, x, latency)
+}
+
+// SetLoss has messages lost with probability p. A datagram vanishes. A stream
+// sends again after 200 ms, doubling up to 3.2 s, so it is delayed and never damaged.
+func (w *World) SetLoss(p float64) { w.net.Loss = probability("SetLoss", p) }
+
+// SetDuplication has datagrams sent twice with probability p. Each copy meets its own latency and loss.
+func (w *World) SetDuplication(p float64) { w.net.Duplication = probability("SetDuplication", p) }
+
+// Partition cuts both directions between a and b, for messages already on their
+// way too. Datagrams vanish, and streams wait for Heal.
+func (w *World) Partition(a, b string) {
+	x, y := w.ends("Partition", a, b)
+	w.net.Cut(x, y)
+	w.net.Cut(y, x)
+}
+
+// PartitionOneWay is Partition for one direction. An open stream still carries
+// bytes the other way, but a new one cannot connect.
+func (w *World) PartitionOneWay(from, to string) { w.net.Cut(w.ends("PartitionOneWay", from, to)) }
+
+// Heal mends both directions between a and b.
+func (w *World) Heal(a, b string) {
+	x, y := w.ends("Heal", a, b)
+	w.net.Heal(x, y)
+	w.net.Heal(y, x)
+}
+
+// Stall has a host run nothing for d, as in a long pause for garbage collection.
+// Its clock moves on, and its sockets go on connecting and buffering. Stalls that
+// overlap end with the later one. A host that is down is left alone.
+func (w *World) Stall(name string, d time.Duration) {
+	h := w.find("Stall", name)
+	if d < 0 {
+		misuse("Stall", "the duration %v is negative", d)
+	}
+	if p := h.process; p != nil {
+		w.record(simtrace.Stall, h, int64(d))
+		p.stall(w.agenda.After(d))
+	}
+}
+
+// Crash cuts a host's sockets without a word to its peers, drops its helper jobs,
+// and closes its loop. Deferred calls run but reach nobody, and the errors of its
+// tasks no longer count, unless they are panics. What it has already sent may still arrive.
+//
+// A host that crashes itself is cut off at once, and closed when its turn ends.
+// One that is down is left alone. Crash panics for "client".
+func (w *World) Crash(name string) {
+	h := w.find("Crash", name)
+	if h.name == clientName {
+		misuse("Crash", "%q runs the script, and must stay up", name)
+	}
+	if p := h.process; p != nil {
+		w.record(simtrace.Crash, h, 0)
+		if p.cutOff(); p != w.stepping {
+			p.close()
+		}
+	}
+}
+
+// Restart runs a host's main again on a new loop, after a Crash if it is up. The
+// host resets the connections that it had before. It panics for "client".
+func (w *World) Restart(name string) {
+	h := w.find("Restart", name)
+	if h.name == clientName {
+		misuse("Restart", "%q runs the script, and must stay up", name)
+	}
+	if w.Crash(name); h.process == nil { // a deferred call may have restarted it
+		w.boot(h)
+	}
+}
+
+func (w *World) ends(caller, a, b string) (x, y *simnet.Node) {
+	x, y = w.find(caller, a).node, w.find(caller, b).node
+	if x == y {
+		misuse(caller, "%q is both ends of the link", a)
+	}
+	return x, y
+}
+
+func span(caller string, least, most time.Duration) simnet.Span {
+	if least < 0 || most < least {
+		misuse(caller, "want 0 <= min <= max, not %v and %v", least, most)
+	}
+	return simnet.Span{Min: least, Max: most}
+}
+
+func probability(caller string, p float64) float64 {
+	if valid := 0 <= p && p <= 1; !valid { // NaN fails both
+		misuse(caller, "want a probability from 0 to 1, not %v", p)
+	}
+	return p
+}

@@ -1,0 +1,162 @@
+package loopsim
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/agenda"
+	"github.com/tickloop/tickloop/internal/simhook"
+	"github.com/tickloop/tickloop/internal/simnet"
+	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// A host is a machine, which outlives its crashes.
+type host struct {
+	name    string
+	main    func(*loop.Task, *loopnet.Network) error
+	node    *simnet.Node
+	process *process // nil while it is down
+}
+
+// A process is a host's loop and sockets, from one boot to its crash.
+type process struct {
+	world *World
+	host  *host
+	loop  *loop.Loop
+	hook  simhook.Host
+	stack *simnet.Stack
+
+	alarm        agenda.Entry // for the loop's earliest timer
+	resume       agenda.Entry
+	stalledUntil time.Duration
+	place        int // in the run queue, from 1; zero if it is not there
+	disturbed    atomic.Bool
+	down         bool
+}
+
+func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) error) *host {
+	node, err := w.net.AddNode(name)
+	if err != nil {
+		misuse("Host", "%q: %v", name, err)
+	}
+	h := &host{name: name, main: main, node: node}
+	w.hosts = append(w.hosts, h)
+	return h
+}
+
+func (w *World) find(caller, name string) *host {
+	node := w.net.Node(name)
+	if node == nil {
+		misuse(caller, "no host is named %q", name)
+	}
+	return w.hosts[node.ID]
+}
+
+// boot runs none of the user's code, so a world that is never run holds no goroutine.
+func (w *World) boot(h *host) {
+	if w.phase == ended {
+		return
+	}
+	p := &process{world: w, host: h}
+	p.alarm.Fire = func() { p.note(simtrace.Timer) }
+	p.resume.Fire = func() { p.note(simtrace.Resume) }
+	p.hook = simhook.Host{
+		Elapsed: &w.agenda.Elapsed,
+		Rand:    w.newRand(),
+		Wake:    func() { w.queue.disturb(p) },
+		Offload: p.offload,
+	}
+	l, err := loop.New(loop.Simulated(&p.hook), loop.WithErrorHandler(p.report))
+	if err != nil {
+		w.fail(err)
+		return
+	}
+	p.loop, p.stack, h.process = l, h.node.Boot(l, p.wake), p
+	p.hook.IO = p.stack.Dispatch
+	sock.Use(l, p.stack)
+	l.Go(p.runMain)
+	p.wake()
+}
+
+func (p *process) runMain(t *loop.Task) error {
+	if p.down { // before its first step
+		return nil
+	}
+	p.world.record(simtrace.Boot, p.host, 0)
+	t.SetName("main")
+	return p.host.main(t, loopnet.New(p.loop))
+}
+
+// report takes the errors that nobody receives. Once the process is down, its tasks are expected to fail.
+func (p *process) report(err error) {
+	if _, panicked := errors.AsType[*loop.PanicError](err); panicked || !p.down {
+		p.fail(err)
+	}
+}
+
+func (p *process) fail(err error) {
+	if err != nil {
+		p.world.fail(fmt.Errorf("loopsim: host %q at %v: %w", p.host.name, p.world.agenda.Now(), err))
+	}
+}
+
+// note records an event that may have given the process something to do.
+func (p *process) note(kind simtrace.Kind) {
+	p.world.record(kind, p.host, 0)
+	p.review()
+}
+
+// wake has the process stepped, if it may run.
+func (p *process) wake() {
+	if !p.down && !p.stalled() {
+		p.world.queue.add(p)
+	}
+}
+
+// review puts the process in the run queue if it has work, and otherwise on the agenda if it has a timer.
+func (p *process) review() {
+	if p.down || p.stalled() {
+		return
+	}
+	w := p.world
+	wait, hasTimer := p.loop.NextTimeout()
+	if hasTimer && wait == 0 || p.hook.Runnable() || p.stack.Ready() {
+		w.queue.add(p)
+		return
+	}
+	w.queue.remove(p)
+	if hasTimer && wait != agenda.Never {
+		w.agenda.Set(&p.alarm, w.agenda.After(wait))
+	} else {
+		w.agenda.Cancel(&p.alarm)
+	}
+}
+
+func (p *process) stalled() bool { return p.world.agenda.Now() < p.stalledUntil }
+
+func (p *process) stall(until time.Duration) {
+	if p.stalledUntil = max(p.stalledUntil, until); p.stalled() {
+		p.suspend()
+		p.world.agenda.Set(&p.resume, p.stalledUntil)
+	}
+}
+
+func (p *process) suspend() {
+	p.world.queue.remove(p)
+	p.world.agenda.Cancel(&p.alarm)
+}
+
+// cutOff takes the process out of the world. It remains to be closed.
+func (p *process) cutOff() {
+	p.down, p.host.process = true, nil
+	p.suspend()
+	p.world.agenda.Cancel(&p.resume)
+	p.host.node.Crash()
+}
+
+func (p *process) close() { p.fail(p.loop.Close()) }

@@ -1,0 +1,110 @@
+package loopsim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/agenda"
+	"github.com/tickloop/tickloop/internal/simnet"
+	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// clientName is the host that runs the script.
+const clientName = "client"
+
+// A World is a set of hosts, the network between them, and their common time.
+//
+// Its methods may be called before Run, and during it by the script, by any host
+// and by invariants, but not from other goroutines. They panic on a host's name
+// that is unknown and on a value out of range.
+type World struct {
+	agenda agenda.Agenda
+	log    simtrace.Log
+	net    *simnet.Net
+	hosts  []*host // by their nodes' IDs, so the client is first
+	queue  runQueue
+
+	// Each use has its own generator, so that a draw for one moves no other.
+	seeds                  *rand.ChaCha8
+	userRand, scheduleRand *rand.Rand
+
+	invariants []func() error
+	limits     limits
+	phase      phase
+	stepping   *process
+	steps      int
+	finished   bool // the script has returned, or something has failed
+	err        error
+}
+
+// New returns a world whose only host is "client". Its links have a latency of
+// 1 to 5 ms, and no faults.
+func New(seed uint64) *World {
+	var key [32]byte
+	binary.LittleEndian.PutUint64(key[:], seed)
+	w := &World{seeds: rand.NewChaCha8(key), limits: defaultLimits}
+	w.userRand, w.scheduleRand = w.newRand(), w.newRand()
+	w.net = simnet.New(&w.agenda, &w.log, w.newRand())
+	w.SetLatency(time.Millisecond, 5*time.Millisecond)
+	w.addHost(clientName, nil)
+	return w
+}
+
+func (w *World) newRand() *rand.Rand {
+	return rand.New(rand.NewPCG(w.seeds.Uint64(), w.seeds.Uint64()))
+}
+
+// Host adds a host and boots it: main runs as a task at its first step. The name
+// resolves, on every host, to an IPv4 address of its own.
+//
+// The host stays up after main returns nil, so main may just set callbacks. An
+// error from main, like any error or panic that nobody receives, ends Run. Host
+// panics if name is empty, taken, "localhost" or an IP address.
+func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error) {
+	mustHaveFunc("Host", main != nil)
+	w.boot(w.addHost(name, main))
+}
+
+// Invariant has check called after every step of any host. An error ends Run.
+// All hosts are between turns then, so check may read the state of each.
+func (w *World) Invariant(check func() error) {
+	mustHaveFunc("Invariant", check != nil)
+	w.invariants = append(w.invariants, check)
+}
+
+// Rand returns a seeded generator for the test's own choices, such as which fault comes next.
+func (w *World) Rand() *rand.Rand { return w.userRand }
+
+// Digest returns a hash of every event so far: steps, faults, and messages with
+// their times and bytes, except the bytes and sizes of TLS. Two runs of one
+// program with one seed have the same digest. It may change between releases.
+func (w *World) Digest() uint64 { return w.log.Digest() }
+
+// SetTrace has each later event written to out as a line of text. A nil out
+// stops that. A failed write stops it too, and Run returns the error.
+func (w *World) SetTrace(out io.Writer) { w.log.SetText(out) }
+
+// SetChromeTrace has the later events written to out as Chrome trace-event JSON,
+// which Perfetto opens: a track for each host on virtual time, arrows for
+// messages and marks for faults. The document is complete when Run has ended,
+// however it ends, and Run returns any error in writing it. A nil out ends it early.
+func (w *World) SetChromeTrace(out io.Writer) { w.log.SetChrome(out) }
+
+func (w *World) record(kind simtrace.Kind, h *host, size int64) {
+	w.log.Record(&simtrace.Event{At: w.agenda.Now(), Kind: kind, From: h.node.ID, To: h.node.ID, Size: size})
+}
+
+func misuse(caller, format string, args ...any) {
+	panic("loopsim: " + caller + ": " + fmt.Sprintf(format, args...))
+}
+
+func mustHaveFunc(caller string, have bool) {
+	if !have {
+		misuse(caller, "nil function")
+	}
+}
