@@ -3,7 +3,8 @@ package loop
 import "time"
 
 // Sleep waits for d on the loop's clock. Like every wait it returns
-// context.Canceled if its scope is cancelled first.
+// context.Canceled if its scope is cancelled first. A sleep that is already over
+// does not suspend: use Yield to let others run.
 func (t *Task) Sleep(d time.Duration) error {
 	t.mustBeRunning()
 	now := t.loop.clock.now()
