@@ -4,6 +4,7 @@ import "github.com/tickloop/tickloop/loop"
 
 // Recv waits for a value from an ordinary Go channel without blocking the loop.
 // It returns ErrClosed if ch is closed. If it is cancelled it has taken nothing.
+// Tasks that wait on the same channel are served in no particular order.
 //
 // While it waits, a fake clock goes on jumping, though never past a value that
 // has been sent. To keep it from jumping while the sender works, use Loop.Hold.
