@@ -19,7 +19,7 @@ func demo(out io.Writer) error {
 	fmt.Fprint(out, "A lease server and its clients, on real sockets and virtual time.\n\n")
 	err := loop.Run(context.Background(), func(t *loop.Task) error { return takeOver(t, tl) }, loop.WithClock(clock))
 	if err == nil {
-		tl.compare(clock.Elapsed(), time.Since(start))
+		fmt.Fprintf(out, "\n%v of virtual time took %v of real time.\n", clock.Elapsed(), time.Since(start).Round(time.Millisecond/10))
 	}
 	return err
 }

@@ -73,6 +73,9 @@ func parseCommandLine(args []string) (action func(out io.Writer) error, err erro
 	case "serve":
 		addr := flags.String("addr", defaultAddr, "")
 		action = func(out io.Writer) error { return serve(out, *addr) }
+	case "sim":
+		seed, trace := flags.Uint64("seed", 1, ""), flags.String("trace", "", "")
+		action = func(out io.Writer) error { return simulate(out, *seed, *trace) }
 	case "help", "-h", "-help", "--help":
 		return nil, flag.ErrHelp
 	default:

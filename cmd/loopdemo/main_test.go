@@ -43,6 +43,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"dance", 2, `unknown command "dance"`},
 		{"serve now", 2, `unexpected argument "now"`},
 		{"serve -seed 1", 2, "not defined: -seed"},
+		{"sim -seed -1", 2, `invalid value "-1"`},
 		{"serve -addr", 2, "needs an argument"},
 		{"serve -addr 127.0.0.1", 1, "missing port"},
 	} {

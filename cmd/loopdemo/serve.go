@@ -27,5 +27,5 @@ func serve(out io.Writer, addr string) error {
 			return err
 		}
 		return s.shutDown(t)
-	})
+	}, loop.WithCloseTimeout(drainTime)) // Close waits for a client that will not stop sending
 }

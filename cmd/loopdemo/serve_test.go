@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -51,4 +52,19 @@ func TestServeExitsCleanlyOnASignal(t *testing.T) {
 		time.Sleep(50 * time.Millisecond) // for the requests to take effect
 		stop(sig)
 	}
+}
+
+func TestServeExitsThoughAClientKeepsSending(t *testing.T) {
+	addr, stop := startServe(t)
+	conn := testutil.Must(net.Dial("tcp", addr))
+	var client sync.WaitGroup
+	defer client.Wait()
+	defer conn.Close()
+	client.Go(func() {
+		for testutil.Second(io.WriteString(conn, "PING\r\n")) == nil {
+			time.Sleep(time.Millisecond)
+		}
+	})
+	testutil.Must(conn.Read(make([]byte, 1)))
+	stop(syscall.SIGTERM)
 }
