@@ -51,15 +51,16 @@ func supervise(t *loop.Task, argv []string, logf func(string, ...any)) error {
 			return err
 		}
 		started := l.Now()
-		if err := child.Wait(t); t.IsCancellation(err) {
-			status := t.Shield(func() error { return child.Stop(t, syscall.SIGTERM, stopGrace) })
-			logf("stopped: %s", describe(status))
-			return err
+		status := child.Wait(t)
+		if t.IsCancellation(status) {
+			stopped := t.Shield(func() error { return child.Stop(t, syscall.SIGTERM, stopGrace) })
+			logf("stopped: %s", describe(stopped))
+			return status
 		}
 		if l.Since(started) >= healthyRun {
 			backoff = minBackoff
 		}
-		logf("%v; restarting in %v", cmd.ProcessState, backoff)
+		logf("%s; restarting in %v", describe(status), backoff)
 		if err := t.Sleep(backoff); err != nil {
 			return err
 		}
