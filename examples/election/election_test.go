@@ -1,0 +1,57 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"testing"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loopsim"
+)
+
+func TestMain(m *testing.M) { testutil.Main(m) }
+
+func TestOneLeaderPerTerm(t *testing.T) {
+	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
+		c := newCluster(w, newMemoryDisk)
+		if err := w.Run(c.storm); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+// A forgetfulDisk keeps the term but not the vote, so a node that restarts can vote twice.
+type forgetfulDisk struct{ memoryDisk }
+
+func (d *forgetfulDisk) save(b ballot) { d.saved = ballot{term: b.term} }
+
+// TestForgottenVote fails. To see how:
+//
+//	SHOW_BUG=1 go test -run TestForgottenVote ./examples/election
+func TestForgottenVote(t *testing.T) {
+	if os.Getenv("SHOW_BUG") == "" {
+		t.Skip("it is meant to fail; SHOW_BUG=1 runs it")
+	}
+	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
+		c := newCluster(w, func() disk { return new(forgetfulDisk) })
+		testutil.Check(t, w.Run(c.storm))
+	})
+}
+
+func TestExploreFindsAndReplaysTheBug(t *testing.T) {
+	failure := regexp.MustCompile(`(?s)(invariant broken at [^\n]* has two leaders[^\n]*).*go test -run '([^']*)'`)
+	explore := func(pattern string) (finding, replay string) {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
+		cmd.Env = append(os.Environ(), "SHOW_BUG=1")
+		out, err := cmd.CombinedOutput()
+		match := failure.FindStringSubmatch(string(out))
+		if err == nil || match == nil {
+			t.Fatalf("the bug was not found:\n%s", out)
+		}
+		return match[1], match[2]
+	}
+	finding, replay := explore("^TestForgottenVote$")
+	again, _ := explore(replay)
+	testutil.Equal(t, again, finding)
+}

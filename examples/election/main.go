@@ -1,0 +1,31 @@
+// Election runs a leader election with heartbeats among three simulated hosts,
+// through partitions, stalls and restarts, and checks that no term has two leaders.
+//
+//	go run ./examples/election -seed 7
+//
+// The protocol is in node.go, which knows nothing of the simulation. The tests
+// show loopsim.Explore finding the bug in a node that forgets its vote.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+
+	"github.com/tickloop/tickloop/loopsim"
+)
+
+func main() {
+	seed := flag.Uint64("seed", 0, "the world's seed")
+	flag.Parse()
+
+	w := loopsim.New(*seed)
+	c := newCluster(w, newMemoryDisk)
+	err := w.Run(c.storm)
+	for _, e := range c.elections {
+		fmt.Printf("%.3fs  %s leads term %d\n", e.at.Seconds(), e.winner, e.term)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}

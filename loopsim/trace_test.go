@@ -1,0 +1,96 @@
+package loopsim_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
+)
+
+const oddName = "a \"b\"\n\x1b[2J"
+
+// oddRun delivers one datagram and drops one, and ends in a failure.
+func oddRun(t *testing.T, setTrace func(*loopsim.World, io.Writer)) []byte {
+	var out bytes.Buffer
+	w := loopsim.New(1)
+	w.SetLatency(latency, latency)
+	setTrace(w, &out)
+	w.Host(oddName, collect(new(testutil.Events)))
+	testutil.ErrorIs(t, w.Run(func(task *loop.Task, n *loopnet.Network) error {
+		send := sender(task, n, oddName)
+		send("hello")
+		sleep(task, time.Second)
+		w.PartitionOneWay("client", oddName)
+		send("")
+		w.Stall(oddName, time.Minute)
+		w.Crash(oddName)
+		return errBroken
+	}), errBroken)
+	return out.Bytes()
+}
+
+func TestTheTextTraceQuotesNames(t *testing.T) {
+	want := strings.ReplaceAll(`0.000000000s  ODD  boot
+0.000000000s  client    boot
+0.000000000s  client    send #1 datagram client:32768 -> ODD:7, 5 B, crc 9a71bb4c
+0.010000000s  ODD  receive #1 datagram client:32768 -> ODD:7, 5 B, crc 9a71bb4c
+1.000000000s  client    timer
+1.000000000s  client    partition client -> ODD
+1.000000000s  client    send #2 datagram client:32768 -> ODD:7, 0 B, crc 00000000
+1.000000000s  client    drop #2 datagram client:32768 -> ODD:7, 0 B, crc 00000000: partitioned
+1.000000000s  ODD  stall for 1m0s
+1.000000000s  ODD  crash
+`, "ODD", `"a \"b\"\n\x1b[2J"`)
+	testutil.Equal(t, string(oddRun(t, (*loopsim.World).SetTrace)), want)
+}
+
+func TestTheChromeTraceHasTracksArrowsAndMarks(t *testing.T) {
+	var doc struct {
+		TraceEvents []struct {
+			Name, Cat, Ph, Bp string
+			TS                float64
+			Pid, Tid, ID      int
+			Dur               *float64
+			Args              struct{ Name string }
+		}
+	}
+	testutil.Check(t, json.Unmarshal(oddRun(t, (*loopsim.World).SetChromeTrace), &doc))
+
+	var got testutil.Events
+	tracks := map[int]string{}
+	for i, e := range doc.TraceEvents {
+		testutil.Equal(t, e.Pid, 1)
+		switch track := strings.Replace(tracks[e.Tid], oddName, "odd", 1); {
+		case e.Name == "thread_name":
+			tracks[e.Tid] = e.Args.Name
+		case e.Ph == "s" || e.Ph == "f":
+			got.Add("%s%s %d on %s at %.0f", e.Ph, e.Bp, e.ID, track, e.TS)
+			if slice := doc.TraceEvents[i-1]; slice.Ph != "X" || slice.Dur == nil || slice.TS != e.TS || slice.Tid != e.Tid {
+				t.Errorf("the arrow's end %+v is in no slice", e)
+			}
+		case e.Cat == "fault":
+			got.Add("%s on %s", e.Name, track)
+		}
+	}
+	got.Want(t, "s 1 on client at 0", "fe 1 on odd at 10000",
+		"partition on client", "s 2 on client at 1000000", "drop on client", "stall on odd", "crash on odd")
+}
+
+type brokenWriter struct{}
+
+func (brokenWriter) Write([]byte) (int, error) { return 0, errBroken }
+
+func TestRunReportsATraceThatCannotBeWritten(t *testing.T) {
+	for _, setTrace := range []func(*loopsim.World, io.Writer){(*loopsim.World).SetTrace, (*loopsim.World).SetChromeTrace} {
+		w := loopsim.New(1)
+		setTrace(w, brokenWriter{})
+		testutil.ErrorIs(t, w.Run(idle), errBroken)
+	}
+}
