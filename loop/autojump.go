@@ -120,7 +120,7 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 // askRegistry also reports whether the loop is still idle until next, since the
 // checks are the user's code and may queue work, set a timer or panic.
 func (l *Loop) askRegistry(next instant) (level busyLevel, idle bool) {
-	failed := l.errors.pending() // Close goes on turning with errors pending
+	failed := l.errors.pending() // RunTask and Close go on turning with errors pending
 	level = l.busyLevel()
 	return level, !l.hasWork() && l.errors.pending() == failed && l.timers.next() == next
 }

@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -70,4 +74,26 @@ func TestUnhandledErrorsPastAHundredAreCounted(t *testing.T) {
 	}
 	testutil.Contains(t, r.RunOnce(), "<0>", "<99>", "and 50 more")
 	r.once()
+}
+
+func TestErrorsDuringMainsCleanUpAreBoundedToo(t *testing.T) {
+	r := fakeRig(t, loop.Autojump())
+	r.CallEvery(time.Second, loop.Burst, func() { r.Report(io.EOF) })
+	err := r.RunTask(t.Context(), func(task *loop.Task) error {
+		return task.Shield(func() error { return task.Sleep(1000 * time.Second) })
+	})
+	testutil.Equal(t, strings.Count(fmt.Sprint(err), "EOF"), 100)
+	testutil.Contains(t, err, "and 900 more")
+}
+
+func TestPollerThatCannotBeOpenedEndsTheRunEvenWithAHandler(t *testing.T) {
+	r := newRig(t, loop.WithErrorHandler(func(err error) { t.Errorf("the handler got %v", err) }))
+	var limit unix.Rlimit
+	testutil.Check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	testutil.Check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
+	err := r.RunFor(hangLimit)
+	testutil.Check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
+	testutil.ErrorIs(t, err, unix.EMFILE)
+	r.CallLater(time.Millisecond, r.log.Func("recovered"))
+	r.once("recovered")
 }

@@ -43,13 +43,10 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 		var cause error
 		var stopped, deadlocked bool
 		for !m.done {
-			if l.interrupted() {
-				cause = join(cause, l.errors.take())
-				if l.stopping.Swap(false) && !stopped {
-					stopped, cause = true, join(cause, ErrStopped)
-				}
+			if l.stopping.Load() && !stopped {
+				stopped, cause = true, join(cause, ErrStopped)
 			}
-			if cause != nil || ctx.Err() != nil {
+			if cause != nil || l.errors.pending() || ctx.Err() != nil {
 				m.Cancel()
 			}
 			if l.turn(pace{until: never, detectDeadlock: true}) != stuck || m.done || l.hasWork() {
@@ -63,8 +60,8 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 		switch {
 		case !m.task.IsCancellation(m.err):
 			return join(cause, m.err)
-		case cause != nil:
-			return cause
+		case cause != nil || l.errors.pending():
+			return cause // run adds the pending errors
 		default:
 			return blameContext(ctx, m.err)
 		}
