@@ -24,7 +24,7 @@ func demo(out io.Writer) error {
 	return err
 }
 
-// takeOver has alice hold the lease and go silent, while bob retries until he has it.
+// takeOver has one client hold the lease and go silent, while another retries until it has it.
 func takeOver(t *loop.Task, tl timeline) error {
 	n := loopnet.New(t.Loop())
 	s, err := listen(n, "127.0.0.1:0")
@@ -34,21 +34,21 @@ func takeOver(t *loop.Task, tl timeline) error {
 	addr := s.listener.Addr().String()
 	tl.say(t, "server", "listens on %s", addr)
 	join := func(name string) *worker { return &worker{name: name, network: n, server: addr, timeline: tl} }
-	alice, bob, carol := join("alice"), join("bob"), join("carol")
-	if err := alice.acquire(t); err != nil {
+	active, standby, monitor := join("active"), join("standby"), join("monitor")
+	if err := active.acquire(t); err != nil {
 		return err
 	}
 	err = t.Group(func(g *loop.Group) error {
 		g.Go(func(t *loop.Task) error {
-			if err := alice.hold(t, 2*time.Minute); err != nil {
+			if err := active.hold(t, 2*time.Minute); err != nil {
 				return err
 			}
-			return watchExpiry(t, carol)
+			return watchExpiry(t, monitor)
 		})
-		if err := bob.acquire(t); err != nil {
+		if err := standby.acquire(t); err != nil {
 			return err
 		}
-		return bob.hold(t, time.Hour)
+		return standby.hold(t, time.Hour)
 	})
 	if err != nil {
 		return err

@@ -56,11 +56,11 @@ func TestBadCommandLines(t *testing.T) {
 
 func TestDemoTimeline(t *testing.T) {
 	testutil.Contains(t, output(t),
-		"00:00:00.000  alice   takes the lease",
-		"00:02:00.000  alice   goes silent after 12 heartbeats",
-		"00:02:03.000  bob     finds the lease taken; retries in 1m0s",
-		"00:02:15.000  carol   sees 15000 ms left",
-		"00:02:30.000  carol   sees that the lease has expired",
-		"00:03:03.000  bob     takes the lease",
+		"00:00:00.000  active  takes the lease",
+		"00:02:00.000  active  goes silent after 12 heartbeats",
+		"00:02:03.000  standby finds the lease taken; retries in 1m0s",
+		"00:02:15.000  monitor sees 15000 ms left",
+		"00:02:30.000  monitor sees that the lease has expired",
+		"00:03:03.000  standby takes the lease",
 		"1h3m3s of virtual time took")
 }

@@ -54,7 +54,7 @@ func newSimulation(w *loopsim.World, tl timeline, quarantine time.Duration) *sim
 		_, err := listen(n, ":6380")
 		return err
 	})
-	for _, name := range []string{"alice", "bob"} {
+	for _, name := range []string{"east", "west"} {
 		worker := &worker{name: name, server: "server:6380", timeline: tl}
 		s.workers = append(s.workers, worker)
 		w.Host(name, func(t *loop.Task, n *loopnet.Network) error {

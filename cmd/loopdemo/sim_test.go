@@ -42,7 +42,7 @@ func TestSimWritesATraceOfTheSameRun(t *testing.T) {
 	testutil.Equal(t, output(t, "sim", "-trace", file), output(t, "sim"))
 	var trace struct{ TraceEvents []json.RawMessage }
 	testutil.Check(t, json.Unmarshal(testutil.Must(os.ReadFile(file)), &trace))
-	testutil.Contains(t, string(testutil.Must(json.Marshal(trace))), "alice", "bob", "server", "crash")
+	testutil.Contains(t, string(testutil.Must(json.Marshal(trace))), "east", "west", "server", "crash")
 
 	var stderr strings.Builder
 	testutil.Equal(t, run([]string{"sim", "-trace", filepath.Join(file, "below")}, io.Discard, &stderr), 1)
