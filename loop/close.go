@@ -62,6 +62,9 @@ func (l *Loop) Close() error {
 	return err
 }
 
+// Closed reports whether Close has finished, after which a function given to OnClose is never called.
+func (l *Loop) Closed() bool { return l.closer.finished }
+
 func (l *Loop) shutDown() error {
 	c := &l.closer
 	if !c.begun {

@@ -24,8 +24,8 @@ func familyOf(l *loop.Loop) *family { return loop.Local(l, newFamily) }
 
 func newFamily(l *loop.Loop) *family {
 	f := &family{closed: make(chan struct{})}
-	if refused := l.Go(func(*loop.Task) error { return nil }).Ready(); refused {
-		close(f.closed) // too late for OnClose
+	if l.Closed() {
+		close(f.closed)
 	} else {
 		l.OnClose(f.close)
 	}
