@@ -63,8 +63,8 @@ func (w *World) boot(h *host) {
 		return
 	}
 	p := &process{world: w, host: h}
-	p.alarm.Fire = func() { p.note(simtrace.Timer) }
-	p.resume.Fire = func() { p.note(simtrace.Resume) }
+	p.alarm.Fire = func() { p.wakeFor(simtrace.Timer) }
+	p.resume.Fire = func() { p.wakeFor(simtrace.Resume) }
 	p.hook = simhook.Host{
 		Elapsed: &w.agenda.Elapsed,
 		Rand:    w.newRand(),
@@ -105,10 +105,9 @@ func (p *process) fail(err error) {
 	}
 }
 
-// note records an event that may have given the process something to do.
-func (p *process) note(kind simtrace.Kind) {
+func (p *process) wakeFor(kind simtrace.Kind) {
 	p.world.record(kind, p.host, 0)
-	p.review()
+	p.wake()
 }
 
 // wake has the process stepped, if it may run.

@@ -68,7 +68,7 @@ func dial(t *loop.Task, n *loopnet.Network) *loopnet.Conn {
 	return testutil.Must(n.Dial(t, "tcp", "server:7"))
 }
 
-// echo sends text, and fails unless the same comes back.
+// echo sends text, and reads it back. No fault excuses other bytes, so it panics on those.
 func echo(c *loopnet.Conn, text string) error {
 	if err := c.Send([]byte(text)); err != nil {
 		return err
@@ -77,7 +77,7 @@ func echo(c *loopnet.Conn, text string) error {
 	if _, err := io.ReadFull(c, reply); err != nil || string(reply) == text {
 		return err
 	}
-	return fmt.Errorf("got %.40q, want %.40q", reply, text)
+	panic(fmt.Sprintf("got %.40q, want %.40q", reply, text))
 }
 
 func readByte(c *loopnet.Conn) error { return testutil.Second(c.Read(make([]byte, 1))) }

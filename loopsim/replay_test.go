@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -75,6 +76,15 @@ func chaosDigests(t *testing.T) string {
 }
 
 func TestAThousandSeedsReplayAndDiffer(t *testing.T) {
+	procs := "1"
+	if runtime.GOMAXPROCS(0) == 1 {
+		procs = "4"
+	}
+	var elsewhere string
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { elsewhere, _ = child(t, "print", "^TestChildPrintsDigests$", "-test.cpu", procs) })
+
 	first, distinct := chaosDigests(t), map[string]bool{}
 	for digest := range strings.Lines(first) {
 		distinct[digest] = true
@@ -83,12 +93,8 @@ func TestAThousandSeedsReplayAndDiffer(t *testing.T) {
 	if chaosDigests(t) != first {
 		t.Error("a second run gave other digests")
 	}
-	procs := "1"
-	if runtime.GOMAXPROCS(0) == 1 {
-		procs = "4"
-	}
-	if out, _ := child(t, "print", "^TestChildPrintsDigests$", "-test.cpu", procs); !strings.HasPrefix(out, first) {
-		t.Errorf("another process, with GOMAXPROCS=%s, gave other digests:\n%.500s", procs, out)
+	if wg.Wait(); !strings.HasPrefix(elsewhere, first) {
+		t.Errorf("another process, with GOMAXPROCS=%s, gave other digests:\n%.500s", procs, elsewhere)
 	}
 }
 

@@ -232,3 +232,52 @@ func TestASocketDropsDatagramsBeyondItsBuffer(t *testing.T) {
 	})
 	testutil.Equal(t, len(got), 4<<20/(32<<10))
 }
+
+func TestAHostDropsDatagramsBeyondWhatMayBeOnTheWay(t *testing.T) {
+	var trace strings.Builder
+	w := steadyWorld(idle)
+	w.SetTrace(&trace)
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+		c, data := testutil.Must(n.Dial(task, "udp", "server:7")), make([]byte, 32<<10-256)
+		for range 64<<20/(32<<10) + 3 {
+			testutil.Check(t, c.Send(data))
+		}
+		return nil
+	})
+	testutil.Equal(t, strings.Count(trace.String(), "buffer is full"), 3)
+}
+
+func TestPortsRunOutAndAreUsedAgain(t *testing.T) {
+	run(t, steadyWorld(idle), func(task *loop.Task, n *loopnet.Network) error {
+		first := testutil.Must(n.ListenPacket("udp", ":0"))
+		for range 60999 - 32768 {
+			testutil.Must(n.ListenPacket("udp", ":0"))
+		}
+		testutil.ErrorIs(t, testutil.Second(n.ListenPacket("udp", ":0")), syscall.EADDRINUSE)
+		testutil.ErrorIs(t, testutil.Second(n.Dial(task, "udp", "server:7")), syscall.EADDRNOTAVAIL)
+		first.Close()
+		testutil.Equal(t, testutil.Must(n.Dial(task, "udp", "server:7")).LocalAddr().String(), "10.0.0.1:32768")
+		return nil
+	})
+}
+
+func TestDatagramsThatCannotLeave(t *testing.T) {
+	run(t, steadyWorld(idle), func(task *loop.Task, n *loopnet.Network) error {
+		server := udpAddr(task, n, "server")
+		for _, c := range []struct {
+			network, from string
+			to            net.Addr
+			want          error
+		}{
+			{"udp", "localhost:0", server, syscall.EINVAL},
+			{"udp6", ":0", server, syscall.ENETUNREACH},
+			{"udp4", ":0", &net.UDPAddr{IP: net.IPv6loopback, Port: 7}, syscall.EAFNOSUPPORT},
+			{"udp", ":0", &net.UDPAddr{IP: net.IPv4(10, 0, 0, 3), Port: 7}, syscall.ENETUNREACH},
+			{"udp", ":0", &net.UDPAddr{IP: net.IPv4(10, 0, 0, 2)}, syscall.EINVAL},
+			{"udp", ":0", &net.TCPAddr{IP: net.IPv4(10, 0, 0, 2), Port: 7}, syscall.EINVAL},
+		} {
+			testutil.ErrorIs(t, testutil.Must(n.ListenPacket(c.network, c.from)).SendTo(nil, c.to), c.want)
+		}
+		return nil
+	})
+}
