@@ -14,6 +14,10 @@ const (
 	firstRecheck = 50 * time.Millisecond
 	// maxDiscardReads is how many reads a closed connection gets at a time.
 	maxDiscardReads = 4
+	// After maxDiscarded bytes it reads no more, so that a flood blocks its sender and not a fake clock.
+	maxDiscarded = 64 << 20
+	// maxSpareLooks is how often it is looked at while it lingers only as a precaution.
+	maxSpareLooks = 5
 )
 
 // An ending is the state of a Conn that has met an error or been closed.
@@ -23,11 +27,12 @@ type ending struct {
 	closedByUser      bool
 	notified          bool
 
-	deadline time.Time // for flushing and lingering
-	timer    *loop.Timer
-	recheck  time.Duration
-	heard    bool // the peer has sent something since the close
-	talking  bool // and since the last look
+	deadline   time.Time // for flushing and lingering
+	timer      *loop.Timer
+	recheck    time.Duration
+	discarded  int  // bytes of input since the close
+	talking    bool // some came since the last look
+	spareLooks uint8
 }
 
 func (c *Conn) end() *ending {
@@ -39,7 +44,8 @@ func (c *Conn) end() *ending {
 
 // Close never waits. Calls that are waiting fail with net.ErrClosed, and what
 // Send accepted is flushed in the background, for the time of WithLinger at most.
-// Input is discarded meanwhile, so that it cannot cause a reset that loses the tail.
+// The socket stays until the peer has it all, so that unread input cannot cause
+// a reset that loses the tail.
 func (c *Conn) Close() error {
 	if c.end().closedByUser {
 		return c.opError("close", net.ErrClosed)
@@ -82,6 +88,9 @@ func (c *Conn) closedError() error {
 func (c *Conn) shut(cause error) {
 	if c.phase != open {
 		return
+	}
+	if cause == nil && c.inputEnded { // a failure that a task has met is no orderly end
+		cause = c.opError("read", c.end().readErr)
 	}
 	c.leaveOpen(flushing, cause)
 	c.ending.deadline = c.loop().Now().Add(c.cfg.linger)
@@ -160,34 +169,40 @@ func (c *Conn) linger() {
 	c.checkLinger()
 }
 
-// checkLinger lets the socket go if the peer is quiet and has everything. A
-// closing loop waits only for a peer that has shown that it might cause a reset.
+// checkLinger lets the socket go if the peer is quiet and has everything. It waits
+// a little for one that has everything and talks on, as some systems drop unread
+// input on a reset. So does a closing loop for one that lacks some and is silent.
 func (c *Conn) checkLinger() {
 	if c.phase != lingering {
 		return
 	}
 	e, l := c.ending, c.loop()
-	talking, left := e.talking, e.deadline.Sub(l.Now())
-	if left <= 0 || !e.heard && c.cfg.network.open.closing || !talking && c.stream.Delivered() {
+	closing, delivered, left := c.cfg.network.open.closing, c.stream.Delivered(), e.deadline.Sub(l.Now())
+	if delivered || closing && e.discarded == 0 {
+		e.spareLooks++
+	}
+	if left <= 0 || delivered && !e.talking || e.spareLooks > maxSpareLooks {
 		c.release(c.stream.Close)
 		return
 	}
-	e.talking, e.recheck = false, max(firstRecheck, 2*e.recheck)
-	e.stopTimer()
-	e.timer = l.CallLater(min(e.recheck, left), c.checkLinger)
-	if c.cfg.network.open.closing {
-		e.recheck = 0 // the loop's timers are off, and it calls at its own pace
+	if e.talking = false; !closing { // a closing loop has no timers, and looks at its own pace
+		e.recheck = max(firstRecheck, 2*e.recheck)
+		e.timer = l.CallLater(min(e.recheck, left), c.checkLinger)
 	}
 }
+
+func (c *Conn) discards() bool { return !c.socketEnded && c.ending.discarded < maxDiscarded }
 
 func (c *Conn) discardInput() {
 	scratch := c.buffers().borrow()
 	defer c.buffers().giveBack(scratch)
-	for range maxDiscardReads {
-		if _, err := c.readSocket(scratch); err != nil {
+	for i := 0; i < maxDiscardReads && c.discards(); i++ {
+		n, err := c.readSocket(scratch)
+		if err != nil {
 			break
 		}
-		c.ending.heard, c.ending.talking = true, true
+		c.ending.discarded += n
+		c.ending.talking = true
 	}
 	if c.socketEnded && c.phase == lingering {
 		c.release(c.stream.Close)

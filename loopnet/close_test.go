@@ -2,13 +2,17 @@ package loopnet_test
 
 import (
 	"context"
+	"errors"
 	"io"
+	"math"
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
@@ -68,20 +72,22 @@ func TestCloseFreesTheDescriptorWithoutThePeer(t *testing.T) {
 	})
 }
 
-func TestPeerThatKeepsTalkingIsDroppedAtTheLingerTime(t *testing.T) {
-	onKernel(t, tcp, func(r *rig) {
-		a, b := r.pair(loopnet.WithLinger(time.Second))
-		r.send(b, "x")
-		r.rest()
-		r.check(a.Close())
-		start := r.loop.Now()
-		for b.Send([]byte("x")) == nil {
-			r.sleep(10 * time.Millisecond)
-		}
-		if got := r.loop.Since(start); got < time.Second {
-			t.Errorf("dropped after %v", got)
-		}
-	})
+func TestPeerThatHasEverythingAndKeepsTalkingIsDroppedSoon(t *testing.T) {
+	for linger, want := range map[time.Duration]time.Duration{time.Second: time.Second, time.Hour: 1500 * time.Millisecond} {
+		onKernel(t, tcp, func(r *rig) {
+			a, b := r.pair(loopnet.WithLinger(linger))
+			r.send(b, "x")
+			r.rest()
+			r.check(a.Close())
+			start := r.loop.Now()
+			for b.Send([]byte("x")) == nil {
+				r.sleep(10 * time.Millisecond)
+			}
+			if got := r.loop.Since(start); got < want || got > want+400*time.Millisecond {
+				t.Errorf("dropped after %v, want %v", got, want)
+			}
+		})
+	}
 }
 
 // outsidePeer runs peer on a goroutine, with a connection to the address that it returns.
@@ -154,4 +160,96 @@ func TestClosingTheLoopClosesEverySocket(t *testing.T) {
 	testutil.Equal(t, len(last.errors), 0)
 	testutil.ErrorIs(t, testutil.Second(last.net.Listen("tcp", "127.0.0.1:0")), loop.ErrClosed)
 	testutil.Equal(t, testutil.OpenDescriptors(), before)
+}
+
+// floodUntilError returns how many bytes c took, or gives up at most.
+func floodUntilError(c io.Writer, most int) (total int) {
+	for chunk := make([]byte, 1<<20); total < most; total += len(chunk) {
+		if _, err := c.Write(chunk); err != nil {
+			break
+		}
+	}
+	return total
+}
+
+func TestClosedConnectionDoesNotSwallowAFloodForEver(t *testing.T) {
+	const most = 64<<20 + flood
+	for _, unsent := range []string{"", noise} {
+		onKernel(t, tcp, func(r *rig) {
+			a, b := r.pair()
+			r.send(b, "x")
+			r.rest()
+			r.send(a, unsent)
+			r.check(a.Close())
+			testutil.Equal(t, floodUntilError(b, most) < most, true)
+		})
+	}
+}
+
+func TestPeerPastTheReceiveLimitIsNotReadOn(t *testing.T) {
+	onKernel(t, tcp, func(r *rig) {
+		a, b := r.pair(loopnet.WithReceiveLimit(1000))
+		b.OnData(func([]byte) int { return 0 })
+		r.send(b, "last words")
+		testutil.Equal(t, floodUntilError(a, flood) < flood, true)
+		r.expect(a, "last words")
+		testutil.ErrorIs(t, r.theError(), loopnet.ErrLimit)
+	})
+}
+
+func TestResetIsNoOrderlyEndInTaskStyle(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		a, b := r.pair()
+		closed := r.closeOf(a)
+		b.Abort()
+		testutil.ErrorIs(r, readError(a), syscall.ECONNRESET)
+		r.check(a.Close())
+		testutil.ErrorIs(r, r.await(closed), syscall.ECONNRESET)
+	})
+}
+
+// An unacknowledged stream has its tail in flight for a number of looks.
+type unacknowledged struct {
+	sock.Stream
+	looks *int
+}
+
+func (s unacknowledged) Delivered() bool {
+	*s.looks--
+	return *s.looks < 0
+}
+
+func TestClosingTheLoopWaitsBrieflyForATailInFlight(t *testing.T) {
+	for _, inFlight := range []int{3, math.MaxInt} {
+		done := make(chan struct{})
+		defer close(done)
+		address := outsidePeer(t, func(net.Conn) { <-done })
+		looks, start := inFlight, time.Now()
+		testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
+			slow := layer{wrap: func(s sock.Stream) sock.Stream { return unacknowledged{s, &looks} }}
+			sock.Use(task.Loop(), slow.over(task.Loop()))
+			return testutil.Must(loopnet.New(task.Loop()).Dial(task, "tcp", address)).Send([]byte("tail"))
+		}, loop.WithCloseTimeout(time.Minute)))
+		testutil.Equal(t, inFlight-looks > 3, true)
+		testutil.Equal(t, time.Since(start) < time.Minute, true)
+	}
+}
+
+func TestConnectionOpenedWhileTheLoopClosesIsClosedToo(t *testing.T) {
+	var events testutil.Events
+	start := time.Now()
+	testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
+		r := newRig(t, task, tcp)
+		a, _ := r.pair()
+		r.send(a, noise)
+		a.OnClose(func(error) {
+			out, in, err := os.Pipe()
+			r.check(err)
+			testutil.Must(r.net.FileConn(in)).OnClose(func(err error) { events.Add("closed: %v", err) })
+			r.Cleanup(func() { r.check(errors.Join(in.Close(), out.Close())) })
+		})
+		return nil
+	}, loop.WithCloseTimeout(20*time.Second)))
+	events.Want(t, "closed: <nil>")
+	testutil.Equal(t, time.Since(start) < 20*time.Second, true)
 }

@@ -191,3 +191,11 @@ func TestHangingLookupsHoldUpNothingElse(t *testing.T) {
 		return err
 	}))
 }
+
+func TestWildcardAddressFallsBackToIPv4(t *testing.T) {
+	stack := func(l *loop.Loop) sock.Stack { return riggedStack{Stack: sock.Accounted(l, sock.Kernel(l))} }
+	onStack(t, tcp, stack, func(r *rig) {
+		_, port, _ := net.SplitHostPort(r.listen().Addr().String())
+		r.check(r.task.Timeout(time.Second, func() error { return testutil.Second(r.net.Dial(r.task, "tcp", "[::]:"+port)) }))
+	})
+}

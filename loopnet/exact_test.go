@@ -91,12 +91,13 @@ func (s *lateStream) Close() error {
 	return s.Stream.Close()
 }
 
+func deliversLate(l *loop.Loop) sock.Stack {
+	return layer{wrap: func(s sock.Stream) sock.Stream { return &lateStream{Stream: s, loop: l} }}.over(l)
+}
+
 func TestClockWaitsForASocketThatDeliversLate(t *testing.T) {
-	late := func(l *loop.Loop) sock.Stack {
-		return layer{wrap: func(s sock.Stream) sock.Stream { return &lateStream{Stream: s, loop: l} }}.over(l)
-	}
 	for _, tr := range []transport{tcp, tlsTCP} {
-		onStack(t, tr, late, func(r *rig) { r.heartbeats(10) })
+		onStack(t, tr, deliversLate, func(r *rig) { r.heartbeats(10) })
 	}
 }
 
@@ -113,5 +114,30 @@ func TestTrafficThatNobodyWaitsForDoesNotHoldTheClock(t *testing.T) {
 			r.sleep(time.Hour)
 		}
 		testutil.Equal(t, time.Since(start) < 4*time.Second, true) // less than the wait for lost bytes
+	})
+}
+
+func TestWildcardSocketsAreCounted(t *testing.T) {
+	for _, network := range []string{"tcp", "tcp4"} {
+		onStack(t, transport{network: network, address: ":0"}, deliversLate, func(r *rig) { r.heartbeats(3) })
+	}
+}
+
+// A lossyStream loses what is written to it.
+type lossyStream struct{ sock.Stream }
+
+func (lossyStream) Write(p []byte) (int, error) { return len(p), nil }
+
+func TestLostDatagramIsWrittenOff(t *testing.T) {
+	lossy := layer{wrap: func(s sock.Stream) sock.Stream { return lossyStream{s} }}
+	onStack(t, tcp, lossy.over, func(r *rig) {
+		pc := r.bind()
+		r.send(r.dialUDP(pc.LocalAddr()), "lost")
+		start := time.Now()
+		testutil.Equal(t, r.task.Timeout(time.Hour, func() error {
+			_, _, err := pc.ReadFrom(make([]byte, 10))
+			return err
+		}), loop.ErrElapsed)
+		testutil.Equal(t, time.Since(start) >= 250*time.Millisecond, true)
 	})
 }

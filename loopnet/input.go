@@ -14,7 +14,7 @@ type input struct {
 	onEOF  func()
 
 	paused      bool
-	taskStyle   bool // a task has used the connection
+	taskStyle   bool // the input is left for tasks, unless there is an OnData
 	drained     bool // a read would find nothing, until the next event
 	listening   bool // tasks want the next event
 	offering    bool // OnData is running, with in set aside
@@ -32,7 +32,7 @@ func (c *Conn) held() bool { return c.paused || c.overHighWater() }
 func (c *Conn) wantsInput() bool {
 	switch {
 	case c.phase != open:
-		return c.phase != connecting && !c.socketEnded
+		return c.phase != connecting && c.discards()
 	case c.inputEnded || c.held():
 		return false
 	case c.onData != nil:

@@ -24,8 +24,12 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 // OnEOF has fn called when the peer has finished sending; the connection can
 // still send. With no fn an EOF closes the connection, after flushing. An EOF
 // with bytes unconsumed always does, with io.ErrUnexpectedEOF.
+//
+// None of this applies while tasks take the input: Read gives them the EOF.
 func (c *Conn) OnEOF(fn func()) {
-	c.onEOF = fn
+	if c.onEOF = fn; fn != nil {
+		c.taskStyle = false // until a task asks for input
+	}
 	c.awaitEnd()
 }
 
@@ -38,16 +42,8 @@ func (c *Conn) awaitEnd() {
 
 // pump reads once and delivers. In the common case OnData sees the loop's own read buffer.
 func (c *Conn) pump() {
-	if c.in != nil && c.kind == sock.Messages { // one that was read ahead
-		c.deliver()
-		return
-	}
 	if c.in != nil || c.tls != nil || c.onData == nil {
-		had := c.in.len()
-		if c.fill(); c.in.len() > had || c.reoffering || c.kind == sock.Messages {
-			c.offerBuffered()
-		}
-		c.afterOffer()
+		c.pumpBuffered()
 		return
 	}
 	pool := c.buffers()
@@ -58,6 +54,21 @@ func (c *Conn) pump() {
 		c.in = pool.append(nil, rest)
 	}
 	pool.giveBack(scratch)
+	c.afterOffer()
+}
+
+// pumpBuffered offers what is waiting before it reads more, or else the input
+// would outgrow a consumer that stops after each frame.
+func (c *Conn) pumpBuffered() {
+	if c.in != nil && (c.reoffering || c.kind == sock.Messages) {
+		if c.deliver(); !c.takesData() || c.inputEnded {
+			return
+		}
+	}
+	had := c.in.len()
+	if c.fill(); c.in.len() > had || c.reoffering || c.kind == sock.Messages {
+		c.offerBuffered()
+	}
 	c.afterOffer()
 }
 
@@ -109,6 +120,7 @@ func (c *Conn) afterOffer() {
 	case c.phase != open || c.held() || c.endHandled || c.readByTasks():
 	case c.in != nil && (c.onData == nil || c.reoffering):
 	case c.in.len() > c.cfg.receiveLimit:
+		c.end().discarded = maxDiscarded // this peer has had its share
 		c.shut(c.limitError("read", "receive", c.cfg.receiveLimit, "unconsumed"))
 	case c.inputEnded || c.ending != nil:
 		c.handleReadError(c.takeReadError())

@@ -250,3 +250,79 @@ func TestReusedDescriptorHearsNothingStale(t *testing.T) {
 		testutil.ErrorIs(r, readError(victim), net.ErrClosed)
 	})
 }
+
+func TestConsumerThatPausesForEachFrameHoldsBoundedInput(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		const frame = 100
+		a, b := r.pair()
+		r.send(a, noise)
+		r.rest()
+		taken, most := 0, 0
+		b.OnData(func(data []byte) int {
+			n := min(len(data), frame)
+			testutil.Equal(r, string(data[:n]), noise[taken:taken+n])
+			taken, most = taken+n, max(most, len(data))
+			b.PauseReading()
+			return n
+		})
+		for range 200 {
+			b.ResumeReading()
+			r.check(r.task.Yield())
+		}
+		if taken == 0 || most > 128<<10 {
+			r.Errorf("took %d bytes, and held %d at once", taken, most)
+		}
+	})
+}
+
+func TestResumingInEveryTurnDoesNotKeepNewBytesOut(t *testing.T) {
+	onKernel(t, tcp, func(r *rig) {
+		a, b := r.pair()
+		onLines(b, r.record)
+		r.send(a, "one ")
+		r.rest()
+		r.send(a, "line\n")
+		for len(r.events) == 0 {
+			b.ResumeReading()
+			r.check(r.task.Yield())
+		}
+		r.events.Want(r, "one line")
+	})
+}
+
+func TestOnEOFBesideATaskThatOnlyWrites(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		testutil.Must(io.WriteString(a, "before "))
+		a.OnEOF(r.events.Func("EOF"))
+		testutil.Must(io.WriteString(a, "after"))
+		r.expect(b, "before after")
+		r.check(b.CloseWrite())
+		r.rest()
+		r.events.Want(r, "EOF")
+	})
+}
+
+func TestOnEOFLeavesAWaitingReadAlone(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		reading := r.start(func(*loop.Task) error { return readError(a) })
+		r.rest()
+		a.OnEOF(func() {})
+		r.rest()
+		r.send(b, "x")
+		r.check(r.await(reading))
+	})
+}
+
+func TestIdleTimeoutDropsUnsentBytes(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, _ := r.pair()
+		r.send(a, noise)
+		a.SetIdleTimeout(time.Hour)
+		start := r.loop.Now()
+		testutil.ErrorIs(r, r.await(r.closeOf(a)), loopnet.ErrIdle)
+		testutil.Equal(r, r.loop.Since(start).Truncate(time.Hour), time.Hour)
+		testutil.Equal(r, a.Buffered(), 0)
+	})
+}

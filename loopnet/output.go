@@ -222,10 +222,20 @@ func (c *Conn) sendEOF() {
 }
 
 // afterFailedOutput ends the connection, once the peer's last words have been
-// delivered. Tasks find the error in their next Write, and may go on reading.
+// delivered. Tasks find the error in their next Write, and may go on reading:
+// their connection ends here only if OnClose waits and there is nothing to read.
 func (c *Conn) afterFailedOutput() {
-	if c.phase == open && c.readByTasks() && c.onClose == nil {
-		return
+	if c.phase == open && c.readByTasks() {
+		if c.onClose == nil {
+			return
+		}
+		if !c.hasInput() {
+			c.fill()
+		}
+		if c.in != nil {
+			c.gates.wakeReaders()
+			return
+		}
 	}
 	c.drained = false
 	for range maxSalvageReads {

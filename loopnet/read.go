@@ -84,7 +84,7 @@ func (c *Conn) hasInput() bool {
 // listen asks for the next event. The request stays between reads, which saves
 // two system calls on each, until an event goes unused for a whole turn.
 func (c *Conn) listen() {
-	c.listening = true
+	c.taskStyle, c.listening = true, true
 	c.watch()
 }
 
@@ -120,7 +120,6 @@ func (c *Conn) Ready() bool {
 // Subscribe implements loop.Awaitable.
 func (c *Conn) Subscribe(w loop.Waker) {
 	c.waits().read.subscribe(w)
-	c.taskStyle = true
 	c.listen()
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // closingRecheck is how often, in real time, a closing loop looks at its lingering connections.
-const closingRecheck = 10 * time.Millisecond
+const closingRecheck = 20 * time.Millisecond
 
 // The registry knows a loop's open sockets, and closes them with the loop.
 type registry struct {
@@ -65,17 +65,21 @@ func (r *registry) closeAll() error {
 		socket.Close()
 	}
 	r.eachConn(func(c *Conn) { c.shut(nil) })
-	if len(r.conns) > 0 {
+	if left := slices.Clone(r.conns); len(left) > 0 { // one that is opened later hooks this again
 		r.loop.Go(func(t *loop.Task) error {
 			t.SetName("loopnet: flushing closed connections")
-			return t.Shield(func() error { return r.outwait(t) })
-		}).OnDone(func(struct{}, error) { r.eachConn((*Conn).giveUp) })
+			return t.Shield(func() error { return r.outwait(t, left) })
+		}).OnDone(func(struct{}, error) {
+			for _, c := range left {
+				c.giveUp()
+			}
+		})
 	}
 	return nil
 }
 
 // outwait does without the loop's timers, which a paused clock would never fire.
-func (r *registry) outwait(t *loop.Task) error {
+func (r *registry) outwait(t *loop.Task, left []*Conn) error {
 	var recheck *time.Timer
 	due := true
 	ring := r.loop.Notice(func() {
@@ -88,7 +92,10 @@ func (r *registry) outwait(t *loop.Task) error {
 			due, recheck = false, time.AfterFunc(closingRecheck, ring)
 			r.eachConn((*Conn).checkLinger)
 		}
-		if len(r.conns) == 0 {
+		for len(left) > 0 && left[0].phase == gone {
+			left = left[1:]
+		}
+		if len(left) == 0 {
 			return nil
 		}
 		if err := park(t, &r.changed); err != nil {

@@ -50,6 +50,9 @@ func (n *Network) resolve(t *loop.Task, network, address string) ([]net.Addr, er
 			return nil, err
 		}
 	}
+	if len(ips) == 1 && ips[0] == netip.IPv6Unspecified() { // a host can bind to it and yet have no IPv6 route
+		ips = append(ips, netip.IPv4Unspecified())
+	}
 	var targets []net.Addr
 	for _, ip := range inDialOrder(ips, network) {
 		if ap := netip.AddrPortFrom(ip, uint16(port)); strings.HasPrefix(network, "tcp") {

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"crypto/tls"
 	"io"
 	"net"
@@ -64,7 +65,7 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	s, pool := c.tls, c.buffers()
 	s.ciphertext, s.readErr = ciphertext, readErr
-	plain := pool.borrow()
+	plain, unsent := pool.borrow(), c.Buffered()
 	defer pool.giveBack(plain)
 	for c.phase == open {
 		n, err := s.engine.Read(plain)
@@ -77,7 +78,7 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 		}
 	}
 	s.ciphertext = nil
-	if c.Buffered() > c.cfg.sendLimit { // the peer can make the engine reply
+	if c.Buffered() > max(unsent, c.cfg.sendLimit) { // the peer can make the engine reply
 		_ = c.exceedSendLimit()
 	}
 }
@@ -101,8 +102,10 @@ func (s *session) sendPostponed() {
 }
 
 func (c *Conn) encrypt(p []byte) error {
-	_, err := c.tls.engine.Write(p)
-	return err
+	if _, err := c.tls.engine.Write(p); err != nil {
+		return cmp.Or(c.sendable(), err) // the socket's own error says more
+	}
+	return nil
 }
 
 // tryWriteTLS encrypts only into an empty buffer, so that a Write feels the peer's pace.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -183,5 +184,26 @@ func TestSilentClientsLockNobodyOut(t *testing.T) {
 		r.expect(testutil.Must(ln.AcceptConn()), "in")
 		r.expectAll(oldest, "")
 		testutil.ErrorIs(r, r.theError(), loopnet.ErrLimit)
+	})
+}
+
+func TestBufferedRecordsOfAWriteBreakNoSendLimit(t *testing.T) {
+	onBoth(t, tlsTCP, func(r *rig) {
+		a, b := r.pair(loopnet.WithSendLimit(100))
+		writing := r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, noise)) })
+		r.rest()
+		r.send(b, "meanwhile")
+		r.expect(a, "meanwhile")
+		r.expect(b, noise)
+		r.check(r.await(writing))
+	})
+}
+
+func TestResetInTheMiddleOfASendKeepsItsErrno(t *testing.T) {
+	onBoth(t, tlsTCP, func(r *rig) {
+		a, b := r.pair()
+		b.Abort()
+		r.rest()
+		testutil.ErrorIs(r, a.Send([]byte(noise)), syscall.ECONNRESET)
 	})
 }

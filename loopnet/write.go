@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -22,7 +23,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
 	g := &c.waits().write
-	c.taskStyle = true
+	c.taskStyle = c.taskStyle || c.onEOF == nil
 	if c.phase == open && g.expired() {
 		return 0, os.ErrDeadlineExceeded
 	}
@@ -61,6 +62,9 @@ func (c *Conn) tryWrite(p []byte) (n int, err error) {
 	}
 	if c.blocked {
 		return n, syscall.EAGAIN
+	}
+	if err != nil && c.kind != sock.Messages {
+		c.failOutput(err) // the kernel tells of a reset only once, and a read would now find an EOF
 	}
 	return n, err
 }

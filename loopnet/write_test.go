@@ -78,3 +78,34 @@ func TestHalfClose(t *testing.T) {
 		r.expectAll(a, "reply")
 	})
 }
+
+func TestResetThatAWriteMeetsIsNoOrderlyEnd(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		a, b := r.pair()
+		echo(a)
+		a.PauseReading()
+		closed := r.closeOf(a)
+		b.Abort()
+		r.rest()
+		testutil.ErrorIs(r, testutil.Second(io.WriteString(a, "x")), syscall.ECONNRESET)
+		a.ResumeReading()
+		testutil.ErrorIs(r, r.await(closed), syscall.ECONNRESET)
+	})
+}
+
+func TestLastWordsOutliveAFailedWrite(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		closed := r.closeOf(a)
+		testutil.Must(io.WriteString(a, "hello"))
+		r.send(b, "go away")
+		r.check(b.Close())
+		r.sleep(time.Minute)
+		_, err := io.WriteString(a, noise)
+		testutil.ErrorIs(r, err, syscall.EPIPE)
+		r.rest()
+		r.expect(a, "go away")
+		r.check(a.Close())
+		testutil.ErrorIs(r, r.await(closed), syscall.EPIPE)
+	})
+}
