@@ -1,6 +1,15 @@
 package loop
 
-import "github.com/tickloop/tickloop/poller"
+import (
+	"time"
+
+	"github.com/tickloop/tickloop/poller"
+)
+
+// mendAhead is how far an idle loop looks for timers that were moved later. For
+// those beyond, it wakes once at the old deadline. So an idle timeout that is
+// reset all the time costs the heap one step for each period, not for each reset.
+const mendAhead = time.Second
 
 // A pace is how a Run call wants its turns to wait.
 type pace struct {
@@ -19,21 +28,40 @@ const (
 	stuck  turnResult = true
 )
 
-// turn is one pass of the loop. Each phase handles what was there when it
-// began, so work that re-queues itself starves nothing.
-func (l *Loop) turn(p pace) turnResult {
-	yielded := l.tasks.yielded.Len()
-	result := l.poll(p)
-	l.inbox.clearNudge()
-	l.gauges.turns.Add(1)
+// drive turns the loop for as long as again says so. Each phase of a turn
+// handles what was there when it began, so work that re-queues itself starves nothing.
+//
+// After a coroutine switch the processor mispredicts each return from a frame
+// that is older than the switch. So tasks are resumed from this very frame, and
+// the commonest waits suspend in theirs.
+func (l *Loop) drive(p pace, again func(last turnResult) bool) {
+	for result := moving; again(result); {
+		yielded := l.tasks.yielded.Len()
+		result = l.poll(p)
+		l.inbox.clearNudge()
+		l.gauges.turns.Add(1)
 
-	l.runIO()
-	l.runPosted()
-	l.runTimers()
-	l.runReady()
-	l.runYielded(yielded)
+		l.runIO()
+		l.runPosted()
+		l.runTimers()
+		for range l.ready.Len() {
+			if co := l.runReady(); co != nil {
+				co.next()
+			}
+		}
+		l.runYielded(yielded)
 
-	l.watchdog.rest()
+		l.watchdog.rest()
+	}
+}
+
+// turn is one turn of drive.
+func (l *Loop) turn(p pace) (result turnResult) {
+	first := true
+	l.drive(p, func(last turnResult) (again bool) {
+		result, again, first = last, first, false
+		return again
+	})
 	return result
 }
 
@@ -46,10 +74,14 @@ func (l *Loop) poll(p pace) turnResult {
 		}
 		return moving
 	}
-	next, now := l.timers.next(), instant(0)
-	if next != never || p.until != never {
+	now, horizon := instant(0), never
+	if l.timers.bound() != never || p.until != never {
 		now = l.clock.now()
 	}
+	if l.clock.fake == nil && !p.once { // only there is an early wake-up harmless
+		horizon = now.add(mendAhead)
+	}
+	next := l.timers.nextWithin(horizon)
 	switch {
 	case next <= now:
 		l.wait(0)

@@ -39,7 +39,18 @@ func NewPromise[T any](l *Loop) (f *Future[T], settle func(T, error)) {
 // Await waits for the result. If t is cancelled first it returns
 // context.Canceled and leaves the future alone.
 func (f *Future[T]) Await(t *Task) (T, error) {
-	if err := t.await(f); err != nil {
+	err := t.CheckpointFor(f)
+	for err == nil && !f.done {
+		w := t.Waker()
+		for f.waiters.Add(w); t.blocked(); {
+			t.suspend(taskParked)
+		}
+		f.waiters.Remove(w)
+		if err = t.endPark(); f.done {
+			err = nil
+		}
+	}
+	if err != nil {
 		var zero T
 		return zero, err
 	}

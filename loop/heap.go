@@ -23,6 +23,7 @@ const (
 	lastSerial = ^uint64(serialUnit - 1)
 
 	minCompaction = 64   // fewer dead entries are not worth a pass
+	mendsPerPass  = 32   // mending one entry costs about as much as passing over this many
 	minShrink     = 4096 // a smaller table is not worth giving back
 )
 
@@ -101,12 +102,24 @@ func (h *timerHeap) cancel(tm *Timer) {
 	h.tidy()
 }
 
-// next returns the earliest live deadline, or never.
-func (h *timerHeap) next() instant {
-	if len(h.entries) == 0 && len(h.due) == 0 {
+// bound returns an instant that no deadline is before. It looks at no Timer.
+func (h *timerHeap) bound() instant {
+	switch {
+	case len(h.due) > 0:
+		return h.due[0].when
+	case len(h.entries) > 0:
+		return h.entries[0].when
+	default:
 		return never
 	}
-	next := h.top()
+}
+
+// next returns the earliest live deadline, or never.
+func (h *timerHeap) next() instant { return h.nextWithin(never) }
+
+// nextWithin is next, except that beyond horizon it may return a live timer's earlier deadline.
+func (h *timerHeap) nextWithin(horizon instant) instant {
+	next := h.top(horizon)
 	for _, k := range h.due[h.fired:] {
 		if tm := h.slots[k.slot()]; tm != nil {
 			next = min(next, tm.key.when)
@@ -118,18 +131,20 @@ func (h *timerHeap) next() instant {
 	return next
 }
 
-// top mends the top entry until it is right, and returns its deadline.
-func (h *timerHeap) top() instant {
-	for len(h.entries) > 0 {
+// top mends the top entry until it is right, or live and beyond horizon, and returns its deadline.
+func (h *timerHeap) top(horizon instant) instant {
+	for mended := 0; len(h.entries) > 0; mended++ {
 		k := h.entries[0]
 		switch tm := h.slots[k.slot()]; {
+		case tm != nil && (k.when > horizon || tm.key == k):
+			return k.when
+		case mended > minCompaction+len(h.entries)/mendsPerPass:
+			h.mendAll()
 		case tm == nil:
 			h.pop()
 			h.bury(k)
-		case tm.key != k:
-			h.sink(0, tm.key)
 		default:
-			return k.when
+			h.sink(0, tm.key)
 		}
 	}
 	return never
@@ -137,7 +152,7 @@ func (h *timerHeap) top() instant {
 
 // takeDue sets aside the timers that are due, so that new ones wait for the next turn.
 func (h *timerHeap) takeDue(now instant) {
-	for h.top() <= now {
+	for len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now {
 		h.due = append(h.due, h.entries[0])
 		h.pop()
 	}
@@ -183,6 +198,15 @@ func (h *timerHeap) compact() {
 	h.entries = h.withoutDead(h.entries)
 	h.due = h.due[:h.fired+len(h.withoutDead(h.due[h.fired:]))]
 	h.heapify()
+}
+
+func (h *timerHeap) mendAll() {
+	for i, k := range h.entries {
+		if tm := h.slots[k.slot()]; tm != nil {
+			h.entries[i] = tm.key
+		}
+	}
+	h.compact()
 }
 
 func (h *timerHeap) withoutDead(keys []key) []key {

@@ -74,10 +74,16 @@ func (t *Task) Park() error {
 	if t.woken || t.scope.cancelled {
 		t.spend()
 	}
-	for !t.woken && !t.scope.cancelled {
+	for t.blocked() {
 		t.suspend(taskParked)
-		t.checkUnwinding()
 	}
+	return t.endPark()
+}
+
+func (t *Task) blocked() bool { return !t.woken && !t.scope.cancelled && !t.unwinding }
+
+func (t *Task) endPark() error {
+	t.checkUnwinding()
 	t.epoch++
 	if !t.woken {
 		return t.refuse()

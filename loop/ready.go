@@ -25,14 +25,14 @@ func (l *Loop) enqueue(r runnable) {
 	l.noteWork()
 }
 
-func (l *Loop) runReady() {
-	for range l.ready.Len() {
-		if r := l.ready.Pop(); r.task != nil {
-			l.resume(r.task)
-		} else {
-			l.call(r.fn)
-		}
+// runReady runs the first in the queue if that is a callback. For a task it returns the coroutine to switch to.
+func (l *Loop) runReady() *coroutine {
+	r := l.ready.Pop()
+	if r.task != nil {
+		return l.enterTask(r.task)
 	}
+	l.call(r.fn)
+	return nil
 }
 
 func (l *Loop) runYielded(n int) {

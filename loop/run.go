@@ -15,13 +15,15 @@ const maxClosingTurns = 1 << 16
 func (l *Loop) Run(ctx context.Context) error {
 	return l.run(func() error {
 		defer l.attach(ctx)()
-		for !l.interrupted() {
-			if err := ctx.Err(); err != nil {
-				return err
+		var err error
+		l.drive(pace{until: never}, func(turnResult) bool {
+			if l.interrupted() {
+				return false
 			}
-			l.turn(pace{until: never})
-		}
-		return nil
+			err = ctx.Err()
+			return err == nil
+		})
+		return err
 	})
 }
 
@@ -42,21 +44,24 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 
 		var cause error
 		var stopped, deadlocked bool
-		for !m.done {
+		l.drive(pace{until: never, detectDeadlock: true}, func(last turnResult) bool {
+			if m.done {
+				return false
+			}
+			if last == stuck && !l.hasWork() { // a Post may have come just after the poll gave up
+				if deadlocked { // cancelling did not free it
+					return false
+				}
+				deadlocked, cause = true, join(cause, l.deadlockError())
+			}
 			if l.stopping.Load() && !stopped {
 				stopped, cause = true, join(cause, ErrStopped)
 			}
 			if cause != nil || l.errors.pending() || ctx.Err() != nil {
 				m.Cancel()
 			}
-			if l.turn(pace{until: never, detectDeadlock: true}) != stuck || m.done || l.hasWork() {
-				continue // a Post may have come just after the poll gave up
-			}
-			if deadlocked { // cancelling did not free it
-				return cause
-			}
-			deadlocked, cause = true, join(cause, l.deadlockError())
-		}
+			return true
+		})
 		switch {
 		case !m.task.IsCancellation(m.err):
 			return join(cause, m.err)

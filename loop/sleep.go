@@ -8,29 +8,46 @@ import "time"
 func (t *Task) Sleep(d time.Duration) error {
 	t.mustBeRunning()
 	now := t.loop.clock.now()
-	return t.sleep(now, t.loop.clock.round(now.add(d)))
+	until := t.loop.clock.round(now.add(d))
+	asleep, err := t.beginSleep(now, until)
+	for ; asleep; asleep, err = t.goOnSleeping(until) {
+		if t.blocked() {
+			t.suspend(taskParked)
+		}
+	}
+	return err
 }
 
 // SleepUntil waits until the loop's clock reaches when, which it may have already.
 func (t *Task) SleepUntil(when time.Time) error {
 	t.mustBeRunning()
-	return t.sleep(t.loop.clock.now(), t.loop.clock.at(when))
-}
-
-func (t *Task) sleep(now, until instant) error {
-	if err := t.checkpoint(false); err != nil || until <= now {
-		return err
-	}
-	timer := &t.co.timer
-	for timer.arm(until); timer.pending(); {
-		if err := t.Park(); err != nil {
-			timer.Cancel()
-			if t.loop.clock.now() < until {
-				return err
-			}
+	until := t.loop.clock.at(when)
+	asleep, err := t.beginSleep(t.loop.clock.now(), until)
+	for ; asleep; asleep, err = t.goOnSleeping(until) {
+		if t.blocked() {
+			t.suspend(taskParked)
 		}
 	}
-	return nil
+	return err
+}
+
+func (t *Task) beginSleep(now, until instant) (asleep bool, err error) {
+	if err := t.checkpoint(false); err != nil || until <= now {
+		return false, err
+	}
+	t.co.timer.arm(until)
+	return true, nil
+}
+
+// goOnSleeping follows each wake-up. A deadline that has come wins over a cancellation.
+func (t *Task) goOnSleeping(until instant) (asleep bool, err error) {
+	if err = t.endPark(); err == nil {
+		return t.co.timer.pending(), nil
+	}
+	if t.co.timer.Cancel(); t.loop.clock.now() >= until {
+		return false, nil
+	}
+	return false, err
 }
 
 // Yield lets everything else that is ready or due run, and resumes at the end of the next turn.

@@ -103,23 +103,31 @@ func (l *Loop) start(t *Task, body taskBody, g *Group) {
 
 // resume runs t until it suspends or ends.
 func (l *Loop) resume(t *Task) {
-	if t.state == taskEnded { // Close unwound it while it was queued
-		return
+	caller := l.tasks.current
+	if co := l.enterTask(t); co != nil {
+		co.next()
+	}
+	l.tasks.current = caller
+}
+
+// enterTask makes t the running task and returns its coroutine, or nil if Close unwound it while it was queued.
+func (l *Loop) enterTask(t *Task) *coroutine {
+	if t.state == taskEnded {
+		return nil
 	}
 	if t.co == nil {
 		t.co = l.tasks.pool.get(l)
 		t.co.task = t
 	}
-	caller := l.tasks.current
 	l.tasks.current, t.state, t.spent = t, taskRunning, 0
+	t.co.chosen = nil
 	l.watchdog.step()
-	t.co.next()
-	l.tasks.current = caller
+	return t.co
 }
 
 // suspend hands control back to the loop until the next resume.
 func (t *Task) suspend(state taskState) {
-	t.state, t.co.chosen = state, nil
+	t.state, t.loop.tasks.current = state, nil
 	t.co.yield(struct{}{})
 }
 

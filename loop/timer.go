@@ -92,17 +92,22 @@ func (tm *Timer) arm(when instant) {
 	}
 }
 
+// timerDue may be true for a timer that was cancelled or moved.
 func (l *Loop) timerDue() bool {
-	next := l.timers.next()
-	return next != never && next <= l.clock.now()
+	bound := l.timers.bound()
+	return bound != never && bound <= l.clock.now()
 }
 
 func (l *Loop) runTimers() {
-	next := l.timers.next()
-	if next == never {
+	bound := l.timers.bound()
+	if bound == never {
 		return
 	}
 	now := l.clock.now()
+	if bound > now {
+		return
+	}
+	next := l.timers.nextWithin(now)
 	if next > now {
 		return
 	}
