@@ -120,6 +120,9 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 // askRegistry also reports whether the loop is still idle until next, since the
 // checks are the user's code and may queue work, set a timer or panic.
 func (l *Loop) askRegistry(next instant) (level busyLevel, idle bool) {
+	if l.busy.checks.Len() == 0 {
+		return l.busyLevel(), true
+	}
 	failed := l.errors.pending() // RunTask and Close go on turning with errors pending
 	level = l.busyLevel()
 	return level, !l.hasWork() && l.errors.pending() == failed && l.timers.next() == next

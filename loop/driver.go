@@ -49,7 +49,11 @@ func (l *Loop) drive(p pace, again func(last turnResult) bool) {
 				co.next()
 			}
 		}
-		l.runYielded(yielded)
+		for range yielded {
+			if co := l.enterTask(l.tasks.yielded.Pop()); co != nil {
+				co.next()
+			}
+		}
 
 		l.watchdog.rest()
 	}

@@ -9,8 +9,8 @@ import (
 // A Future is the result, now or later, of a task, a promise or a helper job.
 // Its methods belong to the loop's goroutine.
 type Future[T any] struct {
+	value T // first, since an empty last field is padded
 	outcome
-	value T
 }
 
 // An outcome is the part of a Future that does not depend on its type.
@@ -18,7 +18,7 @@ type outcome struct {
 	loop      *Loop
 	err       error
 	waiters   container.Waiters[Waker]
-	callbacks []func()
+	callbacks *[]func()             // rare, so kept small
 	source    interface{ cancel() } // nil for a promise, and once done
 	done      bool
 	expected  bool // somebody has the result, or will get it
@@ -64,8 +64,10 @@ func (f *Future[T]) OnDone(fn func(T, error)) {
 	call := func() { fn(f.value, f.err) }
 	if f.done {
 		f.loop.CallSoon(call)
+	} else if f.callbacks == nil {
+		f.callbacks = &[]func(){call}
 	} else {
-		f.callbacks = append(f.callbacks, call)
+		*f.callbacks = append(*f.callbacks, call)
 	}
 }
 
@@ -97,10 +99,12 @@ func (f *Future[T]) take() (T, error) {
 func (o *outcome) settle(err error) {
 	o.done, o.err, o.source = true, err, nil
 	o.waiters.WakeAll()
-	for _, call := range o.callbacks {
-		o.loop.CallSoon(call)
+	if o.callbacks != nil {
+		for _, call := range *o.callbacks {
+			o.loop.CallSoon(call)
+		}
+		o.callbacks = nil
 	}
-	o.callbacks = nil
 }
 
 // settleOrReport is settle for an error that must reach somebody.

@@ -297,9 +297,11 @@ func (h *timerHeap) sink(i int, k key) {
 		first := 4*i + 1
 		least := first
 		if first+4 <= len(entries) {
-			four := (*[4]key)(entries[first:])
-			a, b := four[1].before(four[0]), 2+four[3].before(four[2])
-			least += a + (b-a)*four[b&3].before(four[a&3])
+			// All six comparisons at once are quicker than two rounds, of which the second must wait.
+			e := (*[4]key)(entries[first:])
+			left, right := e[1].before(e[0]), e[3].before(e[2])
+			rightWins := (e[2].before(e[0]) & e[2].before(e[1])) | (e[3].before(e[0]) & e[3].before(e[1]))
+			least += rightWins<<1 | right&rightWins | left&^rightWins
 		} else if first >= len(entries) {
 			break
 		} else {

@@ -39,9 +39,10 @@ func (t *Task) Waker() Waker { return Waker{t, t.epoch} }
 func (t *Task) Checkpoint() error {
 	t.mustBeRunning()
 	if chosen := t.co.chosen; chosen != nil && chosen.Ready() {
-		return t.checkpoint(true)
+		t.co.chosen = nil
+		return nil
 	}
-	return t.checkpoint(false)
+	return t.CheckpointFor(nil)
 }
 
 // CheckpointFor is Checkpoint for a wait that says what it is: the call of
@@ -49,13 +50,8 @@ func (t *Task) Checkpoint() error {
 // only if Select chose that very source, which must be comparable.
 func (t *Task) CheckpointFor(source Awaitable) error {
 	t.mustBeRunning()
-	return t.checkpoint(t.co.chosen != nil && t.co.chosen == source)
-}
-
-func (t *Task) checkpoint(waived bool) error {
-	if t.co.chosen != nil {
-		t.co.chosen = nil
-		if waived {
+	if chosen := t.co.chosen; chosen != nil {
+		if t.co.chosen = nil; source != nil && chosen == source {
 			return nil
 		}
 	}

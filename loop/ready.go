@@ -34,9 +34,3 @@ func (l *Loop) runReady() *coroutine {
 	l.call(r.fn)
 	return nil
 }
-
-func (l *Loop) runYielded(n int) {
-	for range n {
-		l.resume(l.tasks.yielded.Pop())
-	}
-}

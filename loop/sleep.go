@@ -32,7 +32,7 @@ func (t *Task) SleepUntil(when time.Time) error {
 }
 
 func (t *Task) beginSleep(now, until instant) (asleep bool, err error) {
-	if err := t.checkpoint(false); err != nil || until <= now {
+	if err := t.CheckpointFor(nil); err != nil || until <= now {
 		return false, err
 	}
 	t.co.timer.arm(until)
@@ -54,7 +54,7 @@ func (t *Task) goOnSleeping(until instant) (asleep bool, err error) {
 func (t *Task) Yield() error {
 	t.mustBeRunning()
 	if t.scope.cancelled {
-		return t.checkpoint(false)
+		return t.CheckpointFor(nil)
 	}
 	t.yield()
 	return nil

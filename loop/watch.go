@@ -124,13 +124,16 @@ func (l *Loop) gather(d time.Duration) (quiet bool) {
 }
 
 func (l *Loop) runIO() {
+	if len(l.io.events) > 0 || l.sim != nil {
+		l.runEvents()
+	}
+}
+
+func (l *Loop) runEvents() {
 	if l.sim != nil {
 		l.call(l.sim.IO)
 	}
 	events := l.io.events
-	if len(events) == 0 {
-		return
-	}
 	l.io.events = events[:0]
 	for _, e := range events {
 		if ready := e.ready & e.watch.want; ready != 0 && e.watch.fn != nil {

@@ -39,12 +39,18 @@ func (c *Chan[T]) Send(t *loop.Task, v T) error {
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
-	err := c.TrySend(v)
-	if err == ErrWouldBlock {
-		c.selectors.WakeAll()
-		_, err = c.senders.wait(t, v)
+	if err := c.TrySend(v); err != ErrWouldBlock {
+		return err
 	}
-	return err
+	c.selectors.WakeAll()
+	k := c.senders.join(v)
+	defer c.senders.leave(k)
+	for k.awaits(t) { // here and in Recv, as each frame above a Park makes the switch dearer
+		if err := t.Park(); err != nil {
+			return err
+		}
+	}
+	return k.err
 }
 
 // Recv waits for an item. It returns ErrClosed once c is closed and drained.
@@ -55,7 +61,14 @@ func (c *Chan[T]) Recv(t *loop.Task) (v T, err error) {
 	if c.Ready() {
 		return c.TryRecv()
 	}
-	return c.receivers.wait(t, v)
+	k := c.receivers.join(v)
+	defer c.receivers.leave(k)
+	for k.awaits(t) {
+		if err := t.Park(); err != nil {
+			return v, err
+		}
+	}
+	return k.item, k.err
 }
 
 // TrySend is Send that returns ErrWouldBlock instead of waiting. Callbacks may use it.

@@ -29,8 +29,7 @@ func (e *Event) Wait(t *loop.Task) error {
 	if err := t.CheckpointFor(e); err != nil || e.set {
 		return err
 	}
-	_, err := e.waiters.wait(t, struct{}{})
-	return err
+	return e.waiters.wait(t)
 }
 
 // Ready reports whether the flag is set.

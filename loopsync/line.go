@@ -23,9 +23,19 @@ type ticket[T any] struct {
 	err    error
 }
 
-// wait stands in line with item, and returns what the server left in its place.
-func (l *line[T]) wait(t *loop.Task, item T) (T, error) {
-	var k *ticket[T]
+// wait stands in line until it is served.
+func (l *line[T]) wait(t *loop.Task) (err error) {
+	var none T
+	k := l.join(none)
+	defer l.leave(k)
+	for err == nil && k.awaits(t) {
+		err = t.Park()
+	}
+	return err
+}
+
+// join takes a place at the back, which the caller must leave.
+func (l *line[T]) join(item T) (k *ticket[T]) {
 	if n := len(l.spare) - 1; n >= 0 {
 		k, l.spare = l.spare[n], l.spare[:n]
 	} else {
@@ -33,14 +43,13 @@ func (l *line[T]) wait(t *loop.Task, item T) (T, error) {
 	}
 	k.item = item
 	l.waiting.Push(&k.node, k)
-	defer l.leave(k)
-	for !k.served {
-		k.waker = t.Waker()
-		if err := t.Park(); err != nil {
-			return item, err
-		}
-	}
-	return k.item, k.err
+	return k
+}
+
+// awaits reports whether t has yet to be served, and readies k for its next Park.
+func (k *ticket[T]) awaits(t *loop.Task) bool {
+	k.waker = t.Waker()
+	return !k.served
 }
 
 func (l *line[T]) leave(k *ticket[T]) {

@@ -15,7 +15,7 @@ func (m *Mutex) Lock(t *loop.Task) error {
 	switch {
 	case err != nil:
 	case m.locked:
-		_, err = m.waiters.wait(t, struct{}{})
+		err = m.waiters.wait(t)
 	default:
 		m.locked = true
 	}

@@ -25,8 +25,7 @@ func (s *Semaphore) Acquire(t *loop.Task) error {
 	if err := t.CheckpointFor(nil); err != nil || s.TryAcquire() {
 		return err
 	}
-	_, err := s.waiters.wait(t, struct{}{})
-	return err
+	return s.waiters.wait(t)
 }
 
 // TryAcquire takes a permit if one is free. It never overtakes a waiting task.
