@@ -49,10 +49,13 @@ func besideLoop(w *worker, sockets int, fn func(*worker, *loop.Loop)) {
 	w.check(l.Close())
 }
 
-func idleCPU(w *worker, _ *loop.Loop) {
-	window := size(w.job, 500*time.Millisecond, 5*time.Millisecond)
-	time.Sleep(window / 5) // for the loop and the runtime to settle
-	w.send(sample{cost: w.cpuShareOf(func() { time.Sleep(window) })})
+// idleCPU counts the whole process. Its own sleep costs the Go runtime most of a millisecond, so the window is long.
+func idleCPU(w *worker, l *loop.Loop) {
+	window := size(w.job, 2*time.Second, 5*time.Millisecond)
+	time.Sleep(window / 20) // for the loop and the runtime to settle
+	share := w.cpuShareOf(func() { time.Sleep(window) })
+	w.expect("turns", int(l.Stats().Turns), 0)
+	w.send(sample{cost: share})
 }
 
 func submitRoundTrip(w *worker, l *loop.Loop) {

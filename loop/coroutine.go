@@ -29,6 +29,7 @@ func (p *coroutinePool) get(l *Loop) *coroutine {
 	co.timer = l.taskTimer(func() { co.task.Waker().Wake() })
 	co.next, co.stop = iter.Pull(func(yield func(struct{}) bool) {
 		co.yield = yield
+		defer l.relay.leave(co)
 		for {
 			taskFrame(l, co.task)
 			if len(p.idle) == maxSpares {

@@ -44,11 +44,13 @@ func (l *Loop) drive(p pace, again func(last turnResult) bool) {
 		l.runIO()
 		l.runPosted()
 		l.runTimers()
-		for range l.ready.Len() {
+		for left := l.ready.Len(); left > 0; left-- {
 			if co := l.runReady(); co != nil {
+				l.relay.open = left == 1
 				co.next()
 			}
 		}
+		l.relay.end()
 		for range yielded {
 			if co := l.enterTask(l.tasks.yielded.Pop()); co != nil {
 				co.next()

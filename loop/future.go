@@ -43,7 +43,9 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 	for err == nil && !f.done {
 		w := t.Waker()
 		for f.waiters.Add(w); t.blocked(); {
-			t.suspend(taskParked)
+			if !t.host() {
+				t.suspend(t.state)
+			}
 		}
 		f.waiters.Remove(w)
 		if err = t.endPark(); f.done {

@@ -42,7 +42,8 @@ func (k key) before(other key) int {
 // if the Timer has since been given a later key; both are mended at the top.
 type timerHeap struct {
 	entries []key
-	due     []key // taken out by takeDue; due[fired:] have yet to fire
+	newest  *Timer // not yet among the entries; a timeout that ends before the next look never will be
+	due     []key  // taken out by takeDue; due[fired:] have yet to fire
 	fired   int
 	slots   []*Timer
 	free    []uint32
@@ -64,22 +65,30 @@ func (h *timerHeap) set(tm *Timer, when instant) {
 		}
 		h.cancel(tm)
 	}
-	tm.key = key{when, h.serial | tm.key.tag&forTask | uint64(h.occupy(tm))}
-	h.live.Add(1)
-	h.push(tm.key)
-}
-
-func (h *timerHeap) occupy(tm *Timer) uint32 {
-	if n := len(h.free); n > 0 {
-		slot := h.free[n-1]
-		h.free, h.slots[slot] = h.free[:n-1], tm
-		return slot
-	}
-	if len(h.slots) > slotMask {
+	if h.place(); len(h.slots)-len(h.free) > slotMask {
 		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
 	}
-	h.slots = append(h.slots, tm)
-	return uint32(len(h.slots) - 1)
+	tm.key, h.newest = key{when, h.serial | tm.key.tag&forTask}, tm
+	h.live.Add(1)
+}
+
+// place must come before any use of the entries or slots as a whole.
+func (h *timerHeap) place() {
+	if h.newest != nil {
+		h.placeNewest()
+	}
+}
+
+func (h *timerHeap) placeNewest() {
+	tm, slot := h.newest, len(h.slots)
+	if n := len(h.free); n > 0 {
+		slot, h.free = int(h.free[n-1]), h.free[:n-1]
+		h.slots[slot] = tm
+	} else {
+		h.slots = append(h.slots, tm)
+	}
+	tm.key.tag, h.newest = tm.key.tag|uint64(slot), nil
+	h.push(tm.key)
 }
 
 // vacate ends tm's being pending, and returns the slot it had.
@@ -93,6 +102,14 @@ func (h *timerHeap) vacate(tm *Timer) uint32 {
 
 // cancel takes a pending timer off.
 func (h *timerHeap) cancel(tm *Timer) {
+	if tm == h.newest {
+		tm.key.tag, h.newest = tm.key.tag&forTask, nil
+		h.live.Add(-1)
+		if h.dead >= minCompaction {
+			h.tidy()
+		}
+		return
+	}
 	slot := h.vacate(tm)
 	if last := len(h.entries) - 1; last >= 0 && h.entries[last].slot() == slot {
 		h.entries, h.free = h.entries[:last], append(h.free, slot)
@@ -104,7 +121,7 @@ func (h *timerHeap) cancel(tm *Timer) {
 
 // bound returns an instant that no deadline is before. It looks at no Timer.
 func (h *timerHeap) bound() instant {
-	switch {
+	switch h.place(); {
 	case len(h.due) > 0:
 		return h.due[0].when
 	case len(h.entries) > 0:
@@ -133,6 +150,7 @@ func (h *timerHeap) nextWithin(horizon instant) instant {
 
 // top mends the top entry until it is right, or live and beyond horizon, and returns its deadline.
 func (h *timerHeap) top(horizon instant) instant {
+	h.place()
 	for mended := 0; len(h.entries) > 0; mended++ {
 		k := h.entries[0]
 		switch tm := h.slots[k.slot()]; {
@@ -152,7 +170,7 @@ func (h *timerHeap) top(horizon instant) instant {
 
 // takeDue sets aside the timers that are due, so that new ones wait for the next turn.
 func (h *timerHeap) takeDue(now instant) {
-	for len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now {
+	for h.place(); len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now; {
 		h.due = append(h.due, h.entries[0])
 		h.pop()
 	}
@@ -222,6 +240,7 @@ func (h *timerHeap) withoutDead(keys []key) []key {
 }
 
 func (h *timerHeap) pendingTimers() []*Timer {
+	h.place()
 	timers := make([]*Timer, 0, h.live.Load())
 	for _, tm := range h.slots {
 		if tm != nil {

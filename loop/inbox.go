@@ -145,12 +145,6 @@ func (in *inbox) refuse(notices bool) {
 }
 
 func (l *Loop) runPosted() {
-	if l.inbox.hasMail() {
-		l.runMail()
-	}
-}
-
-func (l *Loop) runMail() {
 	in := &l.inbox
 	if in.filled.Load() && in.taken.Len() == 0 { // a Goexit may have left some
 		in.mu.Lock()

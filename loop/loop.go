@@ -24,6 +24,7 @@ type Loop struct {
 	timers  timerHeap
 	ready   readyQueue
 	tasks   scheduler
+	relay   relay
 	inbox   inbox
 	io      watcher
 	busy    busyRegistry

@@ -71,7 +71,9 @@ func (t *Task) Park() error {
 		t.spend()
 	}
 	for t.blocked() {
-		t.suspend(taskParked)
+		if !t.host() {
+			t.suspend(t.state)
+		}
 	}
 	return t.endPark()
 }

@@ -16,7 +16,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	return l.run(func() error {
 		defer l.attach(ctx)()
 		var err error
-		l.drive(pace{until: never}, func(turnResult) bool {
+		l.driveRelaying(pace{until: never}, func(turnResult) bool {
 			if l.interrupted() {
 				return false
 			}
@@ -44,7 +44,7 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 
 		var cause error
 		var stopped, deadlocked bool
-		l.drive(pace{until: never, detectDeadlock: true}, func(last turnResult) bool {
+		l.driveRelaying(pace{until: never, detectDeadlock: true}, func(last turnResult) bool {
 			if m.done {
 				return false
 			}

@@ -1,5 +1,7 @@
 package loopnet
 
+import "sync"
+
 const (
 	// readSize is the most that one read takes, and holds any UDP datagram.
 	readSize = 64 << 10
@@ -43,7 +45,6 @@ func (b *buffer) append(p []byte) {
 type bufferPool struct {
 	spare     []*buffer
 	spareSize int
-	scratch   [][]byte
 }
 
 // append adds p to b, which may be nil.
@@ -77,15 +78,7 @@ func (pool *bufferPool) release(held **buffer) {
 	}
 }
 
-// borrow lends readSize bytes to read into. A loop has as many as it has had reads nested.
-func (pool *bufferPool) borrow() []byte {
-	last := len(pool.scratch) - 1
-	if last < 0 {
-		return make([]byte, readSize)
-	}
-	p := pool.scratch[last]
-	pool.scratch = pool.scratch[:last]
-	return p
-}
+// scratchPool lends space to read into. All loops share it, so that the many hosts of a simulation keep one buffer warm.
+var scratchPool = sync.Pool{New: func() any { return new([readSize]byte) }}
 
-func (pool *bufferPool) giveBack(p []byte) { pool.scratch = append(pool.scratch, p) }
+func borrowScratch() *[readSize]byte { return scratchPool.Get().(*[readSize]byte) }

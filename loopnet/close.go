@@ -194,10 +194,10 @@ func (c *Conn) checkLinger() {
 func (c *Conn) discards() bool { return !c.socketEnded && c.ending.discarded < maxDiscarded }
 
 func (c *Conn) discardInput() {
-	scratch := c.buffers().borrow()
-	defer c.buffers().giveBack(scratch)
+	scratch := borrowScratch()
+	defer scratchPool.Put(scratch)
 	for i := 0; i < maxDiscardReads && c.discards(); i++ {
-		n, err := c.readSocket(scratch)
+		n, err := c.readSocket(scratch[:])
 		if err != nil {
 			break
 		}

@@ -64,14 +64,13 @@ func (c *Conn) readSocket(p []byte) (int, error) {
 
 // fill moves what one read gives into c.in.
 func (c *Conn) fill() {
-	pool := c.buffers()
-	scratch := pool.borrow()
-	defer pool.giveBack(scratch)
-	switch n, err := c.readSocket(scratch); {
+	scratch := borrowScratch()
+	defer scratchPool.Put(scratch)
+	switch n, err := c.readSocket(scratch[:]); {
 	case c.tls != nil:
 		c.decrypt(scratch[:n], err)
 	case err == nil:
-		c.in = pool.append(c.in, scratch[:n])
+		c.in = c.buffers().append(c.in, scratch[:n])
 	default:
 		c.noteReadError(err)
 	}

@@ -46,14 +46,13 @@ func (c *Conn) pump() {
 		c.pumpBuffered()
 		return
 	}
-	pool := c.buffers()
-	scratch := pool.borrow()
-	if n, err := c.readSocket(scratch); err != nil {
+	scratch := borrowScratch()
+	if n, err := c.readSocket(scratch[:]); err != nil {
 		c.noteReadError(err)
 	} else if rest := c.offer(scratch[:n:n]); len(rest) > 0 {
-		c.in = pool.append(nil, rest)
+		c.in = c.buffers().append(nil, rest)
 	}
-	pool.giveBack(scratch)
+	scratchPool.Put(scratch)
 	c.afterOffer()
 }
 

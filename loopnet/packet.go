@@ -191,11 +191,10 @@ func (pc *PacketConn) onReady(poller.Interest) {
 		pc.watch()
 		return
 	}
-	pool := &pc.cfg.network.buffers
-	scratch := pool.borrow()
-	defer pool.giveBack(scratch)
+	scratch := borrowScratch()
+	defer scratchPool.Put(scratch)
 	for i := 0; i < maxPacketsPerTurn && pc.onPacket != nil; i++ {
-		n, from, err := pc.receive(scratch)
+		n, from, err := pc.receive(scratch[:])
 		if err != nil {
 			if err != syscall.EAGAIN {
 				pc.cfg.reportSoon(pc.opError("read", nil, err))

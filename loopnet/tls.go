@@ -65,10 +65,10 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	s, pool := c.tls, c.buffers()
 	s.ciphertext, s.readErr = ciphertext, readErr
-	plain, unsent := pool.borrow(), c.Buffered()
-	defer pool.giveBack(plain)
+	plain, unsent := borrowScratch(), c.Buffered()
+	defer scratchPool.Put(plain)
 	for c.phase == open {
-		n, err := s.engine.Read(plain)
+		n, err := s.engine.Read(plain[:])
 		if n > 0 && c.phase == open {
 			c.in = pool.append(c.in, plain[:n])
 		}
