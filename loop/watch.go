@@ -2,6 +2,8 @@ package loop
 
 import (
 	"fmt"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/tickloop/tickloop/poller"
@@ -13,7 +15,7 @@ const maxSkippedPolls = 8
 // The watcher owns the poller and the table of watches.
 type watcher struct {
 	poller  *poller.Poller // opened at its first use
-	byFD    map[int32]*Watch
+	byFD    []*Watch
 	armed   int // watches with some interest
 	skipped int
 	events  []watchEvent
@@ -45,10 +47,13 @@ func (l *Loop) Watch(fd int, want poller.Interest, fn func(ready poller.Interest
 		return nil, ErrClosed
 	case fd < 0 || fd != int(int32(fd)):
 		return nil, fmt.Errorf("loop: Watch: %d is not a descriptor", fd)
-	case l.io.byFD[int32(fd)] != nil:
+	case fd < len(l.io.byFD) && l.io.byFD[fd] != nil:
 		return nil, fmt.Errorf("loop: Watch: descriptor %d is watched already", fd)
 	}
 	if err := l.io.open(); err != nil {
+		return nil, err
+	}
+	if err := l.io.cover(fd); err != nil {
 		return nil, err
 	}
 	w := &Watch{loop: l, fn: fn, fd: int32(fd)}
@@ -89,17 +94,29 @@ func (w *Watch) Close() error {
 	}
 	err := w.Set(0)
 	w.fn = nil
-	delete(w.loop.io.byFD, w.fd)
+	w.loop.io.byFD[w.fd] = nil
 	w.loop.gauges.watches.Add(-1)
 	return err
 }
 
 func (io *watcher) open() (err error) {
 	if io.poller == nil {
-		io.byFD = map[int32]*Watch{}
 		io.poller, err = poller.New()
 	}
 	return err
+}
+
+// cover extends the table to fd, unless that is only a large number.
+func (io *watcher) cover(fd int) error {
+	if fd < len(io.byFD) {
+		return nil
+	}
+	if err := syscall.Fstat(fd, new(syscall.Stat_t)); err != nil {
+		return fmt.Errorf("loop: Watch: descriptor %d: %w", fd, err)
+	}
+	io.byFD = slices.Grow(io.byFD, fd+1-len(io.byFD))
+	io.byFD = io.byFD[:cap(io.byFD)]
+	return nil
 }
 
 func (io *watcher) maySkip() bool {
@@ -116,7 +133,7 @@ func (l *Loop) gather(d time.Duration) (quiet bool) {
 	}
 	io.skipped, io.events = 0, io.events[:0]
 	for _, e := range events {
-		if w := io.byFD[int32(e.FD)]; w != nil {
+		if w := io.byFD[e.FD]; w != nil {
 			io.events = append(io.events, watchEvent{w, e.Ready})
 		}
 	}
@@ -151,7 +168,9 @@ func (l *Loop) dispatch(w *Watch, ready poller.Interest) {
 
 func (io *watcher) close() error {
 	for _, w := range io.byFD {
-		_ = w.Close() // closing the poller forgets it in any case
+		if w != nil {
+			_ = w.Close() // closing the poller forgets it in any case
+		}
 	}
 	if io.poller == nil {
 		return nil

@@ -28,10 +28,11 @@ type Conn struct {
 	idle   *idleTimer
 	ending *ending
 
-	index int32 // in the registry
-	phase phase
-	kind  sock.Kind
-	want  poller.Interest
+	index       int32 // in the registry
+	phase       phase
+	kind        sock.Kind
+	want        poller.Interest
+	socketEnded bool // a read has found an EOF or a failure
 }
 
 var (

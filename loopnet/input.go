@@ -13,15 +13,14 @@ type input struct {
 	onData func(data []byte) (consumed int)
 	onEOF  func()
 
-	paused      bool
-	taskStyle   bool // the input is left for tasks, unless there is an OnData
-	drained     bool // a read would find nothing, until the next event
-	listening   bool // tasks want the next event
-	offering    bool // OnData is running, with in set aside
-	reoffering  bool // OnData is to see in again, without new bytes
-	socketEnded bool
-	inputEnded  bool // nothing will follow in; with TLS, that may be before socketEnded
-	endHandled  bool
+	paused     bool
+	taskStyle  bool // the input is left for tasks, unless there is an OnData
+	drained    bool // a read would find nothing, until the next event
+	listening  bool // tasks want the next event
+	offering   bool // OnData is running, with in set aside
+	reoffering bool // OnData is to see in again, without new bytes
+	inputEnded bool // nothing will follow in; with TLS, that may be before socketEnded
+	endHandled bool
 }
 
 func (c *Conn) readByTasks() bool { return c.taskStyle && c.onData == nil }
