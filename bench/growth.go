@@ -1,6 +1,7 @@
 package main
 
 import (
+	"container/heap"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -20,6 +21,7 @@ const (
 	cancelTimer   figure = "cancel, in random order"
 	longestPause  figure = "longest pause in one cancel, which is a compaction"
 	fireTimer     figure = "fire"
+	heapSort      figure = "for scale: a push and a pop of `container/heap`, on pointers to deadlines"
 	startTask     figure = "start, up to the first sleep"
 	wakeTask      figure = "wake and sleep again"
 	cancelTask    figure = "cancel and end"
@@ -29,7 +31,7 @@ const (
 func growthBenchmarks() []benchmark {
 	return []benchmark{
 		growth("timers", []int{10_000, 100_000, 1_000_000}, growTimers,
-			setTimer, pushLater, pullEarlier, fireTimer, cancelTimer, longestPause, closeWithThem),
+			setTimer, pushLater, pullEarlier, fireTimer, cancelTimer, longestPause, closeWithThem, heapSort),
 		growth("tasks", []int{1000, 10_000, 100_000}, growTasks, startTask, wakeTask, cancelTask, closeWithThem),
 	}
 }
@@ -110,7 +112,29 @@ func growTimers(w *worker, n int) sample {
 	set()
 	s[closeWithThem] = timeEach(n, func() { w.check(l.Close()) })
 	w.expect("timers fired", fired, n)
+	s[heapSort] = timeEach(n, func() {
+		var h deadlines
+		for _, d := range delays {
+			heap.Push(&h, &d)
+		}
+		for h.Len() > 0 {
+			heap.Pop(&h)
+		}
+	})
 	return s
+}
+
+// deadlines is the textbook timer queue. It takes n log n steps, so its growth shows what the caches add.
+type deadlines []*time.Duration
+
+func (h deadlines) Len() int           { return len(h) }
+func (h deadlines) Less(i, j int) bool { return *h[i] < *h[j] }
+func (h deadlines) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *deadlines) Push(d any)        { *h = append(*h, d.(*time.Duration)) }
+
+func (h *deadlines) Pop() (last any) {
+	last, *h = (*h)[len(*h)-1], (*h)[:len(*h)-1]
+	return last
 }
 
 func longestCancel(w *worker, timers []*loop.Timer) float64 {

@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) {
 	workIfChild()
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0") // or each child lingers for a second
-	testutil.Main(m, goleak.IgnoreCurrent()) // importing gnet starts a pool of goroutines
+	testutil.Main(m, goleak.IgnoreCurrent())     // importing gnet starts a pool of goroutines
 }
 
 func TestEveryBenchmarkRuns(t *testing.T) {

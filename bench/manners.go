@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"runtime/debug"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/testutil"
@@ -52,6 +53,7 @@ func besideLoop(w *worker, sockets int, fn func(*worker, *loop.Loop)) {
 // idleCPU counts the whole process. Its own sleep costs the Go runtime most of a millisecond, so the window is long.
 func idleCPU(w *worker, l *loop.Loop) {
 	window := size(w.job, 2*time.Second, 5*time.Millisecond)
+	debug.FreeOSMemory()    // or the runtime would do it during the window
 	time.Sleep(window / 20) // for the loop and the runtime to settle
 	share := w.cpuShareOf(func() { time.Sleep(window) })
 	w.expect("turns", int(l.Stats().Turns), 0)
