@@ -40,7 +40,7 @@ func (c *Conn) awaitEnd() {
 	}
 }
 
-// pump reads once and delivers. In the common case OnData sees the loop's own read buffer.
+// pump reads once and delivers. In the common case OnData sees the shared read buffer.
 func (c *Conn) pump() {
 	if c.in != nil || c.tls != nil || c.onData == nil {
 		c.pumpBuffered()
