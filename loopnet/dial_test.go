@@ -199,3 +199,11 @@ func TestWildcardAddressFallsBackToIPv4(t *testing.T) {
 		r.check(r.task.Timeout(time.Second, func() error { return testutil.Second(r.net.Dial(r.task, "tcp", "[::]:"+port)) }))
 	})
 }
+
+func TestDialOfTheWildcardNamesItsRealPeer(t *testing.T) {
+	onKernel(t, tcp, func(r *rig) {
+		ln := r.listen()
+		c := testutil.Must(r.net.Dial(r.task, "tcp", fmt.Sprint("0.0.0.0:", ln.Addr().(*net.TCPAddr).Port)))
+		testutil.Equal(t, c.RemoteAddr().String(), ln.Addr().String())
+	})
+}

@@ -177,3 +177,18 @@ func TestSendsOfOneTurnShareAWrite(t *testing.T) {
 		r.events.Want(t, "map[read:200 write:200]")
 	})
 }
+
+func TestOneClientsNetworkErrorDelaysNoOther(t *testing.T) {
+	faults := []error{syscall.EPROTO, syscall.ENETDOWN, syscall.EHOSTUNREACH, syscall.ETIMEDOUT}
+	stack := layer{wrap: func(s sock.Stream) sock.Stream { return s }, accept: func() (err error) {
+		if len(faults) > 0 {
+			err, faults = faults[0], faults[1:]
+		}
+		return err
+	}}
+	onStack(t, tcp, stack.over, func(r *rig) {
+		r.pair()
+		testutil.Equal(t, r.loop.Clock().Elapsed(), 0)
+		testutil.Equal(t, len(r.errors), 0)
+	})
+}

@@ -215,6 +215,9 @@ func (ln *Listener) accept() *Conn {
 		case syscall.EAGAIN:
 			return nil
 		case syscall.EINTR, syscall.ECONNABORTED, syscall.ECONNRESET: // that client has left
+		case syscall.EPROTO, syscall.ENOPROTOOPT, syscall.ETIMEDOUT,
+			syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH:
+			return nil // Linux passes on that client's own failure; the next event brings the others
 		case syscall.EBADF, syscall.EINVAL, syscall.ENOTSOCK:
 			ln.fail(err)
 		default:

@@ -195,3 +195,15 @@ func TestReusePort(t *testing.T) {
 		testutil.Equal(t, second.Addr().String(), first.Addr().String())
 	})
 }
+
+func TestReusePortIsIgnoredOnUnixSockets(t *testing.T) {
+	onKernel(t, transport{network: "unix"}, func(r *rig) {
+		a, b := r.pair(loopnet.WithReusePort(), loopnet.WithControl(func(_, _ string, c syscall.RawConn) error {
+			return c.Control(func(fd uintptr) {
+				testutil.Equal(t, testutil.Must(unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT)), 0)
+			})
+		}))
+		r.send(a, "x")
+		r.expect(b, "x")
+	})
+}

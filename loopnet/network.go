@@ -33,7 +33,8 @@ func New(l *loop.Loop) *Network {
 func (n *Network) Loop() *loop.Loop { return n.loop }
 
 // FileConn returns a connection over a duplicate of f, a connected socket or
-// one end of a pipe. The caller still closes f, which becomes non-blocking too.
+// one end of a pipe. The caller still closes f, which becomes non-blocking too and
+// must stay so: f.Fd undoes that, and so does giving f to a child.
 func (n *Network) FileConn(f *os.File) (*Conn, error) {
 	stream, err := n.stack.AdoptStream(f)
 	if err != nil {
@@ -43,7 +44,8 @@ func (n *Network) FileConn(f *os.File) (*Conn, error) {
 	return c, fileError(err)
 }
 
-// FileListener returns a listener over a duplicate of f, a listening socket. The caller still closes f.
+// FileListener returns a listener over a duplicate of f, a listening socket.
+// What FileConn says of f holds here too.
 func (n *Network) FileListener(f *os.File) (*Listener, error) {
 	socket, err := n.stack.AdoptListener(f)
 	if err != nil {

@@ -74,8 +74,8 @@ func (c *Conn) Buffered() int {
 func (c *Conn) OnDrain(fn func()) { c.onDrain = fn }
 
 // CloseWrite sends an EOF after what is buffered, and leaves the connection
-// reading. On a pipe it is Close. Once OnEOF has been called as well, the
-// connection closes itself.
+// reading. On a pipe it is Close. If the peer's EOF reaches an OnEOF function,
+// before or after, the connection then closes itself.
 func (c *Conn) CloseWrite() error {
 	switch {
 	case c.phase != open:

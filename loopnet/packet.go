@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"math"
 	"net"
 	"os"
 	"syscall"
@@ -173,8 +174,8 @@ func (pc *PacketConn) receive(p []byte) (int, net.Addr, error) {
 }
 
 func (pc *PacketConn) send(p []byte, to net.Addr) error {
-	if to == nil && pc.err == nil {
-		return syscall.EDESTADDRREQ
+	if err := checkDestination(to); err != nil && pc.err == nil {
+		return err
 	}
 	for pc.err == nil {
 		if err := pc.socket.WriteTo(p, to); err != syscall.EINTR {
@@ -182,6 +183,28 @@ func (pc *PacketConn) send(p []byte, to net.Addr) error {
 		}
 	}
 	return pc.err
+}
+
+// checkDestination refuses what would turn into some other address on its way to the kernel.
+func checkDestination(to net.Addr) error {
+	switch a := to.(type) {
+	case nil:
+		return syscall.EDESTADDRREQ
+	case *net.UnixAddr:
+		if a == nil {
+			return syscall.EDESTADDRREQ
+		}
+	case *net.UDPAddr:
+		if a == nil {
+			return syscall.EDESTADDRREQ
+		}
+		if a.Port < 0 || a.Port > math.MaxUint16 || len(a.IP) != 0 && len(a.IP) != net.IPv4len && len(a.IP) != net.IPv6len {
+			return syscall.EINVAL
+		}
+	default:
+		return syscall.EINVAL
+	}
+	return nil
 }
 
 func (pc *PacketConn) onReady(poller.Interest) {

@@ -116,3 +116,22 @@ func TestPanicCostsOneDatagram(t *testing.T) {
 		testutil.Contains(r, r.theError(), "index out of range")
 	})
 }
+
+func TestMalformedDestinationIsRefused(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		pc := testutil.Must(r.net.ListenPacket("udp", "127.0.0.1:0"))
+		pc.OnPacket(func(_ []byte, from net.Addr) { r.Errorf("a datagram came from %v", from) })
+		self := pc.LocalAddr().(*net.UDPAddr)
+		for to, want := range map[net.Addr]error{
+			(*net.UDPAddr)(nil):  syscall.EDESTADDRREQ,
+			(*net.UnixAddr)(nil): syscall.EDESTADDRREQ,
+			&net.UDPAddr{IP: self.IP, Port: self.Port + 1<<16}:     syscall.EINVAL,
+			&net.UDPAddr{IP: self.IP, Port: self.Port - 1<<16}:     syscall.EINVAL,
+			&net.UDPAddr{IP: net.IP("127.0.0.1"), Port: self.Port}: syscall.EINVAL,
+			&net.TCPAddr{IP: self.IP, Port: self.Port}:             syscall.EINVAL,
+		} {
+			testutil.ErrorIs(r, pc.SendTo([]byte("x"), to), want)
+		}
+		r.rest()
+	})
+}

@@ -3,6 +3,7 @@ package sock
 import (
 	"errors"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,9 +24,9 @@ func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 		return &pipe{d}, nil
 	}
 	sotype, err := d.identify()
-	var peer unix.Sockaddr
+	var peer syscall.Sockaddr
 	if err == nil {
-		peer, err = unix.Getpeername(d.fd())
+		peer, err = syscall.Getpeername(d.fd())
 		err = os.NewSyscallError("getpeername", err)
 	}
 	if err != nil {
@@ -58,7 +59,7 @@ func (d *descriptor) identify() (sotype int, err error) {
 	if sotype, err = unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
 		return 0, os.NewSyscallError("getsockopt", err)
 	}
-	name, err := unix.Getsockname(d.fd())
+	name, err := syscall.Getsockname(d.fd())
 	if err != nil {
 		return 0, os.NewSyscallError("getsockname", err)
 	}

@@ -58,8 +58,8 @@ func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, er
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: pc.LocalAddr(), Err: err}
 	}
-	name, _ := unix.Getsockname(d.fd())
-	_, ipv6 := name.(*unix.SockaddrInet6)
+	name, _ := syscall.Getsockname(d.fd())
+	_, ipv6 := name.(*syscall.SockaddrInet6)
 	return &packet{descriptor: d, ipv6: ipv6}, nil
 }
 
@@ -80,7 +80,7 @@ func prepare(fd int, network string, opts Options) error {
 	if strings.HasPrefix(network, "tcp") {
 		tuneTCP(fd)
 	}
-	if opts.ReusePort {
+	if opts.ReusePort && !strings.HasPrefix(network, "unix") { // which has no ports, so newer kernels refuse it
 		return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
 	}
 	return nil
@@ -117,11 +117,11 @@ func (k *kernel) Dial(network string, remote net.Addr, opts Options) (Stream, er
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	local, _ := unix.Getsockname(fd)
+	local, _ := syscall.Getsockname(fd)
 	return newStream(newDescriptor(k.loop, fd, addrOf(local, sotype)), sotype, name), nil
 }
 
-func connect(fd int, network string, name unix.Sockaddr, remote net.Addr, opts Options) error {
+func connect(fd int, network string, name syscall.Sockaddr, remote net.Addr, opts Options) error {
 	if err := prepare(fd, network, opts); err != nil {
 		return err
 	}
@@ -139,11 +139,16 @@ func connect(fd int, network string, name unix.Sockaddr, remote net.Addr, opts O
 			return err
 		}
 	}
-	// EAGAIN is a Unix listener's full backlog. Nothing is in progress then, so it is a failure.
-	if err := unix.Connect(fd, name); err != unix.EINPROGRESS && err != unix.EINTR {
+	if err := syscall.Connect(fd, name); !connectGoesOn(err) {
 		return os.NewSyscallError("connect", err)
 	}
 	return nil
+}
+
+// connectGoesOn reports whether err means a connect that is under way or done.
+// EAGAIN does not: it is a Unix listener's full backlog, and nothing is in progress.
+func connectGoesOn(err error) bool {
+	return err == unix.EINPROGRESS || err == unix.EALREADY || err == unix.EINTR || err == unix.EISCONN
 }
 
 func socketType(network string) int {

@@ -3,6 +3,7 @@ package sock
 import (
 	"net"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,7 +27,7 @@ func (ln *listener) localAddrOf(fd int) net.Addr {
 	if !AddrPort(ln.local).Addr().IsUnspecified() {
 		return ln.local
 	}
-	name, err := unix.Getsockname(fd)
+	name, err := syscall.Getsockname(fd)
 	if err != nil {
 		return ln.local
 	}

@@ -2,6 +2,7 @@ package sock
 
 import (
 	"net"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,7 +13,7 @@ type packet struct {
 }
 
 func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
-	n, from, err := unix.Recvfrom(s.fd(), p, 0)
+	n, from, err := syscall.Recvfrom(s.fd(), p, 0)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -27,5 +28,5 @@ func (s *packet) WriteTo(p []byte, to net.Addr) error {
 	if err != nil {
 		return err
 	}
-	return unix.Sendto(s.fd(), p, 0, name)
+	return syscall.Sendto(s.fd(), p, 0, name)
 }

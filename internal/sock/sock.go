@@ -91,6 +91,7 @@ type Listener interface {
 type Packet interface {
 	Socket
 	ReadFrom(p []byte) (int, net.Addr, error)
+	// WriteTo takes a well-formed *net.UDPAddr or *net.UnixAddr.
 	WriteTo(p []byte, to net.Addr) error
 }
 

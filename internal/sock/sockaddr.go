@@ -4,9 +4,13 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+// Socket addresses are package syscall's. On Linux, package unix makes one more
+// system call for each IP address that it decodes, and so for each datagram.
 
 // A fileAddr is the address of a pipe: its file's name.
 type fileAddr string
@@ -14,14 +18,10 @@ type fileAddr string
 func (fileAddr) Network() string  { return "pipe" }
 func (a fileAddr) String() string { return string(a) }
 
-// sockaddrOf converts addr, to an IPv6 form even for IPv4 if ipv6 is set.
-func sockaddrOf(addr net.Addr, ipv6 bool) (unix.Sockaddr, error) {
-	switch a := addr.(type) {
-	case *net.UnixAddr:
-		return &unix.SockaddrUnix{Name: a.Name}, nil
-	case *net.TCPAddr, *net.UDPAddr:
-	default:
-		return nil, unix.EINVAL
+// sockaddrOf converts a TCP, UDP or Unix address, to an IPv6 form even for IPv4 if ipv6 is set.
+func sockaddrOf(addr net.Addr, ipv6 bool) (syscall.Sockaddr, error) {
+	if a, ok := addr.(*net.UnixAddr); ok {
+		return &syscall.SockaddrUnix{Name: a.Name}, nil
 	}
 	ap := AddrPort(addr)
 	ip := ap.Addr()
@@ -29,10 +29,10 @@ func sockaddrOf(addr net.Addr, ipv6 bool) (unix.Sockaddr, error) {
 		ip = netip.IPv4Unspecified()
 	}
 	if ip.Is4() && !ipv6 {
-		return &unix.SockaddrInet4{Port: int(ap.Port()), Addr: ip.As4()}, nil
+		return &syscall.SockaddrInet4{Port: int(ap.Port()), Addr: ip.As4()}, nil
 	}
 	zone, err := zoneIndex(ip.Zone())
-	return &unix.SockaddrInet6{Port: int(ap.Port()), Addr: ip.As16(), ZoneId: uint32(zone)}, err
+	return &syscall.SockaddrInet6{Port: int(ap.Port()), Addr: ip.As16(), ZoneId: uint32(zone)}, err
 }
 
 func zoneIndex(zone string) (int, error) {
@@ -46,11 +46,11 @@ func zoneIndex(zone string) (int, error) {
 	return device.Index, nil
 }
 
-func familyOf(name unix.Sockaddr) int {
+func familyOf(name syscall.Sockaddr) int {
 	switch name.(type) {
-	case *unix.SockaddrInet4:
+	case *syscall.SockaddrInet4:
 		return unix.AF_INET
-	case *unix.SockaddrInet6:
+	case *syscall.SockaddrInet6:
 		return unix.AF_INET6
 	default:
 		return unix.AF_UNIX
@@ -58,11 +58,11 @@ func familyOf(name unix.Sockaddr) int {
 }
 
 // addrPortOf gives a zone as its interface's number.
-func addrPortOf(name unix.Sockaddr) netip.AddrPort {
+func addrPortOf(name syscall.Sockaddr) netip.AddrPort {
 	switch name := name.(type) {
-	case *unix.SockaddrInet4:
+	case *syscall.SockaddrInet4:
 		return netip.AddrPortFrom(netip.AddrFrom4(name.Addr), uint16(name.Port))
-	case *unix.SockaddrInet6:
+	case *syscall.SockaddrInet6:
 		ip := netip.AddrFrom16(name.Addr).Unmap()
 		if name.ZoneId != 0 {
 			ip = ip.WithZone(strconv.Itoa(int(name.ZoneId)))
@@ -74,11 +74,11 @@ func addrPortOf(name unix.Sockaddr) netip.AddrPort {
 }
 
 // addrOf returns nil for a family that is not supported.
-func addrOf(name unix.Sockaddr, sotype int) net.Addr {
+func addrOf(name syscall.Sockaddr, sotype int) net.Addr {
 	if ap := addrPortOf(name); ap.IsValid() {
 		return ipAddr(ap, sotype)
 	}
-	path, ok := name.(*unix.SockaddrUnix)
+	path, ok := name.(*syscall.SockaddrUnix)
 	switch {
 	case !ok:
 		return nil

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,7 +25,7 @@ type namedStream struct {
 	remote net.Addr
 }
 
-func newStream(d descriptor, sotype int, peer unix.Sockaddr) Stream {
+func newStream(d descriptor, sotype int, peer syscall.Sockaddr) Stream {
 	d.sotype = uint8(sotype)
 	if ap := addrPortOf(peer); ap.IsValid() && ap.Addr().Zone() == "" {
 		return &plainIPStream{socket{d}, ap.Addr().As16(), ap.Port()}
@@ -36,6 +37,20 @@ func (s *plainIPStream) RemoteAddr() net.Addr {
 	return ipAddr(netip.AddrPortFrom(netip.AddrFrom16(s.ip).Unmap(), s.port), int(s.sotype))
 }
 
+// Connected also learns which address a dial of the wildcard has reached.
+func (s *plainIPStream) Connected() error {
+	peer, err := s.peer()
+	if err == nil {
+		s.ip = peer.Addr().As16()
+	}
+	return err
+}
+
+func (s *namedStream) Connected() error {
+	_, err := s.peer()
+	return err
+}
+
 func (s *namedStream) RemoteAddr() net.Addr { return s.remote }
 
 func (s *socket) Kind() Kind {
@@ -45,23 +60,25 @@ func (s *socket) Kind() Kind {
 	return Messages
 }
 
-func (s *socket) Connected() error {
+// peer is Connected, with the IP address that was reached.
+func (s *socket) peer() (none netip.AddrPort, err error) {
 	errno, err := unix.GetsockoptInt(s.fd(), unix.SOL_SOCKET, unix.SO_ERROR)
 	if err != nil {
-		return err
+		return none, err
 	}
-	if errno != 0 {
-		return unix.Errno(errno)
+	if err := unix.Errno(errno); err != 0 && !connectGoesOn(err) {
+		return none, err
 	}
-	peer, err := unix.Getpeername(s.fd())
+	name, err := syscall.Getpeername(s.fd())
 	if err != nil { // in progress, or failed just now, which the next call will see
-		return unix.EAGAIN
+		return none, unix.EAGAIN
 	}
 	// With nothing listening on a local port, the kernel may pick that very port and connect it to itself.
-	if ap := addrPortOf(peer); s.sotype == unix.SOCK_STREAM && ap.IsValid() && ap == AddrPort(s.local) {
-		return unix.ECONNREFUSED
+	peer := addrPortOf(name)
+	if s.sotype == unix.SOCK_STREAM && peer.IsValid() && peer == AddrPort(s.local) {
+		return none, unix.ECONNREFUSED
 	}
-	return nil
+	return peer, nil
 }
 
 func (s *socket) Read(p []byte) (int, error) {

@@ -19,10 +19,10 @@ func newSocket(family, sotype int) (int, error) {
 	return fd, claim(fd)
 }
 
-func accept(listener int, tcp bool) (int, unix.Sockaddr, error) {
+func accept(listener int, tcp bool) (int, syscall.Sockaddr, error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	fd, peer, err := unix.Accept(listener)
+	fd, peer, err := syscall.Accept(listener)
 	if err != nil {
 		return -1, nil, err
 	}

@@ -1,6 +1,10 @@
 package sock
 
-import "golang.org/x/sys/unix"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
 
@@ -9,8 +13,8 @@ func newSocket(family, sotype int) (int, error) {
 }
 
 // accept sets no TCP options, as the new socket inherits the listener's.
-func accept(listener int, _ bool) (int, unix.Sockaddr, error) {
-	return unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+func accept(listener int, _ bool) (int, syscall.Sockaddr, error) {
+	return syscall.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
 }
 
 // acknowledged reports whether at most a FIN is unacknowledged. It is asked after CloseWrite.
