@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -63,5 +64,15 @@ func TestNoItemGoesToAClientThatLeftInTheSameTurn(t *testing.T) {
 		f.clients.Front().Value.(*client).conn.Close() // its OnClose is yet to run
 		f.serveWaiting(f.store.push(nil, []byte("l"), [][]byte{[]byte("a")}))
 		next.expect("*2|$1|l|$1|a|")
+	})
+}
+
+func TestClientThatSendsTooFarAheadIsToldWhy(t *testing.T) {
+	withServer(t, func(f fixture) {
+		p := f.dialBlocked("BLPOP l 0|")
+		p.send(strings.Repeat("\n", maxAhead))
+		p.expectNothing()
+		p.ask("\n", "-ERR Protocol error: too many requests behind a blocked command|")
+		p.expectEOF()
 	})
 }

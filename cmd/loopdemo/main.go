@@ -16,7 +16,8 @@
 // A request may have 8 MiB and 65,536 words, or 64 KiB if it is inline. One that
 // is larger or malformed gets an error and loses its connection. The store holds
 // 512 MiB, and then refuses to grow. There may be 10,000 clients, and a blocked one
-// may send 16 MiB ahead. At a shutdown, clients have a second to take their replies.
+// may send 16 MiB ahead. As in Redis, a client that half-closes gets its replies up
+// to the first BLPOP that has to wait. At a shutdown, clients have a second to take theirs.
 //
 // The exit status is 0 for success, 1 for a failure and 2 for a wrong command line.
 package main
@@ -26,6 +27,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"os"
 )
 
@@ -71,8 +73,13 @@ func parseCommandLine(args []string) (action func(out io.Writer) error, err erro
 	flags.SetOutput(io.Discard)
 	switch args[0] {
 	case "serve":
-		addr := flags.String("addr", defaultAddr, "")
-		action = func(out io.Writer) error { return serve(out, *addr) }
+		addr := defaultAddr
+		flags.Func("addr", "", func(value string) (err error) {
+			addr = value
+			_, _, err = net.SplitHostPort(value) // Listen would take an empty one for every interface
+			return err
+		})
+		action = func(out io.Writer) error { return serve(out, addr) }
 	case "sim":
 		seed, trace := flags.Uint64("seed", 1, ""), flags.String("trace", "", "")
 		action = func(out io.Writer) error { return simulate(out, *seed, *trace) }

@@ -45,7 +45,9 @@ func TestBadCommandLines(t *testing.T) {
 		{"serve -seed 1", 2, "not defined: -seed"},
 		{"sim -seed -1", 2, `invalid value "-1"`},
 		{"serve -addr", 2, "needs an argument"},
-		{"serve -addr 127.0.0.1", 1, "missing port"},
+		{"serve -addr 127.0.0.1", 2, "missing port"},
+		{"serve -addr=", 2, "missing port"},
+		{"serve -addr 127.0.0.1:65536", 1, "invalid port"},
 	} {
 		var stdout, stderr strings.Builder
 		testutil.Equal(t, run(strings.Fields(c.line), &stdout, &stderr), c.status)

@@ -13,6 +13,8 @@ const (
 	maxClients = 10_000
 	// maxBatch is how many bytes of replies may pile up before the connection gets to push back.
 	maxBatch = 64 << 10
+	// maxAhead is how many bytes of requests may wait behind a BLPOP.
+	maxAhead = 16 << 20
 	// drainTime is how long a shutdown waits for clients to take their last replies.
 	drainTime = time.Second
 )
@@ -40,7 +42,7 @@ type client struct {
 }
 
 func listen(n *loopnet.Network, addr string) (*server, error) {
-	ln, err := n.Listen("tcp", addr)
+	ln, err := n.Listen("tcp", addr, loopnet.WithReceiveLimit(maxAhead))
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +89,10 @@ func (s *server) receive(c *client, data []byte) (consumed int) {
 			break
 		}
 		consumed += size
+	}
+	if c.blocked != nil && len(data)-consumed > maxAhead {
+		s.out.fail("ERR Protocol error: too many requests behind a blocked command")
+		c.quitting = true
 	}
 	if c.send(&s.out); c.quitting {
 		c.conn.Close()
