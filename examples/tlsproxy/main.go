@@ -62,18 +62,18 @@ type proxy struct {
 }
 
 // serve relays ln's connections until quit is set, and then for drainTime at most.
+// It cancels the relays that are left, which resets them: a close would look complete.
 func (p proxy) serve(t *loop.Task, ln *loopnet.Listener, quit *loopsync.Event) error {
-	return t.Group(func(g *loop.Group) error {
-		g.Go(func(t *loop.Task) error { return ln.Serve(t, p.relay) })
-		if err := quit.Wait(t); err != nil {
-			return err
-		}
-		defer g.Cancel() // ends the relays that outlast the drain
-		if err := t.Timeout(drainTime, func() error { return ln.Drain(t) }); !errors.Is(err, loop.ErrElapsed) {
-			return err
-		}
-		return nil
-	})
+	relays := t.Loop().Go(func(t *loop.Task) error { return ln.Serve(t, p.relay) })
+	defer relays.Cancel()
+	if _, err := t.Select(relays, quit); err != nil {
+		return err
+	}
+	ln.Close()
+	if _, err := loop.WaitFor(t, drainTime, relays); !errors.Is(err, loop.ErrElapsed) {
+		return err
+	}
+	return nil
 }
 
 func (p proxy) relay(t *loop.Task, client *loopnet.Conn) error {

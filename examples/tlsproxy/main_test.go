@@ -58,11 +58,13 @@ func TestOpenConnectionFinishesDuringTheDrain(t *testing.T) {
 	})
 }
 
-func TestDrainEndsAfterItsTime(t *testing.T) {
+func TestDrainResetsWhatOutlastsIt(t *testing.T) {
 	withProxy(t, func(task *loop.Task, r *rig) {
 		r.quit.Set()
 		testutil.Must(r.served.Await(task))
 		testutil.Equal(t, task.Loop().Clock().Elapsed(), drainTime)
+		testutil.ErrorIs(t, testutil.Second(io.ReadAll(r.client)), syscall.ECONNRESET)
+		testutil.ErrorIs(t, testutil.Second(io.ReadAll(r.backend)), syscall.ECONNRESET)
 	})
 }
 
