@@ -96,7 +96,7 @@ func (p *Process) Wait(t *loop.Task) error {
 }
 
 // Signal sends sig to the child. It returns [os.ErrProcessDone] if the child has
-// been reaped, and never reaches another process that has taken its number.
+// been reaped, even if Wait has yet to report that.
 func (p *Process) Signal(sig os.Signal) error { return p.child.Signal(sig) }
 
 // Stop sends sig, kills the child if it has not exited after grace, and returns

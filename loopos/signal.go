@@ -14,7 +14,8 @@ import (
 // Notify calls fn on the loop when one of sigs arrives, until stop is called or
 // the loop is closed. With no sigs that is every standard signal but SIGURG, which
 // the Go runtime sends itself. Once a signal has no handler left, here or in
-// package signal, its default action is back.
+// package signal, its default action is back; but the Go runtime goes on ignoring
+// SIGTSTP, SIGTTIN and SIGTTOU.
 //
 // Repeats of a signal that come before fn has run are merged, but no flood of one
 // can crowd out another. A fake clock goes on jumping, and no deadlock is reported.
