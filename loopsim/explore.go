@@ -34,8 +34,14 @@ func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	if seeds <= 0 {
 		misuse("Explore", "the number of seeds must be positive, not %d", seeds)
 	}
+	// After an earlier Explore in t, package testing numbers the names that repeat, and may do so differently in a replay.
+	parent, numbered := t.Name(), false
 	try := func(seed uint64) bool {
-		return t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) { exploreSeed(t, seed, test) })
+		name := fmt.Sprintf("seed=%d", seed)
+		return t.Run(name, func(t *testing.T) {
+			numbered = numbered || !strings.HasSuffix(t.Name(), name)
+			exploreSeed(t, seed, test, func() string { return replayCommand(parent+"/"+name, numbered) })
+		})
 	}
 	for seed := range uint64(seeds) {
 		if !try(seed) {
@@ -56,7 +62,7 @@ func requestedSeed() (seed uint64, ok bool) {
 	return seed, err == nil
 }
 
-func exploreSeed(t *testing.T, seed uint64, test func(*testing.T, *World)) {
+func exploreSeed(t *testing.T, seed uint64, test func(*testing.T, *World), command func() string) {
 	var runs []*World
 	returned := false
 	t.Cleanup(func() { // so that it also follows t.Fatal and a panic
@@ -65,7 +71,7 @@ func exploreSeed(t *testing.T, seed uint64, test func(*testing.T, *World)) {
 		}
 		if t.Failed() || !returned && !t.Skipped() {
 			fmt.Fprintf(t.Output(), "loopsim: seed %d failed. The last events:\n%sTo replay it:\n\t%s\n",
-				seed, runs[len(runs)-1].log.Recent(), replayCommand(t.Name()))
+				seed, runs[len(runs)-1].log.Recent(), command())
 		}
 	})
 	twice := seed < firstReplayed || seed%replayEvery == 0
@@ -88,13 +94,18 @@ func reportDifference(t *testing.T, seed uint64, first, second *World) {
 	}
 }
 
-// replayCommand returns the shell command that runs the named subtest alone.
-func replayCommand(name string) string {
+// replayCommand returns the shell command that runs the named subtest alone,
+// or with its numbered namesakes.
+func replayCommand(name string, numbered bool) string {
 	levels := strings.Split(name, "/")
 	for i, level := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
+		levels[i] = "^" + regexp.QuoteMeta(level)
 	}
-	command := "go test -run " + shellQuote(strings.Join(levels, "/"))
+	end := "$"
+	if numbered {
+		end = "($|#)"
+	}
+	command := "go test -run " + shellQuote(strings.Join(levels, "$/")+end)
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range build.Settings {
 			if setting.Key == "-tags" {

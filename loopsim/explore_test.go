@@ -79,6 +79,26 @@ func TestTheReplayCommandRunsThatSeedAlone(t *testing.T) {
 	}
 }
 
+func TestChildExploresTwice(t *testing.T) {
+	childRole(t)
+	loopsim.Explore(t, 3, func(*testing.T, *loopsim.World) {})
+	loopsim.Explore(t, 10, func(t *testing.T, w *loopsim.World) {
+		if w.Rand().Uint64() == loopsim.New(7).Rand().Uint64() {
+			t.Error("broken")
+		}
+	})
+}
+
+func TestTheReplayCommandFindsTheSecondExploreOfATest(t *testing.T) {
+	out, _ := child(t, "twice", "^TestChildExploresTwice$")
+	_, pattern, _ := strings.Cut(out, "go test -run '")
+	pattern, _, _ = strings.Cut(pattern, "'")
+	testutil.Contains(t, pattern, "seed=7")
+	again, passed := child(t, "twice", pattern)
+	testutil.Equal(t, passed, false)
+	testutil.Contains(t, again, "seed 7 failed")
+}
+
 func TestExploreReportsTheFirstEventThatDiffers(t *testing.T) {
 	out, passed := child(t, "unsteady", "^TestChildExplores$")
 	testutil.Equal(t, passed, false)
