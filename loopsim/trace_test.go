@@ -83,6 +83,43 @@ func TestTheChromeTraceHasTracksArrowsAndMarks(t *testing.T) {
 		"partition on client", "s 2 on client at 1000000", "drop on client", "stall on odd", "crash on odd")
 }
 
+func TestTheChromeTraceSpreadsABurst(t *testing.T) {
+	const burst = 1000
+	var out bytes.Buffer
+	w := steadyWorld(collect(new(testutil.Events)))
+	w.SetLatency(0, 0)
+	w.SetChromeTrace(&out)
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+		send := sender(task, n, "server")
+		for i := range burst {
+			send(i)
+		}
+		return task.Sleep(time.Microsecond)
+	})
+	var doc struct {
+		TraceEvents []struct {
+			Ph string
+			TS float64
+		}
+	}
+	testutil.Check(t, json.Unmarshal(out.Bytes(), &doc))
+
+	last, arrows, depth := 0.0, 0, map[float64]int{}
+	for _, e := range doc.TraceEvents {
+		switch e.Ph {
+		case "f":
+			arrows++
+		case "X", "i":
+			if depth[e.TS]++; depth[e.TS] > 64 || e.TS < last {
+				t.Fatalf("slice %d at %v µs follows one at %v µs", depth[e.TS], e.TS, last)
+			}
+			last = e.TS
+		}
+	}
+	testutil.Equal(t, arrows, burst)
+	testutil.Equal(t, last, 1) // the script's timer is on time
+}
+
 type brokenWriter struct{}
 
 func (brokenWriter) Write([]byte) (int, error) { return 0, errBroken }

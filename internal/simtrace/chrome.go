@@ -7,11 +7,18 @@ import (
 	"time"
 )
 
+// maxStacked bounds the events that are shown at one instant. Perfetto nests
+// those of a track, and drops what lies too deep, so its arrows go astray.
+const maxStacked = 64
+
 // A chromeTrace writes the Trace Event Format, with a thread for each host.
 type chromeTrace struct {
 	out     *bufio.Writer // keeps its first error for Flush
 	encoder *json.Encoder
 	named   int // hosts that have a track
+
+	shownAt time.Duration // the time given to the last event
+	stacked int           // events that were given it
 }
 
 type chromeEvent struct {
@@ -39,7 +46,7 @@ func (c *chromeTrace) add(e Event, description string, hosts []string) {
 	c.nameTracks(hosts)
 	mark := chromeEvent{
 		Name: e.Kind.String(), Category: "host", Phase: "i", Scope: "t",
-		Time: microseconds(e.At), Thread: e.host() + 1,
+		Time: microseconds(c.place(e.At)), Thread: e.host() + 1,
 		Args: map[string]string{"event": description},
 	}
 	switch e.Kind {
@@ -52,7 +59,18 @@ func (c *chromeTrace) add(e Event, description string, hosts []string) {
 	c.write(mark)
 }
 
-// addMessage writes one end of an arrow, and the slice that it must be tied to.
+// place returns the time to show for the next event. It spreads a burst over the
+// following nanoseconds, and keeps the order, so no arrow ends before it begins.
+func (c *chromeTrace) place(at time.Duration) time.Duration {
+	if at > c.shownAt || c.stacked == maxStacked {
+		c.shownAt, c.stacked = max(at, c.shownAt+1), 0
+	}
+	c.stacked++
+	return c.shownAt
+}
+
+// addMessage writes one end of an arrow, straight after the slice that it is tied to.
+// Perfetto keeps that order only if the slice has no length.
 func (c *chromeTrace) addMessage(e Event, slice chromeEvent) {
 	slice.Name += " " + e.Message.String()
 	slice.Category, slice.Phase, slice.Scope, slice.Duration = "message", "X", "", new(0.0)
