@@ -39,16 +39,18 @@ func (w *World) Partition(a, b string) {
 // bytes the other way, but a new one cannot connect.
 func (w *World) PartitionOneWay(from, to string) { w.net.Cut(w.ends("PartitionOneWay", from, to)) }
 
-// Heal mends both directions between a and b.
+// Heal mends both directions between a and b. It does nothing where nothing is
+// cut, as between a host and itself.
 func (w *World) Heal(a, b string) {
-	x, y := w.ends("Heal", a, b)
+	x, y := w.find("Heal", a).node, w.find("Heal", b).node
 	w.net.Heal(x, y)
 	w.net.Heal(y, x)
 }
 
 // Stall has a host run nothing for d, as in a long pause for garbage collection.
 // Its clock moves on, and its sockets go on connecting and buffering. Stalls that
-// overlap end with the later one. A host that is down is left alone.
+// overlap end with the later one. A host that is down, as "client" is before
+// Run, is left alone.
 func (w *World) Stall(name string, d time.Duration) {
 	h := w.find("Stall", name)
 	if d < 0 {

@@ -281,3 +281,14 @@ func TestACrashEndsAHostWithFullBuffersAndStubbornTasks(t *testing.T) {
 		return nil
 	})
 }
+
+func TestHealTakesEveryPairOfHosts(t *testing.T) {
+	w, names := steadyWorld(echoServer), []string{"client", "server"}
+	w.Partition("client", "server")
+	for _, a := range names {
+		for _, b := range names {
+			w.Heal(a, b)
+		}
+	}
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error { return echo(dial(task, n), "hello") })
+}

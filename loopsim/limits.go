@@ -11,7 +11,7 @@ import (
 const maxDumpedHosts = 16
 
 // ErrLimit is matched by Run's error when a run reaches one of the limits of
-// SetLimits. That error's text has the last events, and says where each task waits.
+// SetLimits. That error's text has the last events, and each host's tasks and callbacks.
 var ErrLimit = errors.New("loopsim: the run reached its limit")
 
 type limits struct {
@@ -60,5 +60,12 @@ func (h *host) dump(b *strings.Builder) {
 		state = "has work"
 	}
 	fmt.Fprintf(b, "\nhost %q %s\n", h.name, state)
-	p.loop.Dump(b)
+
+	// A loop names its timers and queued callbacks only from inside, so it gets a last step if it may run.
+	dump := func() { p.loop.Dump(b) }
+	if !p.stalled() && p.loop.Post(dump) == nil {
+		p.world.step(p)
+	} else {
+		dump()
+	}
 }

@@ -46,10 +46,13 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	w.bootClient(script)
 	w.takeFirstSteps()
 	for !w.finished {
-		if p := w.queue.pick(w.scheduleRand); p != nil {
-			w.step(p)
-		} else {
+		switch p := w.queue.pick(w.scheduleRand); {
+		case p == nil:
 			w.advance()
+		case w.steps >= w.limits.steps:
+			w.failWithDump(fmt.Errorf("%w: %d steps (SetLimits changes that)", ErrLimit, w.limits.steps))
+		default:
+			w.step(p)
 		}
 	}
 	return nil
@@ -76,12 +79,8 @@ func (w *World) takeFirstSteps() {
 	}
 }
 
-// step gives p one turn.
+// step gives p one turn, and checks the invariants.
 func (w *World) step(p *process) {
-	if w.steps >= w.limits.steps {
-		w.failWithDump(fmt.Errorf("%w: %d steps (SetLimits changes that)", ErrLimit, w.limits.steps))
-		return
-	}
 	w.steps++
 	w.record(simtrace.Step, p.host, 0)
 	w.stepping = p

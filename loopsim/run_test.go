@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"runtime"
 	"strings"
@@ -187,6 +188,78 @@ func TestTheStepLimitNamesTheHostThatSpins(t *testing.T) {
 	testutil.Contains(t, err, "1000 steps", `host "spinner" has work`, "(*Task).Yield", "and 15 more hosts")
 }
 
+func TestALimitNamesTheCallbacksThatGoOnForEver(t *testing.T) {
+	for want, queue := range map[string]func(*loop.Loop, func()){
+		"callback queued: ": (*loop.Loop).CallSoon,
+		"timer due in ":     func(l *loop.Loop, fn func()) { l.CallLater(ms, fn) },
+	} {
+		w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+			l := task.Loop()
+			var again func()
+			again = func() { queue(l, again) }
+			again()
+			return nil
+		})
+		w.SetLimits(1000, 100*ms)
+		err := w.Run(waitForEver)
+		testutil.ErrorIs(t, err, loopsim.ErrLimit)
+		testutil.Contains(t, err, want, t.Name()+".func")
+	}
+}
+
+func TestAHandlersPanicEndsRunOnlyIfItIsReported(t *testing.T) {
+	for reported, want := range map[bool]error{false: io.EOF, true: errBroken} {
+		w := steadyWorld(func(task *loop.Task, n *loopnet.Network) error {
+			report := func(error) {}
+			if reported {
+				report = task.Loop().Report
+			}
+			return serve(func(*loop.Task, *loopnet.Conn) error { panic(errBroken) }, loopnet.WithErrorHandler(report))(task, n)
+		})
+		testutil.ErrorIs(t, w.Run(func(task *loop.Task, n *loopnet.Network) error { return readByte(dial(task, n)) }), want)
+	}
+}
+
+func TestAdvanceSkewsOneBootOfOneHost(t *testing.T) {
+	var got testutil.Events
+	var clock *loop.FakeClock
+	w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+		clock = task.Loop().Clock()
+		task.Loop().CallLater(time.Minute, func() { got.Add("fired at %v", elapsed(task)) })
+		return nil
+	})
+	run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+		clock.Advance(59 * time.Second)
+		sleep(task, 2*time.Second)
+		got.Add("client at %v", elapsed(task))
+		w.Restart("server")
+		sleep(task, time.Second)
+		got.Add("restarted at %v", clock.Elapsed())
+		return nil
+	})
+	got.Want(t, "fired at 1m0s", "client at 2s", "restarted at 3s")
+}
+
+func TestEachBootHasAGeneratorOfItsOwn(t *testing.T) {
+	draws := func() (got [3]uint64) {
+		boots := 0
+		w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+			boots++
+			got[boots] = task.Loop().Rand().Uint64()
+			return nil
+		})
+		run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+			got[0] = task.Loop().Rand().Uint64()
+			w.Restart("server")
+			return task.Sleep(ms)
+		})
+		return got
+	}
+	got := draws()
+	testutil.Equal(t, draws(), got)
+	testutil.Equal(t, len(map[uint64]bool{got[0]: true, got[1]: true, got[2]: true}), 3)
+}
+
 func TestTheTimeLimit(t *testing.T) {
 	for d, want := range map[time.Duration]error{time.Hour: nil, time.Hour + 1: loopsim.ErrLimit} {
 		w := loopsim.New(1)
@@ -230,7 +303,7 @@ func TestMisusePanics(t *testing.T) {
 		"Run: nil function":                    func() { _ = w.Run(nil) },
 		"Invariant: nil function":              func() { w.Invariant(nil) },
 		`Partition: no host is named "a"`:      func() { w.Partition("server", "a") },
-		`Heal: "server" is both ends`:          func() { w.Heal("server", "server") },
+		`Partition: "server" is both ends`:     func() { w.Partition("server", "server") },
 		`Crash: "client" runs the script`:      func() { w.Crash("client") },
 		`Restart: "client" runs the script`:    func() { w.Restart("client") },
 		"Stall: the duration -1ns":             func() { w.Stall("server", -1) },
