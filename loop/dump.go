@@ -85,7 +85,7 @@ func (l *Loop) describeInside(checks []*claim) string {
 	}
 	timers := slices.DeleteFunc(l.timers.inOrder(), func(tm *Timer) bool { return tm.key.tag&forTask != 0 })
 	for _, tm := range timers[:min(len(timers), dumpedCallbacks)] {
-		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(codeOf(tm.fn)))
+		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(codeOf(tm.callback())))
 	}
 	for i := range min(l.ready.Len(), dumpedCallbacks) {
 		if fn := l.ready.At(i).fn; fn != nil {

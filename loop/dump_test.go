@@ -44,12 +44,23 @@ var snags = map[string]struct {
 	culprit, heads string
 }{
 	"callback on a channel": {func(r *rig, s *snag) { r.CallSoon(s.onChannel) }, "(*snag).onChannel", "the loop is in a callback"},
+	"repeating timer":       {func(r *rig, s *snag) { r.repeatSoon(s.onChannel) }, "(*snag).onChannel", "the loop is in a callback"},
+	"awaited task":          {func(r *rig, s *snag) { r.awaitNamed("culprit", s.onChannel) }, "(*snag).onChannel", `task "culprit" has the loop`},
 	"task on a channel":     {func(r *rig, s *snag) { r.goNamed("culprit", s.onChannel) }, "(*snag).onChannel", `task "culprit" has the loop`},
 	"task on a mutex":       {func(r *rig, s *snag) { r.goNamed("culprit", s.onMutex) }, "(*snag).onMutex", `task "culprit" has the loop`},
 }
 
-func (r *rig) goNamed(name string, fn func()) {
-	r.Go(func(task *loop.Task) error {
+func (r *rig) repeatSoon(fn func()) {
+	r.CallSoon(func() { r.CallEvery(time.Hour, loop.Burst, fn).Reset(0) })
+}
+
+// awaitNamed is goNamed from a task that awaits the new one, and so takes its turn for it.
+func (r *rig) awaitNamed(name string, fn func()) {
+	r.Go(func(task *loop.Task) error { return testutil.Second(r.goNamed(name, fn).Await(task)) })
+}
+
+func (r *rig) goNamed(name string, fn func()) *loop.Future[struct{}] {
+	return r.Go(func(task *loop.Task) error {
 		task.SetName(name)
 		fn()
 		return parkForEver(task)
@@ -118,6 +129,16 @@ func TestDumpFromEverywhere(t *testing.T) {
 			testutil.Equal(t, strings.Count(text, "waits in"), 1)
 		})
 	}
+}
+
+func TestDumpNamesTheFunctionOfARepeatingTimer(t *testing.T) {
+	r := fakeRig(t)
+	tm := r.CallEvery(time.Second, loop.Burst, doNothing)
+	r.span(time.Minute)
+	tm.Cancel()
+	tm.Reset(time.Hour)
+	r.CallSoon(func() { testutil.Contains(t, r.dump(), "timer due in 1h0m0s", "loop_test.doNothing") })
+	r.once()
 }
 
 func TestDumpOfALoopThatIsNotRunning(t *testing.T) {

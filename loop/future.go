@@ -42,7 +42,8 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 	err := t.CheckpointFor(f)
 	for err == nil && !f.done {
 		w := t.Waker()
-		for f.waiters.Add(w); t.blocked(); {
+		f.waiters.Add(w)
+		for t.blocked() { // as in Park, but in this frame; see drive
 			if !t.host() {
 				t.suspend(t.state)
 			}

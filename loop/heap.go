@@ -3,45 +3,21 @@ package loop
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"slices"
 	"sync/atomic"
 )
 
-// A key orders timers: by deadline, then by when they were set. It holds no
-// pointer, so the garbage collector never scans the heap.
-type key struct {
-	when instant
-	tag  uint64 // from the top: serial number, forTask, slot
-}
-
 const (
-	slotBits   = 26
-	slotMask   = 1<<slotBits - 1
-	forTask    = 1 << slotBits // the timer wakes a task, so it still fires during Close
-	serialUnit = forTask << 1
-	lastSerial = ^uint64(serialUnit - 1)
-
 	minCompaction = 64   // fewer dead entries are not worth a pass
 	mendsPerPass  = 32   // mending one entry costs about as much as passing over this many
 	minShrink     = 4096 // a smaller table is not worth giving back
 )
 
-func (k key) slot() uint32 { return uint32(k.tag & slotMask) }
-
-// before returns 1 if k sorts before other and 0 if not, without a branch.
-func (k key) before(other key) int {
-	const sign = 1 << 63
-	_, borrow := bits.Sub64(k.tag, other.tag, 0)
-	_, borrow = bits.Sub64(uint64(k.when)^sign, uint64(other.when)^sign, borrow)
-	return int(borrow)
-}
-
-// A timerHeap is a 4-ary min-heap of keys, updated lazily. Each entry owns a
+// A timerHeap holds the pending timers, and is updated lazily. Each entry owns a
 // slot that points to its Timer. An entry is dead if the slot is nil, and stale
 // if the Timer has since been given a later key; both are mended at the top.
 type timerHeap struct {
-	entries []key
+	entries keyHeap
 	newest  *Timer // not yet among the entries; a timeout that ends before the next look never will be
 	due     []key  // taken out by takeDue; due[fired:] have yet to fire
 	fired   int
@@ -54,13 +30,13 @@ type timerHeap struct {
 
 // set makes tm pending at when, as the newest timer.
 func (h *timerHeap) set(tm *Timer, when instant) {
-	if h.serial == lastSerial {
+	if h.serial == serialMask {
 		h.renumber()
 	}
 	h.serial += serialUnit
 	if tm.pending() {
 		if when >= tm.key.when {
-			tm.key = key{when, h.serial | tm.key.tag&(serialUnit-1)}
+			tm.key = key{when, h.serial | tm.key.tag&^serialMask}
 			return
 		}
 		h.cancel(tm)
@@ -68,7 +44,7 @@ func (h *timerHeap) set(tm *Timer, when instant) {
 	if h.place(); len(h.slots)-len(h.free) > slotMask {
 		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
 	}
-	tm.key, h.newest = key{when, h.serial | tm.key.tag&forTask}, tm
+	tm.key, h.newest = key{when, h.serial | tm.key.tag&kindMask}, tm
 	h.live.Add(1)
 }
 
@@ -88,14 +64,14 @@ func (h *timerHeap) placeNewest() {
 		h.slots = append(h.slots, tm)
 	}
 	tm.key.tag, h.newest = tm.key.tag|uint64(slot), nil
-	h.push(tm.key)
+	h.entries.push(tm.key)
 }
 
 // vacate ends tm's being pending, and returns the slot it had.
 func (h *timerHeap) vacate(tm *Timer) uint32 {
 	slot := tm.key.slot()
 	h.slots[slot] = nil
-	tm.key.tag &= forTask
+	tm.key.tag &= kindMask
 	h.live.Add(-1)
 	return slot
 }
@@ -103,7 +79,7 @@ func (h *timerHeap) vacate(tm *Timer) uint32 {
 // cancel takes a pending timer off.
 func (h *timerHeap) cancel(tm *Timer) {
 	if tm == h.newest {
-		tm.key.tag, h.newest = tm.key.tag&forTask, nil
+		tm.key.tag, h.newest = tm.key.tag&kindMask, nil
 		h.live.Add(-1)
 		if h.dead >= minCompaction {
 			h.tidy()
@@ -119,16 +95,12 @@ func (h *timerHeap) cancel(tm *Timer) {
 	h.tidy()
 }
 
-// bound returns an instant that no deadline is before. It looks at no Timer.
+// bound returns an instant that no deadline is before, those set aside by takeDue apart. It looks at no Timer.
 func (h *timerHeap) bound() instant {
-	switch h.place(); {
-	case len(h.due) > 0:
-		return h.due[0].when
-	case len(h.entries) > 0:
-		return h.entries[0].when
-	default:
+	if h.place(); len(h.entries) == 0 {
 		return never
 	}
+	return h.entries[0].when
 }
 
 // next returns the earliest live deadline, or never.
@@ -159,10 +131,10 @@ func (h *timerHeap) top(horizon instant) instant {
 		case mended > minCompaction+len(h.entries)/mendsPerPass:
 			h.mendAll()
 		case tm == nil:
-			h.pop()
+			h.entries.pop()
 			h.bury(k)
 		default:
-			h.sink(0, tm.key)
+			h.entries.sink(0, tm.key)
 		}
 	}
 	return never
@@ -172,7 +144,7 @@ func (h *timerHeap) top(horizon instant) instant {
 func (h *timerHeap) takeDue(now instant) {
 	for h.place(); len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now; {
 		h.due = append(h.due, h.entries[0])
-		h.pop()
+		h.entries.pop()
 	}
 }
 
@@ -185,7 +157,7 @@ func (h *timerHeap) nextDue() *Timer {
 		case tm == nil:
 			h.bury(k)
 		case tm.key != k:
-			h.push(tm.key)
+			h.entries.push(tm.key)
 		default:
 			h.free = append(h.free, h.vacate(tm))
 			return tm
@@ -194,6 +166,14 @@ func (h *timerHeap) nextDue() *Timer {
 	h.due, h.fired = h.due[:0], 0
 	h.tidy()
 	return nil
+}
+
+// putBackDue undoes takeDue for the timers that a Goexit kept from firing.
+func (h *timerHeap) putBackDue() {
+	for _, k := range h.due[h.fired:] {
+		h.entries.push(k)
+	}
+	h.due, h.fired = h.due[:0], 0
 }
 
 func (h *timerHeap) bury(k key) {
@@ -208,16 +188,17 @@ func (h *timerHeap) tidy() {
 		h.compact()
 	}
 	if len(h.slots) > minShrink && len(h.slots) > 16*live && len(h.due) == 0 {
-		h.rebuild(h.pendingTimers())
+		h.shrink()
 	}
 }
 
 func (h *timerHeap) compact() {
 	h.entries = h.withoutDead(h.entries)
 	h.due = h.due[:h.fired+len(h.withoutDead(h.due[h.fired:]))]
-	h.heapify()
+	h.entries.heapify()
 }
 
+// mendAll mends every entry in one pass.
 func (h *timerHeap) mendAll() {
 	for i, k := range h.entries {
 		if tm := h.slots[k.slot()]; tm != nil {
@@ -259,79 +240,37 @@ func (h *timerHeap) inOrder() []*Timer {
 	return timers
 }
 
-// rebuild starts afresh from all the pending timers, with no room to spare.
-func (h *timerHeap) rebuild(timers []*Timer) {
-	h.slots, h.entries = timers, make([]key, len(timers))
-	h.due, h.fired, h.free, h.dead = nil, 0, nil, 0
+// shrink starts afresh from the pending timers, with no room to spare.
+func (h *timerHeap) shrink() {
+	timers := h.pendingTimers()
+	h.slots, h.entries = timers, make(keyHeap, len(timers))
+	h.due, h.free, h.dead = nil, nil, 0
 	for slot, tm := range timers {
 		tm.key.tag = tm.key.tag&^slotMask | uint64(slot)
 		h.entries[slot] = tm.key
 	}
-	h.heapify()
+	h.entries.heapify()
 }
 
-// renumber restarts the serial numbers, which run out after 2^37 settings.
+// renumber closes the gaps between the serial numbers in use, which run out
+// after 2^36 settings. Any two keys compare as they did, so no entry moves.
 func (h *timerHeap) renumber() {
-	timers := h.inOrder()
+	var tags []*uint64
+	for _, tm := range h.pendingTimers() {
+		tags = append(tags, &tm.key.tag)
+	}
+	for _, keys := range [][]key{h.entries, h.due[h.fired:]} {
+		for i := range keys {
+			tags = append(tags, &keys[i].tag)
+		}
+	}
+	slices.SortFunc(tags, func(a, b *uint64) int { return cmp.Compare(*a, *b) })
+	var last uint64
 	h.serial = 0
-	for _, tm := range timers {
-		h.serial += serialUnit
-		tm.key.tag = h.serial | tm.key.tag&forTask
-	}
-	h.rebuild(timers)
-}
-
-func (h *timerHeap) heapify() {
-	for i := (len(h.entries)+2)/4 - 1; i >= 0; i-- {
-		h.sink(i, h.entries[i])
-	}
-}
-
-func (h *timerHeap) push(k key) {
-	h.entries = append(h.entries, k)
-	entries, i := h.entries, len(h.entries)-1
-	for i > 0 {
-		parent := (i - 1) >> 2
-		if k.before(entries[parent]) == 0 {
-			break
+	for _, tag := range tags {
+		if serial := *tag & serialMask; serial != last {
+			last, h.serial = serial, h.serial+serialUnit
 		}
-		entries[i], i = entries[parent], parent
+		*tag = h.serial | *tag&^serialMask
 	}
-	entries[i] = k
-}
-
-func (h *timerHeap) pop() {
-	last := len(h.entries) - 1
-	k := h.entries[last]
-	h.entries = h.entries[:last]
-	if last > 0 {
-		h.sink(0, k)
-	}
-}
-
-// sink puts k at i or below.
-func (h *timerHeap) sink(i int, k key) {
-	entries := h.entries
-	for {
-		first := 4*i + 1
-		least := first
-		if first+4 <= len(entries) {
-			// All six comparisons at once are quicker than two rounds, of which the second must wait.
-			e := (*[4]key)(entries[first:])
-			left, right := e[1].before(e[0]), e[3].before(e[2])
-			rightWins := (e[2].before(e[0]) & e[2].before(e[1])) | (e[3].before(e[0]) & e[3].before(e[1]))
-			least += rightWins<<1 | right&rightWins | left&^rightWins
-		} else if first >= len(entries) {
-			break
-		} else {
-			for child := first + 1; child < len(entries); child++ {
-				least += (child - least) * entries[child].before(entries[least])
-			}
-		}
-		if entries[least].before(k) == 0 {
-			break
-		}
-		entries[i], i = entries[least], least
-	}
-	entries[i] = k
 }

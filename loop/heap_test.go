@@ -40,6 +40,11 @@ func (m *timerModel) insert(id int, d time.Duration) {
 
 func (m *timerModel) cancel(id int) { testutil.Equal(m.t, m.timers[id].Cancel(), m.remove(id)) }
 
+func (m *timerModel) reset(id int, d time.Duration) {
+	testutil.Equal(m.t, m.timers[id].Reset(d), m.remove(id))
+	m.insert(id, d)
+}
+
 func (m *timerModel) mutate() {
 	d := time.Duration(m.rng.IntN(60) - 2)
 	id := len(m.timers) - 1 - m.rng.IntN(min(len(m.timers), 400)+1)
@@ -49,14 +54,19 @@ func (m *timerModel) mutate() {
 		m.timers = append(m.timers, m.l.CallLater(d, func() { m.fire(id) }))
 		m.insert(id, d)
 	case op < 160:
-		testutil.Equal(m.t, m.timers[id].Reset(d), m.remove(id))
-		m.insert(id, d)
+		m.reset(id, d)
 	case op == 160 && m.rng.IntN(8) == 0: // enough to force compaction
 		for _, e := range slices.Clone(m.pending) {
 			if m.rng.IntN(8) > 0 {
 				m.cancel(e.id)
 			}
 		}
+	case op == 161 && m.rng.IntN(4) == 0: // enough to have all entries mended at once
+		for _, e := range slices.Clone(m.pending) {
+			m.reset(e.id, e.when.Sub(m.l.Now())+40)
+		}
+	case op == 162:
+		m.l.timers.serial = serialMask // the next setting renumbers
 	default:
 		m.cancel(id)
 	}
@@ -65,9 +75,28 @@ func (m *timerModel) mutate() {
 
 func (m *timerModel) compare() {
 	testutil.Equal(m.t, m.l.Stats().Timers, len(m.pending))
-	if m.rng.IntN(10) > 0 { // asking mends the heap, which would hide faults
-		return
+	switch m.rng.IntN(20) { // asking mends the heap, which would hide faults
+	case 0:
+		m.compareNextTimeout()
+	case 1:
+		m.compareWakeUp(m.l.clock.now().add(time.Duration(m.rng.IntN(10))))
 	}
+}
+
+// compareWakeUp checks what an idle loop on real time would wait for: never too
+// long, and too briefly only beyond horizon and for a timer that is still pending.
+func (m *timerModel) compareWakeUp(horizon instant) {
+	h, want := &m.l.timers, never
+	if len(m.pending) > 0 {
+		want = m.l.clock.at(m.pending[0].when)
+	}
+	got := h.nextWithin(horizon)
+	if got > want || got < want && (got <= horizon || h.slots[h.entries[0].slot()] == nil) {
+		m.t.Fatalf("would wake at %d for a deadline of %d and a horizon of %d", got, want, horizon)
+	}
+}
+
+func (m *timerModel) compareNextTimeout() {
 	d, ok := m.l.NextTimeout()
 	testutil.Equal(m.t, ok, len(m.pending) > 0)
 	if ok {
@@ -133,7 +162,7 @@ func TestDeadEntriesNeverFarOutnumberLiveOnes(t *testing.T) {
 
 func TestTiesKeepTheirOrderWhenSerialNumbersRunOut(t *testing.T) {
 	l := manualLoop(t)
-	l.timers.serial = lastSerial - 3*serialUnit
+	l.timers.serial = serialMask - 3*serialUnit
 	var log testutil.Events
 	first := l.CallLater(0, log.Func("reset"))
 	for _, name := range []string{"a", "b", "c", "d"} {

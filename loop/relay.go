@@ -1,14 +1,14 @@
 package loop
 
-// When two tasks take turns, as in a call over a channel or a spawn and await,
-// each turn of the loop runs one task and nothing else. The task that parks can
-// take such turns in the driver's place, as their host. That halves the
-// coroutine switches, and changes nothing in what runs when.
+// A relay lets a task that parks, the host, take turns in the driver's place
+// while each is one task, the guest, and nothing else. Such are the turns of a
+// call over a channel, or of a spawn and await. It halves their coroutine
+// switches, and changes nothing in what runs when.
 type relay struct {
 	again   func(turnResult) bool // the driver's; nil unless Run or RunTask is in progress
 	open    bool                  // the running task is the last of the driver's ready phase
-	hosting bool
-	leaver  *coroutine // a guest that is on its way out
+	hosting bool                  // a guest is running
+	leaver  *coroutine            // a guest that is on its way out
 }
 
 // driveRelaying is drive for the Run methods that need not see each turn end.
@@ -19,7 +19,8 @@ func (l *Loop) driveRelaying(p pace, again func(turnResult) bool) {
 }
 
 // host parks t, and takes turns for as long as each is just one task. It reports
-// whether that task was at last t itself. If not, t must suspend.
+// whether that task was at last t itself. If not, t must suspend in the state it
+// has now, since a guest may have queued it.
 func (t *Task) host() (resumed bool) {
 	l, r := t.loop, &t.loop.relay
 	t.state = taskParked
@@ -37,6 +38,7 @@ func (t *Task) host() (resumed bool) {
 }
 
 // nextTurnIsOneTask reports whether there will be a next turn, with no poll and nothing in its other phases.
+// It counts the queue once more at the end, since again may cancel RunTask's main and so wake tasks.
 func (l *Loop) nextTurnIsOneTask() bool {
 	return l.ready.Len() == 1 && l.ready.At(0).task != nil && l.relay.again != nil &&
 		l.tasks.yielded.Len() == 0 && !l.inbox.disturbed() && !l.timerDue() &&

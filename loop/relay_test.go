@@ -2,6 +2,7 @@ package loop_test
 
 import (
 	"context"
+	"io"
 	"math/rand/v2"
 	"runtime"
 	"testing"
@@ -101,4 +102,58 @@ func TestGoexitSparesTheTaskThatWasWaiting(t *testing.T) {
 	}), false)
 	r.log.Want(t)
 	r.once("loop: ended by runtime.Goexit")
+}
+
+func TestRunEndsWithTheTurnOfAnAwaitedTaskThatInterruptsIt(t *testing.T) {
+	for want, interrupt := range map[error]func(*rig, context.CancelFunc){
+		nil:              func(r *rig, _ context.CancelFunc) { r.Stop() },
+		io.EOF:           func(r *rig, _ context.CancelFunc) { r.Report(io.EOF) },
+		context.Canceled: func(_ *rig, cancel context.CancelFunc) { cancel() },
+	} {
+		r := fakeRig(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		r.Go(func(task *loop.Task) error {
+			defer r.log.Add("resumed")
+			return testutil.Second(r.Go(func(*loop.Task) error { interrupt(r, cancel); return nil }).Await(task))
+		})
+		testutil.Equal(t, r.Run(ctx), want)
+		cancel()
+		testutil.Equal(t, r.Stats().Turns, 2)
+		r.log.Want(t)
+		r.once("resumed")
+	}
+}
+
+func TestAwaitedTasksPanicStaysItsOwn(t *testing.T) {
+	r := fakeRig(t)
+	r.task(func(task *loop.Task) error {
+		_, err := r.Go(func(*loop.Task) error { panic("guest") }).Await(task)
+		wantPanicError(t, err, "guest")
+		testutil.Equal(t, r.Current(), task)
+		return nil
+	})
+}
+
+func TestDumpAndDeadlockShowATaskThatTakesTurnsAsWaiting(t *testing.T) {
+	r := fakeRig(t, loop.Autojump())
+	wants := []string{`task "host" waits in loop.(*Future[...]).Await`, "relay_test.go"}
+	err := r.RunTask(t.Context(), func(task *loop.Task) error {
+		task.SetName("host")
+		guest := r.goNamed("guest", func() { testutil.Contains(t, r.dump(), append(wants, `task "guest" has the loop`)...) })
+		return testutil.Second(guest.Await(task))
+	})
+	testutil.ErrorIs(t, err, loop.ErrDeadlock)
+	testutil.Contains(t, err, append(wants, `task "guest" waits in`)...)
+}
+
+func TestTasksTakeTurnsOnALockedThread(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	r := newRig(t)
+	spawner := r.Go(spawnForEver)
+	r.awaitNamed("left for Close", doNothing)
+	r.CallLater(5*time.Millisecond, r.Stop)
+	r.untilStop()
+	testutil.Check(t, r.Close())
+	testutil.Equal(t, spawner.Ready(), true)
 }

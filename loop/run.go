@@ -98,7 +98,7 @@ func (l *Loop) RunFor(d time.Duration) error {
 
 // RunOnce runs one turn, which first waits if nothing is ready. On a paused
 // clock it waits only for a grace period or for something busy, and without
-// autojump not at all.
+// autojump not at all. After a Stop it takes no turn, and returns nil.
 func (l *Loop) RunOnce() error {
 	return l.run(func() error {
 		if !l.interrupted() {
@@ -137,6 +137,7 @@ func (l *Loop) run(drive func() error) error {
 func (l *Loop) leave() {
 	l.tasks.current = nil
 	l.tasks.pool.drain()
+	l.timers.putBackDue()
 	l.watchdog.rest()
 	if l.stopping.Load() {
 		l.stopping.Store(false)

@@ -5,49 +5,35 @@ import "time"
 // Sleep waits for d on the loop's clock. Like every wait it returns
 // context.Canceled if its scope is cancelled first. A sleep that is already over
 // does not suspend: use Yield to let others run.
-func (t *Task) Sleep(d time.Duration) error {
-	t.mustBeRunning()
-	now := t.loop.clock.now()
-	until := t.loop.clock.round(now.add(d))
-	asleep, err := t.beginSleep(now, until)
-	for ; asleep; asleep, err = t.goOnSleeping(until) {
-		if t.blocked() {
-			t.suspend(taskParked)
-		}
-	}
-	return err
-}
+func (t *Task) Sleep(d time.Duration) error { return t.sleep(d, nil) }
 
 // SleepUntil waits until the loop's clock reaches when, which it may have already.
-func (t *Task) SleepUntil(when time.Time) error {
+func (t *Task) SleepUntil(when time.Time) error { return t.sleep(0, &when) }
+
+// sleep waits until when, or for d if that is nil. It works out the deadline
+// itself so that its callers are inlined, and add no frame; see drive.
+func (t *Task) sleep(d time.Duration, when *time.Time) error {
 	t.mustBeRunning()
-	until := t.loop.clock.at(when)
-	asleep, err := t.beginSleep(t.loop.clock.now(), until)
-	for ; asleep; asleep, err = t.goOnSleeping(until) {
+	clock, timer := &t.loop.clock, &t.co.timer
+	now := clock.now()
+	until := clock.round(now.add(d))
+	if when != nil {
+		until = clock.at(*when)
+	}
+	if err := t.CheckpointFor(nil); err != nil || until <= now {
+		return err
+	}
+	for timer.arm(until); timer.pending(); {
 		if t.blocked() {
 			t.suspend(taskParked)
 		}
+		if err := t.endPark(); err != nil {
+			if timer.Cancel(); clock.now() < until { // a deadline that has come wins over a cancellation
+				return err
+			}
+		}
 	}
-	return err
-}
-
-func (t *Task) beginSleep(now, until instant) (asleep bool, err error) {
-	if err := t.CheckpointFor(nil); err != nil || until <= now {
-		return false, err
-	}
-	t.co.timer.arm(until)
-	return true, nil
-}
-
-// goOnSleeping follows each wake-up. A deadline that has come wins over a cancellation.
-func (t *Task) goOnSleeping(until instant) (asleep bool, err error) {
-	if err = t.endPark(); err == nil {
-		return t.co.timer.pending(), nil
-	}
-	if t.co.timer.Cancel(); t.loop.clock.now() >= until {
-		return false, nil
-	}
-	return false, err
+	return nil
 }
 
 // Yield lets everything else that is ready or due run, and resumes at the end of the next turn.

@@ -27,26 +27,6 @@ func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
 	return tm
 }
 
-// CallEvery calls fn every period, the first time after one period, until the
-// timer is cancelled. Reset moves the next call, and the schedule goes on from
-// there. It panics unless period is positive.
-func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn func()) *Timer {
-	mustHaveFunc("CallEvery", fn != nil)
-	s := newSchedule("CallEvery", l.clock.now().add(period), period)
-	s.setMissed("CallEvery", missed)
-	tm := &Timer{loop: l}
-	tm.fn = func() {
-		if tm.key.when != l.clock.round(s.due) { // it was Reset
-			s.due = tm.key.when
-		}
-		s.advance(&l.clock)
-		tm.arm(l.clock.round(s.due))
-		fn()
-	}
-	tm.arm(l.clock.round(s.due))
-	return tm
-}
-
 // Cancel keeps the timer from firing, and reports whether it was pending. It
 // takes constant time, amortized.
 func (tm *Timer) Cancel() bool {

@@ -73,6 +73,47 @@ func TestShortTimerTakesOneTurnEvenUnderSignals(t *testing.T) {
 	}
 }
 
+func TestRealTimersMovedLaterKeepTheirOrderNearAndFar(t *testing.T) {
+	const far = time.Second + 50*time.Millisecond // an idle loop mends only the next second's entries
+	r := newRig(t)
+	var earliest time.Time
+	note := func(name string) func() {
+		return func() { r.log.Add("%s early=%t", name, time.Until(earliest) > 0) }
+	}
+	stop := r.CallLater(far, r.Stop)
+	fromFar, fromNear := r.CallLater(far, note("from far")), r.CallLater(time.Millisecond, note("from near"))
+	r.CallLater(time.Hour, note("never"))
+	earliest = time.Now().Add(far + 20*time.Millisecond)
+	fromNear.Reset(far + 20*time.Millisecond)
+	fromFar.Reset(far + 30*time.Millisecond)
+	stop.Reset(far + 40*time.Millisecond)
+	r.untilStop("from near early=false", "from far early=false")
+}
+
+func TestIdleLoopDoesNotWakeForATimerThatWasCancelledOrMoved(t *testing.T) {
+	r := newRig(t)
+	cancelled, moved := r.CallLater(time.Millisecond, doNothing), r.CallLater(2*time.Millisecond, doNothing)
+	r.CallLater(time.Hour, doNothing)
+	cancelled.Cancel()
+	moved.Reset(time.Hour)
+	r.later(r.Stop)
+	r.untilStop()
+	testutil.Equal(t, r.Stats().Turns <= 1, true)
+}
+
+func TestTimersThatAGoexitLeftKeepTheirOrder(t *testing.T) {
+	r := fakeRig(t)
+	r.CallLater(0, runtime.Goexit)
+	moved := r.CallLater(0, r.log.Func("moved"))
+	r.CallLater(0, r.log.Func("left"))
+	r.CallLater(2*time.Second, r.log.Func("last"))
+	testutil.Equal(t, testutil.OnGoroutine(func() { r.once() }), false)
+	moved.Reset(time.Second)
+	r.CallAt(time.Time{}, r.log.Func("past"))
+	r.Clock().Advance(time.Minute)
+	r.once("past", "left", "moved", "last")
+}
+
 func TestTiesKeepTheirOrderThroughCompaction(t *testing.T) {
 	r := fakeRig(t)
 	var want []string
@@ -119,6 +160,16 @@ func TestDeadEntryKeepsNoClosureAndAttractsNoJump(t *testing.T) {
 	runtime.GC()
 	testutil.Equal(t, ref.Value() == nil, true)
 	r.once("live@1h0m0s")
+}
+
+func TestNewestTimerKeepsNoClosureOnceCancelled(t *testing.T) {
+	r := fakeRig(t)
+	payload := new([1024]byte)
+	ref := weak.Make(payload)
+	func(p *[1024]byte) { r.CallEvery(time.Second, loop.Burst, func() { p[0]++ }).Cancel() }(payload)
+	runtime.GC()
+	testutil.Equal(t, ref.Value() == nil, true)
+	r.span(time.Minute)
 }
 
 func TestTimerResetFiresOnceAtTheNewestDeadline(t *testing.T) {

@@ -22,6 +22,12 @@ type spinner struct{ requeue func(func()) }
 
 func (s spinner) spin() { s.requeue(s.spin) }
 
+// A rearmer is a repeating timer that makes itself due again at once.
+type rearmer struct{ timer *loop.Timer }
+
+func (r *rearmer) start(l *loop.Loop) { r.timer = l.CallEvery(time.Second, loop.Burst, r.rearm) }
+func (r *rearmer) rearm()             { r.timer.Reset(0) }
+
 func TestStallNamesItsCause(t *testing.T) {
 	t.Setenv("TICKLOOP_STALL", "100ms")
 	for name, c := range map[string]struct {
@@ -33,6 +39,7 @@ func TestStallNamesItsCause(t *testing.T) {
 		"check":      {func(l *loop.Loop) { l.AddBusyCheck("always", func() bool { return true }) }, `busy check "always"`},
 		"keep-alive": {func(l *loop.Loop) { l.KeepAlive("signals") }, `keep-alive "signals"`},
 		"timer":      {func(l *loop.Loop) { spinner{func(fn func()) { l.CallLater(0, fn) }}.spin() }, "spinner.spin"},
+		"CallEvery":  {func(l *loop.Loop) { new(rearmer).start(l) }, "(*rearmer).rearm"},
 		"CallSoon":   {func(l *loop.Loop) { spinner{l.CallSoon}.spin() }, "spinner.spin"},
 		"Post":       {func(l *loop.Loop) { spinner{func(fn func()) { _ = l.Post(fn) }}.spin() }, "spinner.spin"},
 	} {
