@@ -39,6 +39,68 @@ func TestRecvFromAnotherGoroutineIsNoDeadlock(t *testing.T) {
 	})
 }
 
+func TestRecvServesTasksInTheOrderTheyCame(t *testing.T) {
+	for _, capacity := range []int{0, 8} {
+		inTask(t, func(task *loop.Task, l *loop.Loop) {
+			ch := make(chan int, capacity)
+			var log testutil.Events
+			receive := func(name string, patience time.Duration) {
+				l.Go(func(task *loop.Task) error {
+					v, err := recvWithin(task, patience, ch)
+					log.Add("%s %d %v", name, v, err)
+					return nil
+				})
+			}
+			for range 50 {
+				receive("gone", time.Millisecond)
+				receive("a", time.Hour)
+				receive("gone", time.Millisecond)
+				receive("b", time.Hour)
+				receive("c", time.Hour)
+				testutil.Check(t, task.Sleep(time.Second))
+				receive("late", time.Hour)
+				for i := range 3 {
+					ch <- i
+				}
+				testutil.Check(t, task.Sleep(time.Second))
+				ch <- 3
+				testutil.Check(t, task.Sleep(time.Second))
+				log.Want(t, "gone 0 deadline has elapsed", "gone 0 deadline has elapsed",
+					"a 0 <nil>", "b 1 <nil>", "c 2 <nil>", "late 3 <nil>")
+			}
+		})
+	}
+}
+
+func TestRecvDoesNotOvertakeTasksThatJustBeganToWait(t *testing.T) {
+	inTask(t, func(task *loop.Task, l *loop.Loop) {
+		ch := make(chan int, 8)
+		recv := func(task *loop.Task) (int, error) { return loopsync.Recv(task, ch) }
+		for range 50 {
+			waiting := []*loop.Future[int]{loop.Spawn(l, recv), loop.Spawn(l, recv), loop.Spawn(l, recv)}
+			testutil.Check(t, task.Yield())
+			for i := range 4 {
+				ch <- i
+			}
+			testutil.Equal(t, testutil.Must(recv(task)), 3)
+			for i, f := range waiting {
+				testutil.Equal(t, testutil.Must(f.Await(task)), i)
+			}
+		}
+	})
+}
+
+func TestClosingAChannelEndsEveryRecv(t *testing.T) {
+	inTask(t, func(task *loop.Task, l *loop.Loop) {
+		ch := make(chan int)
+		recv := func(task *loop.Task) (int, error) { return loopsync.Recv(task, ch) }
+		other := loop.Spawn(l, recv)
+		l.CallLater(time.Second, func() { close(ch) })
+		testutil.Equal(t, testutil.Second(recv(task)), loopsync.ErrClosed)
+		testutil.Equal(t, testutil.Second(other.Await(task)), loopsync.ErrClosed)
+	})
+}
+
 func TestCancelledRecvTakesNothing(t *testing.T) {
 	inTask(t, func(task *loop.Task, l *loop.Loop) {
 		ch := make(chan int, 1)
