@@ -82,7 +82,7 @@ func (b *backend) rebuild() error {
 		return err
 	}
 	epfd, b.epfd = b.epfd, epfd
-	return os.NewSyscallError("close", unix.Close(epfd))
+	return errors.Join(b.parker.detach(epfd), os.NewSyscallError("close", unix.Close(epfd)))
 }
 
 func (b *backend) set(fd int, want Interest) error {

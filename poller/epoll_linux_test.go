@@ -84,3 +84,18 @@ func TestGateShutsBehindEachPark(t *testing.T) {
 	n, _ := epollWait(p.kernel.parker.gate, make([]unix.EpollEvent, 1))
 	testutil.Equal(t, n, 0)
 }
+
+func TestRebuildLeavesNoOldInstanceInTheGate(t *testing.T) {
+	p := testutil.Must(New())
+	defer func() { testutil.Check(t, p.Close()) }()
+	b := &p.kernel
+	inherited := testutil.Must(unix.Dup(b.epfd))
+	defer func() { testutil.Check(t, unix.Close(inherited)) }()
+
+	b.parker.epfd = b.epfd
+	testutil.Equal(t, b.parker.tryGate(0), false) // arms the gate
+	testutil.Check(t, b.timer.expireBy(0))        // makes the old instance ready
+	testutil.Check(t, b.rebuild())
+	time.Sleep(time.Millisecond)
+	testutil.Equal(t, testutil.Must(poll(b.parker.gate, b.parker.event[:])), 0)
+}

@@ -48,6 +48,12 @@ func (p *parker) attach(epfd int) error {
 	return unix.EpollCtl(p.gate, unix.EPOLL_CTL_ADD, epfd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
 }
 
+// detach must come before epfd is closed. A child that is being started holds a
+// duplicate, which would keep it in the gate, to be taken for its successor.
+func (p *parker) detach(epfd int) error {
+	return os.NewSyscallError(setCall, unix.EpollCtl(p.gate, unix.EPOLL_CTL_DEL, epfd, nil))
+}
+
 // park returns when epfd may have events, or for a wake.
 func (p *parker) park(epfd int) (woken bool, err error) {
 	p.epfd = epfd
