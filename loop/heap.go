@@ -33,19 +33,29 @@ func (h *timerHeap) set(tm *Timer, when instant) {
 	if h.serial == serialMask {
 		h.renumber()
 	}
-	h.serial += serialUnit
 	if tm.pending() {
-		if when >= tm.key.when {
-			tm.key = key{when, h.serial | tm.key.tag&^serialMask}
+		if h.postpone(tm, when) {
 			return
 		}
 		h.cancel(tm)
 	}
+	h.serial += serialUnit
 	if h.place(); len(h.slots)-len(h.free) > slotMask {
 		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
 	}
 	tm.key, h.newest = key{when, h.serial | tm.key.tag&kindMask}, tm
 	h.live.Add(1)
+}
+
+// postpone is set for a pending timer that moves later, which leaves its entry
+// alone. It reports false, having done nothing, if there is more to do than that.
+func (h *timerHeap) postpone(tm *Timer, when instant) bool {
+	if !tm.pending() || when < tm.key.when || h.serial == serialMask {
+		return false
+	}
+	h.serial += serialUnit
+	tm.key = key{when, h.serial | tm.key.tag&^serialMask}
+	return true
 }
 
 // place must come before any use of the entries or slots as a whole.

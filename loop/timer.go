@@ -41,8 +41,12 @@ func (tm *Timer) Cancel() bool {
 // and reports whether it was pending. For ties it counts as newly set. Moving a
 // timer later is the cheapest thing one can do with it.
 func (tm *Timer) Reset(d time.Duration) bool {
-	pending := tm.pending()
-	tm.arm(tm.loop.clock.after(d))
+	l, pending := tm.loop, tm.pending()
+	if when := l.clock.after(d); l.timers.postpone(tm, when) {
+		l.noteWork()
+	} else {
+		tm.arm(when)
+	}
 	return pending
 }
 
