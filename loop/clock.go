@@ -55,7 +55,7 @@ func (c *timebase) now() instant {
 
 func (c *timebase) paused() bool { return c.fake != nil && !c.fake.running.Load() }
 
-// after returns the deadline d from a fresh reading. It does not call now, which would add 5% to a Reset.
+// after returns the deadline d from a fresh reading. It repeats now, to spare Reset a call.
 func (c *timebase) after(d time.Duration) instant {
 	if c.fake != nil {
 		return c.round(c.fake.read().add(d))

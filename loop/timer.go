@@ -41,6 +41,7 @@ func (tm *Timer) Cancel() bool {
 // and reports whether it was pending. For ties it counts as newly set. Moving a
 // timer later is the cheapest thing one can do with it.
 func (tm *Timer) Reset(d time.Duration) bool {
+	// Moving later skips arm, for speed. Close leaves no timer pending that arm would refuse.
 	l, pending := tm.loop, tm.pending()
 	if when := l.clock.after(d); l.timers.postpone(tm, when) {
 		l.noteWork()
