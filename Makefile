@@ -33,7 +33,7 @@ interop:
 	go test -tags interop -count=1 ./cmd/loopdemo
 
 soak:
-	go test -race -count=1 -timeout=0 -v ./internal/soak -soak $(SOAK)
+	go test -race -count=1 -timeout=0 -v ./internal/testutil/soak -soak $(SOAK)
 
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

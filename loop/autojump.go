@@ -6,8 +6,8 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-// recheckEvery is the longest that a busy loop waits before it asks the checks
-// again. It leaves room for a late wake-up within the 10 ms that are promised.
+// recheckEvery is how long a loop whose clock is held waits before it asks the busy
+// checks again. It is half of the 10 ms that AddBusyCheck promises, as a wake-up can be late.
 const recheckEvery = 5 * time.Millisecond
 
 // An idleState is all that decides what an idle loop does with a paused clock.
@@ -58,28 +58,26 @@ func (s idleState) decide() idleAction {
 
 // idleOnPausedClock is the wait of a turn in which nothing is ready or due.
 //
-// It reads the registry before wait looks at the inbox. So whoever posts a
-// result and then ends being busy is never overtaken by a jump.
-func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
-	c, target := l.clock.fake, min(next, p.until)
+// It reads the busy registry before wait checks the inbox. So if a goroutine posts
+// a result and then releases its hold, the clock cannot jump before the result is seen.
+func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
+	c, target := l.clock.fake, min(next, mode.until)
 	s := idleState{
-		mayJump:    p.stepping || c.autojump.Load(),
+		mayJump:    mode.stepping || c.autojump.Load(),
 		freeze:     c.freezeWhileBusy,
-		arrived:    p.until <= c.read(),
+		arrived:    mode.until <= c.read(),
 		hasTarget:  target != never,
-		watching:   l.gauges.watches.Load() > 0,
+		watching:   l.watcher.count() > 0,
 		graceGiven: c.graceGiven,
-		keptAlive:  l.busy.keptAlive.Load() > 0,
+		keptAlive:  l.busy.keptAlive(),
 	}
 	idle := true
 	if s.mayJump {
-		s.busy, idle = l.askRegistry(next)
+		s.busy, idle = l.askBusy(next)
 	}
-	if held := s.busy != notBusy; held != l.gauges.clockHeld.Load() {
-		l.gauges.clockHeld.Store(held)
-	}
+	l.gauges.noteClockHeld(s.busy != notBusy)
 	if !idle {
-		return moving
+		return progressing
 	}
 
 	switch s.decide() {
@@ -100,13 +98,13 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 			c.jumpTo(target)
 		}
 	case giveUp:
-		if s.arrived || p.detectDeadlock {
+		if s.arrived || mode.detectDeadlock {
 			return turnResult(l.wait(0))
 		}
 		fallthrough
 	case sleepUntilWoken:
 		switch {
-		case !p.once:
+		case !mode.once:
 			l.wait(poller.Forever)
 		case s.mayJump && s.watching:
 			l.wait(c.grace)
@@ -114,21 +112,22 @@ func (l *Loop) idleOnPausedClock(next instant, p pace) turnResult {
 			l.wait(0)
 		}
 	}
-	return moving
+	return progressing
 }
 
-// askRegistry also reports whether the loop is still idle until next, since the
-// checks are the user's code and may queue work, set a timer or panic.
-func (l *Loop) askRegistry(next instant) (level busyLevel, idle bool) {
-	if l.busy.checks.Len() == 0 {
-		return l.busyLevel(), true
+// askBusy returns the busy level, and whether the loop is still idle until next.
+// It may not be: the checks are the user's code, and may queue work, set a timer or panic.
+func (l *Loop) askBusy(next instant) (level busyLevel, idle bool) {
+	if !l.busy.hasChecks() {
+		return l.busy.level(l.ask), true
 	}
 	failed := l.errors.pending() // RunTask and Close go on turning with errors pending
-	level = l.busyLevel()
+	level = l.busy.level(l.ask)
 	return level, !l.hasWork() && l.errors.pending() == failed && l.timers.next() == next
 }
 
+// mayStillJump asks again after the grace period, during which anything may have become busy.
 func (l *Loop) mayStillJump(next instant) bool {
-	level, idle := l.askRegistry(next)
-	return level == notBusy && idle && !l.inbox.disturbed()
+	level, idle := l.askBusy(next)
+	return level == notBusy && idle && !l.inbox.wasWoken()
 }

@@ -22,7 +22,7 @@ func (t instant) add(d time.Duration) instant {
 	return sum
 }
 
-// since returns how long after the reading now t is, or zero.
+// since returns t minus now, or zero if t is not later.
 func (t instant) since(now instant) time.Duration {
 	return time.Duration(max(t, now) - now)
 }
@@ -43,7 +43,14 @@ func (c *timebase) start(l *Loop, fake *FakeClock, resolution time.Duration) err
 		return nil
 	}
 	c.epoch, c.origin = fake.epoch, fake.read()
-	return fake.claim(l)
+	return fake.attach(l)
+}
+
+// stop frees a fake clock for another loop.
+func (c *timebase) stop() {
+	if c.fake != nil {
+		c.fake.detach()
+	}
 }
 
 func (c *timebase) now() instant {
@@ -55,13 +62,11 @@ func (c *timebase) now() instant {
 
 func (c *timebase) paused() bool { return c.fake != nil && !c.fake.running.Load() }
 
-// after returns the deadline d from a fresh reading. It repeats now, to spare Reset a call.
-func (c *timebase) after(d time.Duration) instant {
-	if c.fake != nil {
-		return c.round(c.fake.read().add(d))
-	}
-	return c.round(instant(time.Since(c.epoch)).add(d))
-}
+// movedByLoop reports whether the clock is paused and has no environment to move it, so that an idle loop may.
+func (c *timebase) movedByLoop() bool { return c.paused() && c.fake.source == nil }
+
+// after returns the deadline d from a fresh reading.
+func (c *timebase) after(d time.Duration) instant { return c.round(c.now().add(d)) }
 
 // at returns the deadline for t.
 func (c *timebase) at(t time.Time) instant { return c.round(c.instantOf(t)) }
@@ -73,8 +78,8 @@ func (c *timebase) instantOf(t time.Time) instant {
 	return instant(t.Sub(c.epoch))
 }
 
-// wallEpoch returns instant zero as the wall clock now has it. It moves only
-// when that clock is stepped, so that equal times give equal deadlines.
+// wallEpoch returns the wall-clock time of instant zero. The result changes only
+// when the wall clock is stepped, so that equal times give equal deadlines.
 func (c *timebase) wallEpoch() time.Time {
 	now := time.Now()
 	if skew := now.Round(0).Sub(c.epoch) - now.Sub(c.epoch); (skew - c.wallSkew).Abs() > 50*time.Millisecond {
@@ -85,6 +90,7 @@ func (c *timebase) wallEpoch() time.Time {
 
 func (c *timebase) timeOf(t instant) time.Time { return c.epoch.Add(time.Duration(t)) }
 
+// round rounds t up to the resolution.
 func (c *timebase) round(t instant) instant {
 	if c.resolution == 0 || t <= c.origin {
 		return t

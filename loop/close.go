@@ -1,39 +1,14 @@
 package loop
 
-import (
-	"sync/atomic"
-	"time"
-
-	"github.com/tickloop/tickloop/internal/container"
-)
-
-const (
-	// maxDrainTurns bounds the turns that Close gives to callbacks that keep queueing others.
-	maxDrainTurns = 128
-	// maxSimulatedCloseTurns stands in for the close timeout where real time must not count.
-	maxSimulatedCloseTurns = 1024
-)
-
-// The closer holds the progress of Close, which a Goexit can interrupt.
-type closer struct {
-	timeout time.Duration
-	hooks   container.List[func() error]
-	errs    []error
-
-	begun    bool // callback timers are off, and new tasks start cancelled
-	sealed   bool // no more waiting, and no new task or job
-	finished bool
-	alarm    *time.Timer
-	expired  atomic.Bool
-}
+// maxDrainTurns bounds the turns that Close gives to callbacks that keep queueing others.
+const maxDrainTurns = 128
 
 // OnClose has Close call fn once the tasks have ended, newest first, and return
 // its error. To wait for something, fn may start a task that uses Shield; Close
 // runs it, and then any function that was added meanwhile.
 func (l *Loop) OnClose(fn func() error) (remove func()) {
 	mustHaveFunc("OnClose", fn != nil)
-	node := l.closer.hooks.Add(fn)
-	return func() { l.closer.hooks.Remove(node) }
+	return l.closer.addHook(fn)
 }
 
 // Close cancels the tasks and helper jobs, closes what was opened on the loop,
@@ -47,7 +22,7 @@ func (l *Loop) OnClose(fn func() error) (remove func()) {
 func (l *Loop) Close() error {
 	ran, returned := false, false
 	defer func() {
-		if ran && !returned && !l.closer.finished { // a Goexit in the user's code
+		if ran && !returned && !l.Closed() { // a Goexit in the user's code
 			_ = l.Close()
 		}
 	}()
@@ -63,104 +38,71 @@ func (l *Loop) Close() error {
 }
 
 // Closed reports whether Close has finished, after which a function given to OnClose is never called.
-func (l *Loop) Closed() bool { return l.closer.finished }
+func (l *Loop) Closed() bool { return l.closer.done() }
 
 func (l *Loop) shutDown() error {
-	c := &l.closer
-	if !c.begun {
-		l.beginClose()
-	}
+	l.beginClose()
 	for {
-		l.outwait(&l.tasks.count)
-		if c.hooks.Len() > 0 {
-			l.runCloseHooks()
+		l.runUntilZero(l.tasks.count)
+		if l.closer.hasHooks() {
+			l.closer.runHooks(l.call)
 			continue
 		}
 		l.helpers.cancelAll()
-		if l.sim == nil {
-			l.outwait(&l.gauges.jobs)
-		}
+		l.runUntilZero(l.helpers.count)
 		l.drain()
-		if l.tasks.count.Load() == 0 && c.hooks.Len() == 0 {
+		if l.tasks.count() == 0 && !l.closer.hasHooks() {
 			return l.finishClose()
 		}
 	}
 }
 
 func (l *Loop) beginClose() {
-	c := &l.closer
-	c.begun = true
-	l.inbox.refuse(false)
-	if l.sim == nil {
-		c.alarm = time.AfterFunc(c.timeout, func() {
-			c.expired.Store(true)
-			l.nudge()
-		})
+	timeout, first := l.closer.begin()
+	if !first {
+		return
 	}
+	l.inbox.stopPosts()
+	l.env.BeginClose(timeout)
 	for _, tm := range l.timers.pendingTimers() {
-		if tm.key.tag&forTask == 0 {
+		if !tm.wakesTask() {
 			tm.Cancel()
 		}
 	}
-	for t := range l.tasks.top.All() {
-		t.root.cancel()
-	}
+	l.tasks.cancelAll()
 	l.helpers.cancelAll()
-	l.turn(pace{until: never, noWait: true})
+	l.turn(runMode{until: never, noWait: true})
 }
 
-// outwait turns until count is zero or time is up, and then unwinds the tasks that remain.
-func (l *Loop) outwait(count *atomic.Int64) {
-	c := &l.closer
-	for turns := 0; count.Load() > 0; turns++ {
-		if c.expired.Load() || l.sim != nil && (turns == maxSimulatedCloseTurns || !l.sim.Runnable()) {
-			c.sealed = true
-			for l.tasks.top.Len() > 0 {
-				l.unwind(l.tasks.top.Front().Value)
-			}
+// runUntilZero turns the loop until count is zero. If the time for closing runs out first, it unwinds the tasks that remain.
+func (l *Loop) runUntilZero(count func() int) {
+	for turns := 0; count() > 0; turns++ {
+		if l.env.CloseExpired(turns) {
+			l.closer.expire()
+			unwindAll(&l.tasks.top)
 			return
 		}
-		l.turn(pace{until: never})
-	}
-}
-
-// runCloseHooks runs the hooks that are there now, unless an earlier one removes them.
-func (l *Loop) runCloseHooks() {
-	c := &l.closer
-	var batch []*container.Node[func() error]
-	for node := range c.hooks.Nodes() {
-		batch = append(batch, node)
-	}
-	for i := len(batch) - 1; i >= 0; i-- {
-		if node := batch[i]; c.hooks.Remove(node) {
-			l.call(func() { c.errs = append(c.errs, node.Value()) })
-		}
+		l.turn(runMode{until: never})
 	}
 }
 
 func (l *Loop) drain() {
 	for turns := 0; l.hasWork() && turns < maxDrainTurns; turns++ {
-		l.turn(pace{until: never, noWait: true})
+		l.turn(runMode{until: never, noWait: true})
 	}
 }
 
 func (l *Loop) finishClose() error {
-	c := &l.closer
-	c.sealed = true
-	l.inbox.refuse(true)
-	for l.inbox.hasMail() {
+	l.closer.expire()
+	l.inbox.stopNotices()
+	for l.inbox.hasPosts() {
 		l.runPosted()
 	}
 	l.helpers.cancelAll()
-	if l.sim == nil { // a world just drops its jobs
-		c.alarm.Stop()
-		c.errs = append(c.errs, l.helpers.leftovers()...)
-	}
-	c.finished = true
+	l.closer.record(l.helpers.leftovers()...)
+	l.env.EndClose(l.helpers.count() > 0)
 	l.ready = readyQueue{}
 	l.watchdog.stop()
-	if fake := l.clock.fake; fake != nil {
-		fake.loop.Store(nil)
-	}
-	return join(append(c.errs, l.io.close())...)
+	l.clock.stop()
+	return l.closer.finish(l.watcher.close())
 }

@@ -2,7 +2,7 @@ package loop
 
 import "iter"
 
-// maxSpares bounds each pool of idle things: coroutines, and scopes.
+// maxSpares bounds the pools of idle coroutines and scopes.
 const maxSpares = 1024
 
 // A coroutine runs one task after another, and holds what only a started task needs.
@@ -12,11 +12,11 @@ type coroutine struct {
 	stop   func()
 	yield  func(struct{}) bool
 	timer  Timer     // for Sleep
-	chosen Awaitable // by the Select that was the task's last wait
+	chosen Awaitable // what Select chose, if that was the task's last wait
 }
 
-// A coroutinePool keeps idle coroutines for the length of one Run call. The
-// next call may come with its thread locked, which they would not survive.
+// A coroutinePool keeps idle coroutines until the Run call ends. The next call may
+// come on a locked thread, and resuming an older coroutine from there is a fatal error.
 type coroutinePool struct{ idle []*coroutine }
 
 func (p *coroutinePool) get(l *Loop) *coroutine {
@@ -29,7 +29,6 @@ func (p *coroutinePool) get(l *Loop) *coroutine {
 	co.timer = l.taskTimer(func() { co.task.Waker().Wake() })
 	co.next, co.stop = iter.Pull(func(yield func(struct{}) bool) {
 		co.yield = yield
-		defer l.relay.leave(co)
 		for {
 			taskFrame(l, co.task)
 			if len(p.idle) == maxSpares {

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// dumpPatience is how long Dump waits for a running loop to answer.
-	dumpPatience = 250 * time.Millisecond
+	// dumpTimeout is how long Dump waits for a running loop to answer.
+	dumpTimeout = 250 * time.Millisecond
 	// dumpedCallbacks is how many timers, queued callbacks and posted functions a dump lists.
 	dumpedCallbacks = 10
 )
 
 // Dump writes, for people to read, the loop's figures, who holds its clock, and
 // what each task waits for and where. Any goroutine may call it. If the loop is
-// stuck it says so within a quarter of a second, and shows the code that has it.
+// stuck it says so within a quarter of a second, and shows the code that is running.
 //
 // It briefly stops the whole process to trace the goroutines, so it is for
 // diagnosis and not for polling.
@@ -30,8 +30,8 @@ func (l *Loop) Dump(w io.Writer) {
 	if fake := l.clock.fake; fake != nil {
 		fmt.Fprintf(&b, "fake clock: %v elapsed\n", fake.Elapsed())
 	}
-	claims, checks := l.busy.snapshot()
-	for _, c := range claims {
+	entries, checks := l.busy.snapshot()
+	for _, c := range entries {
 		if c.level == notBusy {
 			fmt.Fprintf(&b, "may wake the loop: %v\n", c)
 		} else {
@@ -40,7 +40,7 @@ func (l *Loop) Dump(w io.Writer) {
 	}
 
 	goroutines := l.goroutines()
-	inside, answered := l.lookInside(goroutines, checks)
+	inside, answered := l.askLoop(goroutines, checks)
 	b.WriteString(inside)
 	if !answered {
 		for _, c := range checks {
@@ -56,36 +56,36 @@ func (l *Loop) Dump(w io.Writer) {
 	_, _ = io.WriteString(w, b.String()) // Dump has nowhere to report a failure
 }
 
-// lookInside gets the part of a dump that only the loop's goroutine can tell.
-func (l *Loop) lookInside(goroutines []goroutine, checks []*claim) (text string, answered bool) {
+// askLoop returns the part of a dump that only the loop's goroutine can write.
+func (l *Loop) askLoop(goroutines []goroutine, checks []*busyEntry) (text string, answered bool) {
 	if slices.ContainsFunc(goroutines, func(g goroutine) bool { return g.caller }) {
-		return l.describeInside(checks), true
+		return l.describeQueues(checks), true
 	}
 	if l.state.Load() == stateRunning {
 		answer := make(chan string, 1)
-		l.notify(func() { answer <- l.describeInside(checks) })
+		l.inbox.notify(func() { answer <- l.describeQueues(checks) })
 		select {
 		case text := <-answer:
 			return text, true
-		case <-time.After(dumpPatience):
+		case <-time.After(dumpTimeout):
 		}
 		if l.state.Load() == stateRunning { // else its Run call ended before it could answer
-			return fmt.Sprintf("the loop is stuck: no answer in %v\n", dumpPatience), false
+			return fmt.Sprintf("the loop is stuck: no answer in %v\n", dumpTimeout), false
 		}
 	}
 	return "the loop is not running\n", false
 }
 
-func (l *Loop) describeInside(checks []*claim) string {
+func (l *Loop) describeQueues(checks []*busyEntry) string {
 	var b strings.Builder
 	for _, c := range checks {
 		if l.ask(c) {
 			fmt.Fprintf(&b, "holds the clock: %v\n", c)
 		}
 	}
-	timers := slices.DeleteFunc(l.timers.inOrder(), func(tm *Timer) bool { return tm.key.tag&forTask != 0 })
+	timers := slices.DeleteFunc(l.timers.inOrder(), (*Timer).wakesTask)
 	for _, tm := range timers[:min(len(timers), dumpedCallbacks)] {
-		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(codeOf(tm.callback())))
+		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(tm.code()))
 	}
 	for i := range min(l.ready.Len(), dumpedCallbacks) {
 		if fn := l.ready.At(i).fn; fn != nil {
@@ -100,11 +100,9 @@ func (l *Loop) describeInside(checks []*claim) string {
 
 func (l *Loop) describeTasks(b *strings.Builder, goroutines []goroutine) {
 	names := map[string]string{}
-	l.tasks.mu.Lock()
-	for t, name := range l.tasks.names {
+	for t, name := range l.tasks.names.all() {
 		names[fmt.Sprintf("%p", t)] = " " + strconv.Quote(name)
 	}
-	l.tasks.mu.Unlock()
 
 	for _, g := range goroutines {
 		switch {

@@ -34,15 +34,15 @@ func (elapsedError) Is(target error) bool {
 	return target == context.DeadlineExceeded || target == os.ErrDeadlineExceeded
 }
 
-// The results of tasks that did not return. Their causes are known to whoever
-// runs the loop, so they reach waiters but not the error handler.
+// These are the results of tasks that did not return. They go to waiters but not
+// to the error handler, since whoever runs the loop already knows the cause.
 var (
 	errGoexit     = errors.New("loop: ended by runtime.Goexit")
 	errUnwound    = fmt.Errorf("%w: the task was unwound", closedError{})
 	errNotStarted = fmt.Errorf("%w: the task was not started", closedError{})
 )
 
-// A closedError matches ErrClosed, but can be told from one that a task returned.
+// A closedError matches ErrClosed, but can be told from an ErrClosed that a task returned.
 type closedError struct{}
 
 func (closedError) Error() string        { return ErrClosed.Error() }
@@ -108,8 +108,8 @@ func join(errs ...error) error {
 	return lone
 }
 
-// blameContext adds to a task's cancellation that it was ctx's deadline that caused it.
-func blameContext(ctx context.Context, cancellation error) error {
+// withContextError adds ctx's error to a task's cancellation if ctx's deadline was the cause.
+func withContextError(ctx context.Context, cancellation error) error {
 	if err := ctx.Err(); err != nil && err != context.Canceled {
 		return fmt.Errorf("%w: %w", err, cancellation)
 	}

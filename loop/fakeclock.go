@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/env"
 )
 
 // AutojumpGrace is the real time for which a loop that watches descriptors
@@ -19,8 +21,8 @@ type FakeClock struct {
 	graceGiven      bool
 	freezeWhileBusy bool
 
-	elapsed  atomic.Int64  // leaves out the time since resumedAt
-	world    *atomic.Int64 // a simulation's time, added to elapsed
+	elapsed  atomic.Int64 // leaves out the time since resumedAt
+	source   env.Clock    // the environment's time, added to elapsed; nil if it has none
 	autojump atomic.Bool
 	jumps    atomic.Uint64
 	loop     atomic.Pointer[Loop]
@@ -119,8 +121,8 @@ func (c *FakeClock) read() instant {
 
 func (c *FakeClock) readPaused() instant {
 	now := instant(c.elapsed.Load())
-	if c.world != nil {
-		return min(now.add(time.Duration(c.world.Load())), latest)
+	if c.source != nil {
+		return min(now.add(c.source.Elapsed()), latest)
 	}
 	return now
 }
@@ -151,13 +153,15 @@ func (c *FakeClock) jumpTo(target instant) {
 
 func (c *FakeClock) wakeLoop() {
 	if l := c.loop.Load(); l != nil {
-		l.nudge()
+		l.inbox.wake()
 	}
 }
 
-func (c *FakeClock) claim(l *Loop) error {
+func (c *FakeClock) attach(l *Loop) error {
 	if !c.loop.CompareAndSwap(nil, l) {
 		return errors.New("loop: the FakeClock is in use by another open loop")
 	}
 	return nil
 }
+
+func (c *FakeClock) detach() { c.loop.Store(nil) }

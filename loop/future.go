@@ -18,7 +18,7 @@ type outcome struct {
 	loop      *Loop
 	err       error
 	waiters   container.Waiters[Waker]
-	callbacks *[]func()             // rare, so kept small
+	callbacks *[]func()             // a pointer to save space, as few futures have any
 	source    interface{ cancel() } // nil for a promise, and once done
 	done      bool
 	expected  bool // somebody has the result, or will get it
@@ -43,10 +43,8 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 	for err == nil && !f.done {
 		w := t.Waker()
 		f.waiters.Add(w)
-		for t.blocked() { // as in Park, but in this frame; see drive
-			if !t.host() {
-				t.suspend(t.state)
-			}
+		for t.blocked() { // this is Park, without its frame; see drive
+			t.suspend(taskParked)
 		}
 		f.waiters.Remove(w)
 		if err = t.endPark(); f.done {
@@ -110,7 +108,7 @@ func (o *outcome) settle(err error) {
 	}
 }
 
-// settleOrReport is settle for an error that must reach somebody.
+// settleOrReport settles with an error, and reports it unless somebody takes the result.
 func (o *outcome) settleOrReport(err error) {
 	awaited := !o.waiters.Empty()
 	o.settle(err)
@@ -120,7 +118,7 @@ func (o *outcome) settleOrReport(err error) {
 		}
 	}
 	switch l := o.loop; {
-	case l.tasks.overBudget > 0: // such a task may have begun to wait, and resumes within two turns
+	case l.tasks.overBudget > 0: // such a task may have yielded at the start of its Await, and resumes within two turns
 		l.CallSoon(func() { l.CallSoon(report) })
 	case awaited:
 		l.CallSoon(report) // after the waiters, since a Select may choose something else
@@ -129,7 +127,7 @@ func (o *outcome) settleOrReport(err error) {
 	}
 }
 
-// settleResult settles with an error that is the future's to keep, unless it is a panic.
+// settleResult leaves err in the future until somebody asks. Only a panic is reported.
 func (o *outcome) settleResult(err error) {
 	if err != nil && isPanic(err) {
 		o.settleOrReport(err)

@@ -33,12 +33,12 @@ func (t *Task) Group(body func(g *Group) error) (err error) {
 		if !returned {
 			t.loop.reportFailure(err)
 		} else if err == nil && t.scope.cancelled {
-			err = t.refuse()
+			err = t.cancelError()
 		}
 	}()
 	g.record(&g.scope, body(g))
 	if g.children.Len() == 0 { // the join will not suspend
-		t.spend()
+		t.spendBudget()
 	}
 	returned = true
 	return nil
@@ -83,8 +83,8 @@ func (g *Group) record(s *scope, err error) {
 func (g *Group) join() {
 	t := g.scope.task
 	for g.joining = true; g.children.Len() > 0; {
-		if t.loop.closer.sealed {
-			g.unwindChildren()
+		if t.loop.closer.expired() {
+			unwindAll(&g.children)
 		} else {
 			t.suspend(taskParked)
 		}

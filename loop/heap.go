@@ -8,17 +8,18 @@ import (
 )
 
 const (
-	minCompaction = 64   // fewer dead entries are not worth a pass
-	mendsPerPass  = 32   // mending one entry costs about as much as passing over this many
-	minShrink     = 4096 // a smaller table is not worth giving back
+	minCompaction    = 64   // fewer dead entries are not worth a pass
+	refreshesPerPass = 32   // refreshing one entry costs about as much as a pass over this many
+	minShrink        = 4096 // a smaller table is not worth giving back
 )
 
 // A timerHeap holds the pending timers, and is updated lazily. Each entry owns a
 // slot that points to its Timer. An entry is dead if the slot is nil, and stale
-// if the Timer has since been given a later key; both are mended at the top.
+// if the Timer has since been given a later key. When such an entry reaches the
+// top, a dead one is removed and a stale one is refreshed.
 type timerHeap struct {
 	entries keyHeap
-	newest  *Timer // not yet among the entries; a timeout that ends before the next look never will be
+	newest  *Timer // inserted lazily, and not at all if it is cancelled first
 	due     []key  // taken out by takeDue; due[fired:] have yet to fire
 	fired   int
 	slots   []*Timer
@@ -28,44 +29,38 @@ type timerHeap struct {
 	dead    int
 }
 
-// set makes tm pending at when, as the newest timer.
+// count returns the number of pending timers. Any goroutine may call it.
+func (h *timerHeap) count() int { return int(h.live.Load()) }
+
+// set makes tm pending at when, after all others with that deadline.
 func (h *timerHeap) set(tm *Timer, when instant) {
 	if h.serial == serialMask {
 		h.renumber()
 	}
 	if tm.pending() {
-		if h.postpone(tm, when) {
+		if when >= tm.key.when { // its entry goes stale, and stays where it is
+			h.serial += serialUnit
+			tm.key = key{when, h.serial | tm.key.tag&^serialMask}
 			return
 		}
 		h.cancel(tm)
 	}
 	h.serial += serialUnit
-	if h.place(); len(h.slots)-len(h.free) > slotMask {
+	if h.insertNewest(); len(h.slots)-len(h.free) > slotMask {
 		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
 	}
 	tm.key, h.newest = key{when, h.serial | tm.key.tag&kindMask}, tm
 	h.live.Add(1)
 }
 
-// postpone is set for a pending timer that moves later, which leaves its entry
-// alone. It reports false, having done nothing, if there is more to do than that.
-func (h *timerHeap) postpone(tm *Timer, when instant) bool {
-	if !tm.pending() || when < tm.key.when || h.serial == serialMask {
-		return false
-	}
-	h.serial += serialUnit
-	tm.key = key{when, h.serial | tm.key.tag&^serialMask}
-	return true
-}
-
-// place must come before any use of the entries or slots as a whole.
-func (h *timerHeap) place() {
+// insertNewest must come before any use of the entries or slots as a whole.
+func (h *timerHeap) insertNewest() {
 	if h.newest != nil {
-		h.placeNewest()
+		h.insert()
 	}
 }
 
-func (h *timerHeap) placeNewest() {
+func (h *timerHeap) insert() {
 	tm, slot := h.newest, len(h.slots)
 	if n := len(h.free); n > 0 {
 		slot, h.free = int(h.free[n-1]), h.free[:n-1]
@@ -77,8 +72,8 @@ func (h *timerHeap) placeNewest() {
 	h.entries.push(tm.key)
 }
 
-// vacate ends tm's being pending, and returns the slot it had.
-func (h *timerHeap) vacate(tm *Timer) uint32 {
+// detach marks tm as not pending, and returns the slot it had.
+func (h *timerHeap) detach(tm *Timer) uint32 {
 	slot := tm.key.slot()
 	h.slots[slot] = nil
 	tm.key.tag &= kindMask
@@ -86,28 +81,29 @@ func (h *timerHeap) vacate(tm *Timer) uint32 {
 	return slot
 }
 
-// cancel takes a pending timer off.
+// cancel removes a pending timer.
 func (h *timerHeap) cancel(tm *Timer) {
 	if tm == h.newest {
 		tm.key.tag, h.newest = tm.key.tag&kindMask, nil
 		h.live.Add(-1)
 		if h.dead >= minCompaction {
-			h.tidy()
+			h.reclaim()
 		}
 		return
 	}
-	slot := h.vacate(tm)
+	slot := h.detach(tm)
 	if last := len(h.entries) - 1; last >= 0 && h.entries[last].slot() == slot {
 		h.entries, h.free = h.entries[:last], append(h.free, slot)
 	} else {
 		h.dead++
 	}
-	h.tidy()
+	h.reclaim()
 }
 
-// bound returns an instant that no deadline is before, those set aside by takeDue apart. It looks at no Timer.
+// bound returns a lower bound on the deadlines, leaving out those that takeDue set
+// aside. It is cheaper than next, as it reads no Timer.
 func (h *timerHeap) bound() instant {
-	if h.place(); len(h.entries) == 0 {
+	if h.insertNewest(); len(h.entries) == 0 {
 		return never
 	}
 	return h.entries[0].when
@@ -130,19 +126,20 @@ func (h *timerHeap) nextWithin(horizon instant) instant {
 	return next
 }
 
-// top mends the top entry until it is right, or live and beyond horizon, and returns its deadline.
+// top returns the deadline of the top entry. First it removes dead entries from the
+// top, and refreshes stale ones unless they are beyond horizon.
 func (h *timerHeap) top(horizon instant) instant {
-	h.place()
-	for mended := 0; len(h.entries) > 0; mended++ {
+	h.insertNewest()
+	for refreshed := 0; len(h.entries) > 0; refreshed++ {
 		k := h.entries[0]
 		switch tm := h.slots[k.slot()]; {
 		case tm != nil && (k.when > horizon || tm.key == k):
 			return k.when
-		case mended > minCompaction+len(h.entries)/mendsPerPass:
-			h.mendAll()
+		case refreshed > minCompaction+len(h.entries)/refreshesPerPass:
+			h.refreshKeys()
 		case tm == nil:
 			h.entries.pop()
-			h.bury(k)
+			h.freeSlot(k)
 		default:
 			h.entries.sink(0, tm.key)
 		}
@@ -152,7 +149,7 @@ func (h *timerHeap) top(horizon instant) instant {
 
 // takeDue sets aside the timers that are due, so that new ones wait for the next turn.
 func (h *timerHeap) takeDue(now instant) {
-	for h.place(); len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now; {
+	for h.insertNewest(); len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now; {
 		h.due = append(h.due, h.entries[0])
 		h.entries.pop()
 	}
@@ -165,16 +162,16 @@ func (h *timerHeap) nextDue() *Timer {
 		h.fired++
 		switch tm := h.slots[k.slot()]; {
 		case tm == nil:
-			h.bury(k)
+			h.freeSlot(k)
 		case tm.key != k:
 			h.entries.push(tm.key)
 		default:
-			h.free = append(h.free, h.vacate(tm))
+			h.free = append(h.free, h.detach(tm))
 			return tm
 		}
 	}
 	h.due, h.fired = h.due[:0], 0
-	h.tidy()
+	h.reclaim()
 	return nil
 }
 
@@ -186,13 +183,13 @@ func (h *timerHeap) putBackDue() {
 	h.due, h.fired = h.due[:0], 0
 }
 
-func (h *timerHeap) bury(k key) {
+func (h *timerHeap) freeSlot(k key) {
 	h.free = append(h.free, k.slot())
 	h.dead--
 }
 
-// tidy keeps memory in proportion to the live timers.
-func (h *timerHeap) tidy() {
+// reclaim keeps memory in proportion to the live timers.
+func (h *timerHeap) reclaim() {
 	live := int(h.live.Load())
 	if h.dead > live && h.dead >= minCompaction {
 		h.compact()
@@ -208,8 +205,8 @@ func (h *timerHeap) compact() {
 	h.entries.heapify()
 }
 
-// mendAll mends every entry in one pass.
-func (h *timerHeap) mendAll() {
+// refreshKeys brings every entry up to date in one pass.
+func (h *timerHeap) refreshKeys() {
 	for i, k := range h.entries {
 		if tm := h.slots[k.slot()]; tm != nil {
 			h.entries[i] = tm.key
@@ -222,7 +219,7 @@ func (h *timerHeap) withoutDead(keys []key) []key {
 	kept := keys[:0]
 	for _, k := range keys {
 		if h.slots[k.slot()] == nil {
-			h.bury(k)
+			h.freeSlot(k)
 		} else {
 			kept = append(kept, k)
 		}
@@ -231,7 +228,7 @@ func (h *timerHeap) withoutDead(keys []key) []key {
 }
 
 func (h *timerHeap) pendingTimers() []*Timer {
-	h.place()
+	h.insertNewest()
 	timers := make([]*Timer, 0, h.live.Load())
 	for _, tm := range h.slots {
 		if tm != nil {
@@ -250,7 +247,7 @@ func (h *timerHeap) inOrder() []*Timer {
 	return timers
 }
 
-// shrink starts afresh from the pending timers, with no room to spare.
+// shrink rebuilds the tables from the pending timers, with no room to spare.
 func (h *timerHeap) shrink() {
 	timers := h.pendingTimers()
 	h.slots, h.entries = timers, make(keyHeap, len(timers))

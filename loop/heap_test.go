@@ -61,7 +61,7 @@ func (m *timerModel) mutate() {
 				m.cancel(e.id)
 			}
 		}
-	case op == 161 && m.rng.IntN(4) == 0: // enough to have all entries mended at once
+	case op == 161 && m.rng.IntN(4) == 0: // enough to have all entries refreshed at once
 		for _, e := range slices.Clone(m.pending) {
 			m.reset(e.id, e.when.Sub(m.l.Now())+40)
 		}
@@ -75,7 +75,7 @@ func (m *timerModel) mutate() {
 
 func (m *timerModel) compare() {
 	testutil.Equal(m.t, m.l.Stats().Timers, len(m.pending))
-	switch m.rng.IntN(20) { // asking mends the heap, which would hide faults
+	switch m.rng.IntN(20) { // asking refreshes the heap, which would hide faults
 	case 0:
 		m.compareNextTimeout()
 	case 1:

@@ -6,22 +6,16 @@ import (
 	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
 )
 
-// Where the loop sleeps, which says how to wake it.
-const (
-	awake int32 = iota
-	onBell
-	onPoller
-)
-
-// The inbox is how other goroutines reach the loop.
+// The inbox is how other goroutines reach the loop: with functions to run, and
+// with wake-ups. Any goroutine may call post, notify, wake and backlog.
 type inbox struct {
-	taken  container.Queue[func()] // the loop's own: the batch it is running
-	filled atomic.Bool
-	nudged atomic.Bool // something changed since the loop last looked
-	asleep atomic.Int32
-	bell   chan struct{}
+	env         env.Environment
+	batch       container.Queue[func()] // the functions that the loop is running; it needs no lock
+	nonEmpty    atomic.Bool             // queue has a function
+	wakePending atomic.Bool             // wake was called since the loop last polled
 
 	mu            sync.Mutex
 	queue         container.Queue[func()]
@@ -30,12 +24,9 @@ type inbox struct {
 	refuseNotices bool
 }
 
-// Post queues fn to run on the loop. Any goroutine may call it. It never blocks,
-// and one sender's functions run in the order posted. If it returns nil, fn runs,
-// during Close at the latest. Otherwise the error is ErrClosed or matches ErrBacklog.
-func (l *Loop) Post(fn func()) error {
-	mustHaveFunc("Post", fn != nil)
-	in := &l.inbox
+func (in *inbox) init(e env.Environment, limit int) { in.env, in.limit = e, limit }
+
+func (in *inbox) post(fn func()) error {
 	in.mu.Lock()
 	switch {
 	case in.refusePosts:
@@ -45,79 +36,70 @@ func (l *Loop) Post(fn func()) error {
 		in.mu.Unlock()
 		return fmt.Errorf("%w: the limit is %d posted functions", ErrBacklog, in.limit)
 	}
-	l.depositAndUnlock(fn)
+	in.pushAndUnlock(fn)
 	return nil
 }
 
-// Notice returns a function, ring, that has fn run on the loop. Any goroutine
-// may call either. Unlike Post, ring works with a full backlog and during Close;
-// in return, rings that come before fn has started are merged into one. It is
-// how a library's goroutine hands back a result that must not be lost.
-func (l *Loop) Notice(fn func()) (ring func()) {
-	mustHaveFunc("Notice", fn != nil)
-	var queued atomic.Bool
-	run := func() {
-		queued.Swap(false) // a Swap also orders the merged rings before fn
-		fn()
-	}
-	return func() {
-		if !queued.Swap(true) {
-			l.notify(run)
-		}
-	}
-}
-
-// notify is Post for the library's own use. Only a closed loop drops fn.
-func (l *Loop) notify(fn func()) {
-	l.inbox.mu.Lock()
-	if l.inbox.refuseNotices {
-		l.inbox.mu.Unlock()
+// notify is post for the library's own use. It has no limit, and only a closed loop drops fn.
+func (in *inbox) notify(fn func()) {
+	in.mu.Lock()
+	if in.refuseNotices {
+		in.mu.Unlock()
 		return
 	}
-	l.depositAndUnlock(fn)
+	in.pushAndUnlock(fn)
 }
 
-func (l *Loop) depositAndUnlock(fn func()) {
-	in := &l.inbox
+func (in *inbox) pushAndUnlock(fn func()) {
 	in.queue.Push(fn)
 	first := in.queue.Len() == 1
 	if first {
-		in.filled.Store(true)
+		in.nonEmpty.Store(true)
 	}
 	in.mu.Unlock()
 	if first {
-		l.nudge()
+		in.wake()
 	}
 }
 
-// nudge ends the loop's current or next wait. Any goroutine may call it.
-func (l *Loop) nudge() {
-	in := &l.inbox
-	in.nudged.Store(true)
-	if l.sim != nil {
-		l.sim.Wake()
-	}
-	switch in.asleep.Swap(awake) {
-	case onBell:
-		select {
-		case in.bell <- struct{}{}:
-		default:
-		}
-	case onPoller:
-		l.io.poller.Wake()
+// wake ends the loop's current or next wait.
+func (in *inbox) wake() {
+	in.wakePending.Store(true)
+	in.env.Wake()
+}
+
+func (in *inbox) clearWake() {
+	if in.wakePending.Load() { // a Load is much cheaper than a Store
+		in.wakePending.Store(false)
 	}
 }
 
-func (in *inbox) clearNudge() {
-	if in.nudged.Load() {
-		in.nudged.Store(false)
+// wasWoken reports whether the loop must take another turn before it sleeps or jumps.
+func (in *inbox) wasWoken() bool { return in.wakePending.Load() || in.nonEmpty.Load() }
+
+func (in *inbox) hasPosts() bool { return in.nonEmpty.Load() || in.batch.Len() > 0 }
+
+// takeBatch hands what has been queued to next, unless a Goexit left a batch unfinished.
+func (in *inbox) takeBatch() {
+	if in.nonEmpty.Load() && in.batch.Len() == 0 {
+		in.swapQueues()
 	}
 }
 
-func (in *inbox) hasMail() bool { return in.filled.Load() || in.taken.Len() > 0 }
+func (in *inbox) swapQueues() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.batch, in.queue = in.queue, in.batch
+	in.nonEmpty.Store(false)
+}
 
-// disturbed reports whether the loop must look around before it sleeps or jumps.
-func (in *inbox) disturbed() bool { return in.nudged.Load() || in.filled.Load() }
+// next removes and returns the first function of the batch, or nil.
+func (in *inbox) next() func() {
+	if in.batch.Len() == 0 {
+		return nil
+	}
+	return in.batch.Pop()
+}
 
 func (in *inbox) backlog() int {
 	in.mu.Lock()
@@ -125,11 +107,11 @@ func (in *inbox) backlog() int {
 	return in.queue.Len()
 }
 
-// peek returns the next n functions to run, or all if there are fewer. It belongs to the loop.
+// peek returns the next n functions to run, or all if there are fewer.
 func (in *inbox) peek(n int) (fns []func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, q := range []*container.Queue[func()]{&in.taken, &in.queue} {
+	for _, q := range []*container.Queue[func()]{&in.batch, &in.queue} {
 		for i := range min(q.Len(), n-len(fns)) {
 			fns = append(fns, *q.At(i))
 		}
@@ -137,22 +119,16 @@ func (in *inbox) peek(n int) (fns []func()) {
 	return fns
 }
 
-// refuse turns posts away from now on, and notices too if asked.
-func (in *inbox) refuse(notices bool) {
+// stopPosts makes post fail from now on.
+func (in *inbox) stopPosts() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.refusePosts, in.refuseNotices = true, notices
+	in.refusePosts = true
 }
 
-func (l *Loop) runPosted() {
-	in := &l.inbox
-	if in.filled.Load() && in.taken.Len() == 0 { // a Goexit may have left some
-		in.mu.Lock()
-		in.taken, in.queue = in.queue, in.taken
-		in.filled.Store(false)
-		in.mu.Unlock()
-	}
-	for in.taken.Len() > 0 {
-		l.call(in.taken.Pop())
-	}
+// stopNotices makes notify do nothing from now on.
+func (in *inbox) stopNotices() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.refuseNotices = true
 }

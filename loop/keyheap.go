@@ -13,7 +13,7 @@ type key struct {
 const (
 	slotMask   = 1<<26 - 1
 	forTask    = slotMask + 1 // the timer wakes a task, so it still fires during Close
-	repeating  = forTask << 1 // the timer is a repeater's
+	repeating  = forTask << 1 // the timer is CallEvery's
 	kindMask   = forTask | repeating
 	serialUnit = repeating << 1
 	serialMask = ^uint64(serialUnit - 1)
@@ -66,7 +66,7 @@ func (h keyHeap) sink(i int, k key) {
 		first := 4*i + 1
 		least := first
 		if first+4 <= len(h) {
-			// All six comparisons at once are quicker than two rounds, of which the second must wait.
+			// Six independent comparisons are quicker than three, of which the last depends on the others.
 			e := (*[4]key)(h[first:])
 			left, right := e[1].before(e[0]), e[3].before(e[2])
 			rightWins := (e[2].before(e[0]) & e[2].before(e[1])) | (e[3].before(e[0]) & e[3].before(e[1]))

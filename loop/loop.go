@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"sync/atomic"
+
+	"github.com/tickloop/tickloop/internal/env"
 )
 
 // The states of a Loop.
@@ -20,13 +22,13 @@ const (
 // Its methods belong to that goroutine, and to the callbacks and tasks it runs,
 // unless they say otherwise. While it is not running, its owner may call any.
 type Loop struct {
+	env     env.Environment
 	clock   timebase
 	timers  timerHeap
 	ready   readyQueue
 	tasks   scheduler
-	relay   relay
 	inbox   inbox
-	io      watcher
+	watcher watcher
 	busy    busyRegistry
 	helpers helperPool
 	errors  reporter
@@ -35,12 +37,13 @@ type Loop struct {
 
 	state    atomic.Int32
 	stopping atomic.Bool
-	watchdog *watchdog   // nil without a stall handler
-	sim      *simulation // nil outside a simulated world
+	watchdog *watchdog // nil without a stall handler
 
-	values context.Context // the latest Run call's, for its values alone
+	values context.Context // has the values of the latest Run call's context, and never ends
 	rand   *rand.Rand
 	locals map[reflect.Type]any
+
+	codeQuery *uintptr // see Timer.code
 }
 
 // New returns a loop that is not yet running. It fails if its FakeClock drives
@@ -48,16 +51,11 @@ type Loop struct {
 func New(opts ...Option) (*Loop, error) {
 	cfg := newConfig(opts)
 	l := &Loop{values: context.Background()}
-	l.errors.handler = cfg.errorHandler
-	l.closer.timeout = cfg.closeTimeout
-	l.inbox.limit, l.inbox.bell = cfg.maxPosts, make(chan struct{}, 1)
-	l.helpers.maxRunning, l.helpers.maxQueued = cfg.maxHelpers, cfg.maxJobQueue
-	if cfg.sim != nil {
-		cfg.sim.adopt(l, cfg.clock)
-	}
-	if err := l.clock.start(l, cfg.clock, cfg.resolution); err != nil {
+	l.errors.handler, l.closer.timeout, l.watcher.loop = cfg.errorHandler, cfg.closeTimeout, l
+	if err := l.chooseEnvironment(&cfg); err != nil {
 		return nil, err
 	}
+	l.helpers.init(l.env, &l.inbox, cfg.maxHelpers, cfg.maxJobQueue)
 	if cfg.stallHandler != nil {
 		l.watchdog = startWatchdog(l, cfg.stallAfter, cfg.stallHandler)
 	}
@@ -78,7 +76,7 @@ func Run(ctx context.Context, main func(*Task) error, opts ...Option) (err error
 // seeded, so jitter drawn from it replays. It is not for secrets.
 func (l *Loop) Rand() *rand.Rand {
 	if l.rand == nil {
-		l.rand = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+		l.rand = l.env.Rand()
 	}
 	return l.rand
 }

@@ -3,6 +3,8 @@ package loop
 import (
 	"fmt"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/env"
 )
 
 // An Option configures a Loop. One given a value out of range panics.
@@ -18,7 +20,7 @@ type config struct {
 	maxPosts     int
 	maxHelpers   int
 	maxJobQueue  int
-	sim          *simulation
+	environment  env.Environment // nil for the kernel
 }
 
 func newConfig(opts []Option) config {
@@ -55,7 +57,7 @@ func WithCloseTimeout(d time.Duration) Option {
 
 // WithStallHandler calls fn, off the loop, when one callback or one step of a
 // task has run for after in real time. It is called once for each stall, with
-// the stack of the code that has the loop. Close waits for it to return.
+// the stack of the code that is running. Close waits for it to return.
 func WithStallHandler(after time.Duration, fn func(stack []byte)) Option {
 	mustBeAtLeast("WithStallHandler", after, 1)
 	return func(c *config) { c.stallAfter, c.stallHandler = after, fn }

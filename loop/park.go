@@ -30,12 +30,21 @@ func (w Waker) Wake() {
 	}
 }
 
+// Loop returns the loop of w's task, or nil for the zero Waker. A source that wakes
+// one waiter at a time uses it to check, later, that the wake-up was not wasted.
+func (w Waker) Loop() *Loop {
+	if w.task == nil {
+		return nil
+	}
+	return w.task.loop
+}
+
 // Waker returns the Waker for t's next Park.
 func (t *Task) Waker() Waker { return Waker{t, t.epoch} }
 
-// Checkpoint begins every wait. It spends budget, yields if none is left, and
-// returns context.Canceled in a cancelled scope. Straight after a Select it does
-// none of that, so that the chosen source's call succeeds.
+// Checkpoint begins every wait. It yields if the task has made 128 waits without
+// suspending, and returns context.Canceled in a cancelled scope. Straight after a
+// Select it does neither, so that the chosen source's call succeeds.
 func (t *Task) Checkpoint() error {
 	t.mustBeRunning()
 	if chosen := t.co.chosen; chosen != nil && chosen.Ready() {
@@ -45,9 +54,9 @@ func (t *Task) Checkpoint() error {
 	return t.CheckpointFor(nil)
 }
 
-// CheckpointFor is Checkpoint for a wait that says what it is: the call of
-// source, or of nothing that Select can choose if source is nil. It is waived
-// only if Select chose that very source, which must be comparable.
+// CheckpointFor is Checkpoint for a wait on source, which must be comparable. It
+// is skipped only if Select has just chosen that same source. Pass nil for a wait
+// that Select cannot choose.
 func (t *Task) CheckpointFor(source Awaitable) error {
 	t.mustBeRunning()
 	if chosen := t.co.chosen; chosen != nil {
@@ -55,9 +64,9 @@ func (t *Task) CheckpointFor(source Awaitable) error {
 			return nil
 		}
 	}
-	t.spend()
+	t.spendBudget()
 	if t.scope.cancelled {
-		return t.refuse()
+		return t.cancelError()
 	}
 	return nil
 }
@@ -68,12 +77,10 @@ func (t *Task) CheckpointFor(source Awaitable) error {
 func (t *Task) Park() error {
 	t.mustBeRunning()
 	if t.woken || t.scope.cancelled {
-		t.spend()
+		t.spendBudget()
 	}
 	for t.blocked() {
-		if !t.host() {
-			t.suspend(t.state)
-		}
+		t.suspend(taskParked)
 	}
 	return t.endPark()
 }
@@ -84,7 +91,7 @@ func (t *Task) endPark() error {
 	t.checkUnwinding()
 	t.epoch++
 	if !t.woken {
-		return t.refuse()
+		return t.cancelError()
 	}
 	t.woken = false
 	return nil
@@ -113,7 +120,7 @@ func (t *Task) Select(sources ...Awaitable) (int, error) {
 	}
 }
 
-// await is the whole of a wait for source to be ready.
+// await waits until source is ready, and begins with a checkpoint.
 func (t *Task) await(source Awaitable) error {
 	err := t.CheckpointFor(source)
 	if err != nil {
@@ -145,11 +152,11 @@ func (t *Task) parkOn(sources ...Awaitable) error {
 	return t.Park()
 }
 
-func (t *Task) spend() {
-	if t.spent == budget {
+func (t *Task) spendBudget() {
+	if t.budgetSpent == budget {
 		t.yieldOverBudget()
 	}
-	t.spent++
+	t.budgetSpent++
 }
 
 func (t *Task) yieldOverBudget() {
@@ -165,10 +172,10 @@ func (t *Task) yield() {
 	t.checkUnwinding()
 }
 
-// refuse fails a wait in a cancelled scope.
-func (t *Task) refuse() error {
-	if t.loop.closer.begun {
-		t.countRefusal()
+// cancelError returns the error of a wait in a cancelled scope.
+func (t *Task) cancelError() error {
+	if t.loop.closer.begun() {
+		t.countCancelledWait()
 	}
 	return context.Canceled
 }

@@ -15,7 +15,7 @@ type runnable struct {
 // closed loop it does nothing.
 func (l *Loop) CallSoon(fn func()) {
 	mustHaveFunc("CallSoon", fn != nil)
-	if !l.closer.finished {
+	if !l.closer.done() {
 		l.enqueue(runnable{fn: fn})
 	}
 }
@@ -25,7 +25,8 @@ func (l *Loop) enqueue(r runnable) {
 	l.noteWork()
 }
 
-// runReady runs the first in the queue if that is a callback. For a task it returns the coroutine to switch to.
+// runReady takes the first entry of the ready queue. It runs a callback itself, and
+// for a task returns the coroutine to switch to.
 func (l *Loop) runReady() *coroutine {
 	r := l.ready.Pop()
 	if r.task != nil {

@@ -1,14 +1,10 @@
 package loop
 
-import (
-	"time"
-	"unsafe"
-)
+import "time"
 
-// A repeater is a Timer with a schedule. It extends the Timer in place, so that
-// the far commoner one-shot timers need no field to point to one.
+// A repeater is a Timer with a schedule.
 type repeater struct {
-	timer    Timer // must be first
+	timer    Timer
 	schedule schedule
 	fn       func()
 }
@@ -25,8 +21,13 @@ func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn fun
 	return &r.timer
 }
 
+// tick is the timer's function.
 func (r *repeater) tick() {
 	tm, s, clock := &r.timer, &r.schedule, &r.timer.loop.clock
+	if code := tm.loop.codeQuery; code != nil {
+		*code = codeOf(r.fn)
+		return
+	}
 	if tm.key.when != clock.round(s.due) { // it was Reset
 		s.due = tm.key.when
 	}
@@ -35,10 +36,16 @@ func (r *repeater) tick() {
 	r.fn()
 }
 
-// callback returns the function that the user gave, for dumps.
-func (tm *Timer) callback() func() {
-	if tm.key.tag&repeating != 0 {
-		return (*repeater)(unsafe.Pointer(tm)).fn
+// code returns the entry point of the function that the user gave, for dumps.
+//
+// Only the closure of a repeating timer knows that function, since a field for it
+// would make every Timer larger. So the closure is called, with a request to answer instead of ticking.
+func (tm *Timer) code() (code uintptr) {
+	if tm.key.tag&repeating == 0 {
+		return codeOf(tm.fn)
 	}
-	return tm.fn
+	tm.loop.codeQuery = &code
+	tm.fn()
+	tm.loop.codeQuery = nil
+	return code
 }

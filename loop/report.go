@@ -10,13 +10,23 @@ type reporter struct {
 	handler   func(error)
 	handling  bool
 	unhandled []error
-	uncounted int
+	omitted   int
 }
 
 // Report passes err, unless it is nil, to the error handler. With no handler
 // it ends the current or next Run call, which returns it.
 func (l *Loop) Report(err error) {
-	r := &l.errors
+	l.errors.report(err)
+}
+
+// reportPanic must be deferred directly.
+func (l *Loop) reportPanic() {
+	if value := recover(); value != nil {
+		l.Report(newPanicError(value))
+	}
+}
+
+func (r *reporter) report(err error) {
 	switch {
 	case err == nil:
 	case r.handler == nil || r.handling:
@@ -33,11 +43,12 @@ func (l *Loop) Report(err error) {
 	}
 }
 
+// keep stores err for the Run call or Close to return.
 func (r *reporter) keep(err error) {
 	if len(r.unhandled) < maxUnhandled {
 		r.unhandled = append(r.unhandled, err)
 	} else {
-		r.uncounted++
+		r.omitted++
 	}
 }
 
@@ -45,10 +56,10 @@ func (r *reporter) pending() bool { return len(r.unhandled) > 0 }
 
 // take returns and forgets the unhandled errors.
 func (r *reporter) take() error {
-	if r.uncounted > 0 {
-		r.unhandled = append(r.unhandled, fmt.Errorf("loop: and %d more errors", r.uncounted))
+	if r.omitted > 0 {
+		r.unhandled = append(r.unhandled, fmt.Errorf("loop: and %d more errors", r.omitted))
 	}
 	err := join(r.unhandled...)
-	r.unhandled, r.uncounted = nil, 0
+	r.unhandled, r.omitted = nil, 0
 	return err
 }

@@ -16,7 +16,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	return l.run(func() error {
 		defer l.attach(ctx)()
 		var err error
-		l.driveRelaying(pace{until: never}, func(turnResult) bool {
+		l.drive(runMode{until: never}, func(turnResult) bool {
 			if l.interrupted() {
 				return false
 			}
@@ -44,12 +44,12 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 
 		var cause error
 		var stopped, deadlocked bool
-		l.driveRelaying(pace{until: never, detectDeadlock: true}, func(last turnResult) bool {
+		l.drive(runMode{until: never, detectDeadlock: true}, func(last turnResult) bool {
 			if m.done {
 				return false
 			}
 			if last == stuck && !l.hasWork() { // a Post may have come just after the poll gave up
-				if deadlocked { // cancelling did not free it
+				if deadlocked { // cancelling main did not end the deadlock
 					return false
 				}
 				deadlocked, cause = true, join(cause, l.deadlockError())
@@ -68,7 +68,7 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 		case cause != nil || l.errors.pending():
 			return cause // run adds the pending errors
 		default:
-			return blameContext(ctx, m.err)
+			return withContextError(ctx, m.err)
 		}
 	})
 }
@@ -81,7 +81,7 @@ func (l *Loop) RunFor(d time.Duration) error {
 		end := min(l.clock.now().add(d), latest)
 		for turnsAtEnd := 0; !l.interrupted(); {
 			now := l.clock.now()
-			result := l.turn(pace{until: end, stepping: true})
+			result := l.turn(runMode{until: end, stepping: true})
 			if now >= end {
 				turnsAtEnd++
 				if result == stuck || now > end || !l.clock.paused() || turnsAtEnd == maxClosingTurns {
@@ -102,7 +102,7 @@ func (l *Loop) RunFor(d time.Duration) error {
 func (l *Loop) RunOnce() error {
 	return l.run(func() error {
 		if !l.interrupted() {
-			l.turn(pace{until: never, once: true})
+			l.turn(runMode{until: never, once: true})
 		}
 		return nil
 	})
@@ -112,7 +112,7 @@ func (l *Loop) RunOnce() error {
 // before its first. Any goroutine may call it.
 func (l *Loop) Stop() {
 	l.stopping.Store(true)
-	l.nudge()
+	l.inbox.wake()
 }
 
 func (l *Loop) interrupted() bool { return l.stopping.Load() || l.errors.pending() }
@@ -126,7 +126,7 @@ func (l *Loop) run(drive func() error) error {
 		return ErrRunning
 	}
 	defer l.leave() // also on Goexit
-	l.inbox.clearNudge()
+	l.inbox.clearWake()
 	err := driverFrame(l, drive)
 	if l.errors.pending() {
 		err = join(l.errors.take(), err)
@@ -142,15 +142,15 @@ func (l *Loop) leave() {
 	if l.stopping.Load() {
 		l.stopping.Store(false)
 	}
-	if l.closer.finished {
+	if l.closer.done() {
 		l.state.Store(stateClosed)
 	} else {
 		l.state.Store(stateIdle)
 	}
 }
 
-// attach lends ctx's values to tasks, and has its end wake the loop.
+// attach gives ctx's values to tasks, and wakes the loop when ctx ends.
 func (l *Loop) attach(ctx context.Context) (detach func() bool) {
 	l.values = context.WithoutCancel(ctx)
-	return context.AfterFunc(ctx, l.nudge)
+	return context.AfterFunc(ctx, l.inbox.wake)
 }

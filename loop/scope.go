@@ -9,9 +9,9 @@ type scope struct {
 	outer, inner *scope
 	group        *Group // if this is a group's scope
 	context      *scopeContext
-	cancelled    bool // by its own cause or an outer one; it stays set
+	cancelled    bool // directly or through an outer scope; it stays set
 	shielded     bool
-	refusals     uint16 // waits that this cancellation has failed during Close
+	failedWaits  uint16 // waits that have returned this cancellation during Close
 }
 
 type scopeContext struct {
@@ -59,7 +59,7 @@ func (s *scope) isCancellation(err error) bool {
 	return err != nil && s.cancelled && everyLeaf(err, isCanceled)
 }
 
-// IsCancellation reports whether err is only the echo of t's own cancellation:
+// IsCancellation reports whether err is only the result of t's own cancellation:
 // t's innermost scope is cancelled, and every leaf of err is context.Canceled.
 // Any other error is a failure.
 func (t *Task) IsCancellation(err error) bool { return t.scope.isCancellation(err) }

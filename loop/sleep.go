@@ -10,8 +10,8 @@ func (t *Task) Sleep(d time.Duration) error { return t.sleep(d, nil) }
 // SleepUntil waits until the loop's clock reaches when, which it may have already.
 func (t *Task) SleepUntil(when time.Time) error { return t.sleep(0, &when) }
 
-// sleep waits until when, or for d if that is nil. It works out the deadline
-// itself so that its callers are inlined, and add no frame; see drive.
+// sleep waits until when, or for d if that is nil. It computes the deadline
+// itself so that its callers are small enough to be inlined; see drive.
 func (t *Task) sleep(d time.Duration, when *time.Time) error {
 	t.mustBeRunning()
 	clock, timer := &t.loop.clock, &t.co.timer
@@ -65,7 +65,7 @@ func (t *Task) Settle() error {
 	return nil
 }
 
-// wakeSettled wakes one task, since what it does next may unsettle the loop for the others.
+// wakeSettled wakes one task, since it may make work that the others must wait for.
 func (s *scheduler) wakeSettled() {
 	node := s.settling.Front()
 	s.settling.Remove(node)

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// A traceback prints each frame's arguments. So these two frames mark, at no
-// cost, the goroutines of a loop and the task that each runs, and a dump can
-// find them with no help from a loop that is stuck. KeepAlive has the arguments
-// stored where the traceback reads them.
+// A traceback prints each frame's arguments. A dump looks for these two frames to
+// find a loop's goroutines and the task that each runs. That costs nothing at run
+// time, and needs no help from a loop that is stuck. KeepAlive makes the compiler
+// store the arguments where the traceback reads them.
 
 //go:noinline
 func driverFrame(l *Loop, drive func() error) error {
@@ -63,7 +63,7 @@ func (g goroutine) suspended() bool {
 	return strings.Contains(header, "[coroutine")
 }
 
-// activeStack returns the traceback of the code that has the loop.
+// activeStack returns the traceback of the code that is running on the loop.
 func (l *Loop) activeStack() []byte {
 	var stack []byte
 	for _, g := range l.goroutines() {

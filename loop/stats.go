@@ -24,8 +24,6 @@ type Stats struct {
 type gauges struct {
 	turns       atomic.Uint64
 	lag, maxLag atomic.Int64
-	watches     atomic.Int64
-	jobs        atomic.Int64
 	clockHeld   atomic.Bool
 }
 
@@ -38,16 +36,22 @@ func (l *Loop) Stats() Stats {
 		Turns:       g.turns.Load(),
 		TimerLag:    time.Duration(g.lag.Load()),
 		MaxTimerLag: time.Duration(g.maxLag.Load()),
-		Tasks:       int(l.tasks.count.Load()),
-		Timers:      int(l.timers.live.Load()),
-		Watches:     int(g.watches.Load()),
+		Tasks:       l.tasks.count(),
+		Timers:      l.timers.count(),
+		Watches:     l.watcher.count(),
 		Backlog:     l.inbox.backlog(),
-		Jobs:        int(g.jobs.Load()),
+		Jobs:        l.helpers.count(),
 	}
 	if fake := l.clock.fake; fake != nil {
 		s.Jumps, s.ClockHeld = fake.jumps.Load(), g.clockHeld.Load() && l.clock.paused()
 	}
 	return s
+}
+
+func (g *gauges) noteClockHeld(held bool) {
+	if held != g.clockHeld.Load() {
+		g.clockHeld.Store(held)
+	}
 }
 
 func (g *gauges) noteLag(lag time.Duration) {

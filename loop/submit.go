@@ -27,7 +27,7 @@ func Submit[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) (T, 
 		if s.claimed.CompareAndSwap(false, true) {
 			return zero, ctx.Err()
 		}
-		l.notify(s.task.root.cancel)
+		l.inbox.notify(s.task.root.cancel)
 		<-s.done
 	}
 	return s.value, s.err
@@ -53,7 +53,7 @@ func (s *submission[T]) run(t *Task) (err error) {
 
 func (s *submission[T]) finish(err error) {
 	if s.err = err; s.task.root.isCancellation(err) {
-		s.err = blameContext(s.ctx, err)
+		s.err = withContextError(s.ctx, err)
 	}
 	close(s.done)
 }

@@ -1,11 +1,6 @@
 package loop
 
-import (
-	"sync"
-	"sync/atomic"
-
-	"github.com/tickloop/tickloop/internal/container"
-)
+import "github.com/tickloop/tickloop/internal/container"
 
 // A Task is a function that runs on a loop and can wait without blocking it. A
 // function that takes a *Task may suspend; between its waits nothing else runs.
@@ -23,20 +18,21 @@ type Task struct {
 	scope *scope // the innermost
 	epoch uint64 // which Wakers are current
 
-	state     taskState
-	woken     bool
-	named     bool
-	unwinding bool  // Close has given up on it, so every wait panics
-	spent     uint8 // waits since it last suspended
-	panics    uint8 // raised to unwind it
+	state       taskState
+	woken       bool
+	named       bool
+	unwinding   bool  // Close has given up on it, so every wait panics
+	budgetSpent uint8 // waits since it last suspended
+	panics      uint8 // how many were raised to unwind it
 }
 
+// A taskState says where a task is.
 type taskState uint8
 
 const (
-	taskQueued taskState = iota
-	taskRunning
-	taskParked
+	taskQueued  taskState = iota // in the ready or yielded queue; then running
+	taskRunning                  // then any other state
+	taskParked                   // waiting for a Waker or a cancellation; then queued, or running if Close unwinds it
 	taskEnded
 )
 
@@ -44,22 +40,6 @@ const (
 type taskBody interface {
 	run(*Task) error
 	finish(error)
-}
-
-// The scheduler holds the loop's tasks.
-type scheduler struct {
-	current  *Task
-	top      container.List[*Task] // those in no group
-	yielded  container.Queue[*Task]
-	settling container.List[Waker]
-	count    atomic.Int64
-	pool     coroutinePool
-	scopes   []*timedScope // spare
-
-	overBudget int // how many of the yielded tasks are at the start of a wait
-
-	mu    sync.Mutex
-	names map[*Task]string // apart from the tasks, for dumps from other goroutines
 }
 
 // Current returns the running task, or nil in a callback.
@@ -70,22 +50,16 @@ func (t *Task) Loop() *Loop { return t.loop }
 
 // SetName names t in dumps and deadlock reports.
 func (t *Task) SetName(name string) {
-	if t.state == taskEnded {
-		return
+	if t.state != taskEnded {
+		t.loop.tasks.names.set(t, name)
+		t.named = true
 	}
-	s := &t.loop.tasks
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.names == nil {
-		s.names = map[*Task]string{}
-	}
-	s.names[t], t.named = name, true
 }
 
 // start queues t to run body, as a child of g if that is not nil.
 func (l *Loop) start(t *Task, body taskBody, g *Group) {
 	t.loop, t.body, t.group, t.scope, t.root.task = l, body, g, &t.root, t
-	if l.closer.sealed {
+	if l.closer.expired() {
 		t.state = taskEnded
 		body.finish(errNotStarted)
 		return
@@ -94,10 +68,10 @@ func (l *Loop) start(t *Task, body taskBody, g *Group) {
 		t.root.cancelled = g.scope.cancelled
 		g.children.Push(&t.node, t)
 	} else {
-		t.root.cancelled = l.closer.begun
+		t.root.cancelled = l.closer.begun()
 		l.tasks.top.Push(&t.node, t)
 	}
-	l.tasks.count.Add(1)
+	l.tasks.total.Add(1)
 	l.enqueue(runnable{task: t})
 }
 
@@ -119,7 +93,7 @@ func (l *Loop) enterTask(t *Task) *coroutine {
 		t.co = l.tasks.pool.get(l)
 		t.co.task = t
 	}
-	l.tasks.current, t.state, t.spent = t, taskRunning, 0
+	l.tasks.current, t.state, t.budgetSpent = t, taskRunning, 0
 	t.co.chosen = nil
 	l.watchdog.step()
 	return t.co
@@ -164,11 +138,9 @@ func (t *Task) end(err error) {
 	t.epoch++
 	t.root.endContext()
 	if t.named {
-		s.mu.Lock()
-		delete(s.names, t)
-		s.mu.Unlock()
+		s.names.remove(t)
 	}
-	s.count.Add(-1)
+	s.total.Add(-1)
 	s.current = nil // the error handler may run below, and is no task
 	if g := t.group; g != nil {
 		g.children.Remove(&t.node)

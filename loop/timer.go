@@ -41,20 +41,15 @@ func (tm *Timer) Cancel() bool {
 // and reports whether it was pending. For ties it counts as newly set. Moving a
 // timer later is the cheapest thing one can do with it.
 func (tm *Timer) Reset(d time.Duration) bool {
-	// Moving later skips arm, for speed. Close leaves no timer pending that arm would refuse.
-	l, pending := tm.loop, tm.pending()
-	if when := l.clock.after(d); l.timers.postpone(tm, when) {
-		l.noteWork()
-	} else {
-		tm.arm(when)
-	}
+	pending := tm.pending()
+	tm.arm(tm.loop.clock.after(d))
 	return pending
 }
 
 // NextTimeout returns the time left until the earliest pending timer, which is
 // never negative, and whether there is one.
 func (l *Loop) NextTimeout() (d time.Duration, ok bool) {
-	if l.timers.live.Load() == 0 {
+	if l.timers.count() == 0 {
 		return 0, false
 	}
 	next := l.timers.next()
@@ -69,20 +64,24 @@ func (l *Loop) taskTimer(fn func()) Timer { return Timer{key{tag: forTask}, l, f
 
 func (tm *Timer) pending() bool { return tm.key.tag >= serialUnit }
 
+func (tm *Timer) wakesTask() bool { return tm.key.tag&forTask != 0 }
+
+// arm makes tm pending at when, unless it is a callback's and the loop is closing.
 func (tm *Timer) arm(when instant) {
 	l := tm.loop
-	if !l.closer.begun || tm.key.tag&forTask != 0 {
+	if !l.closer.begun() || tm.wakesTask() {
 		l.timers.set(tm, when)
 		l.noteWork()
 	}
 }
 
-// timerDue may be true for a timer that was cancelled or moved.
+// timerDue reports whether a timer may be due. It can be true for one that was cancelled or moved.
 func (l *Loop) timerDue() bool {
 	bound := l.timers.bound()
 	return bound != never && bound <= l.clock.now()
 }
 
+// runTimers is the phase of a turn that fires the timers that are due.
 func (l *Loop) runTimers() {
 	bound := l.timers.bound()
 	if bound == never {

@@ -3,11 +3,13 @@ package loop
 import (
 	"fmt"
 	"runtime/debug"
+
+	"github.com/tickloop/tickloop/internal/container"
 )
 
 const (
-	// maxRefusals is how many waits one cancellation may fail during Close before the task is unwound.
-	maxRefusals = 1024
+	// maxFailedWaits is how many waits may return the same cancellation during Close before the task is unwound.
+	maxFailedWaits = 1024
 	// maxUnwindPanics is how often a task may recover from being unwound before it is abandoned.
 	maxUnwindPanics = 128
 )
@@ -18,32 +20,32 @@ type unwindSignal struct{}
 func (unwindSignal) String() string { return errUnwound.Error() }
 
 // unwind ends t now.
-func (l *Loop) unwind(t *Task) {
+func (t *Task) unwind() {
 	t.unwinding = true
 	t.root.cancel()
-	l.resume(t)
+	t.loop.resume(t)
 }
 
-// unwindChildren ends g's children now, even if one of them calls Goexit.
-func (g *Group) unwindChildren() {
+// unwindAll ends the tasks now, even if one of them calls Goexit.
+func unwindAll(tasks *container.List[*Task]) {
 	defer func() {
-		if g.children.Len() > 0 {
-			g.unwindChildren()
+		if tasks.Len() > 0 {
+			unwindAll(tasks)
 		}
 	}()
-	for g.children.Len() > 0 {
-		g.scope.task.loop.unwind(g.children.Front().Value)
+	for tasks.Len() > 0 {
+		tasks.Front().Value.unwind()
 	}
 }
 
-// countRefusal charges a failed wait to the scope where the cancellation began,
+// countCancelledWait charges a failed wait to the scope where the cancellation began,
 // so that timeouts which expire inside a Shield do not add up.
-func (t *Task) countRefusal() {
+func (t *Task) countCancelledWait() {
 	s := t.scope
 	for s.outer != nil && s.outer.cancelled {
 		s = s.outer
 	}
-	if s.refusals++; s.refusals == maxRefusals {
+	if s.failedWaits++; s.failedWaits == maxFailedWaits {
 		t.unwinding = true
 		t.raiseUnwind()
 	}
@@ -61,11 +63,10 @@ func (t *Task) raiseUnwind() {
 		panic(unwindSignal{})
 	}
 	l, co := t.loop, t.co
-	l.closer.errs = append(l.closer.errs,
-		fmt.Errorf("loop: Close left a goroutine: a task keeps recovering from being unwound\n%s", debug.Stack()))
+	l.closer.record(fmt.Errorf("loop: Close left a goroutine: a task keeps recovering from being unwound\n%s", debug.Stack()))
 	for s := t.scope; s != nil; s = s.outer { // its deferred joins will never run
 		if s.group != nil {
-			s.group.unwindChildren()
+			unwindAll(&s.group.children)
 		}
 	}
 	t.end(errUnwound)

@@ -227,7 +227,7 @@ func TestClosingTheLoopWaitsBrieflyForATailInFlight(t *testing.T) {
 		looks, start := inFlight, time.Now()
 		testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
 			slow := layer{wrap: func(s sock.Stream) sock.Stream { return unacknowledged{s, &looks} }}
-			sock.Use(task.Loop(), slow.over(task.Loop()))
+			loopnet.NewOver(task.Loop(), slow.over(task.Loop()))
 			return testutil.Must(loopnet.New(task.Loop()).Dial(task, "tcp", address)).Send([]byte("tail"))
 		}, loop.WithCloseTimeout(time.Minute)))
 		testutil.Equal(t, inFlight-looks > 3, true)

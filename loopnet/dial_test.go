@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tickloop/tickloop/internal/inflight"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -152,7 +153,7 @@ func TestDialTriesEachAddress(t *testing.T) {
 		{[]string{"::1", "127.0.0.2"}, time.Minute, context.DeadlineExceeded},
 	} {
 		rigged := func(l *loop.Loop) sock.Stack {
-			s := riggedStack{Stack: sock.Accounted(l, sock.Kernel(l)), loop: l}
+			s := riggedStack{Stack: inflight.Count(l, sock.Kernel(l)), loop: l}
 			for _, addr := range test.addrs {
 				s.addrs = append(s.addrs, netip.MustParseAddr(addr))
 			}
@@ -193,7 +194,7 @@ func TestHangingLookupsHoldUpNothingElse(t *testing.T) {
 }
 
 func TestWildcardAddressFallsBackToIPv4(t *testing.T) {
-	stack := func(l *loop.Loop) sock.Stack { return riggedStack{Stack: sock.Accounted(l, sock.Kernel(l))} }
+	stack := func(l *loop.Loop) sock.Stack { return riggedStack{Stack: inflight.Count(l, sock.Kernel(l))} }
 	onStack(t, tcp, stack, func(r *rig) {
 		_, port, _ := net.SplitHostPort(r.listen().Addr().String())
 		r.check(r.task.Timeout(time.Second, func() error { return testutil.Second(r.net.Dial(r.task, "tcp", "[::]:"+port)) }))

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tickloop/tickloop/internal/inflight"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -20,7 +21,7 @@ import (
 func onStack(t *testing.T, tr transport, stack func(*loop.Loop) sock.Stack, test func(*rig)) {
 	t.Helper()
 	looptest.Run(t, func(task *loop.Task) error {
-		sock.Use(task.Loop(), stack(task.Loop()))
+		loopnet.NewOver(task.Loop(), stack(task.Loop()))
 		test(newRig(t, task, tr))
 		return nil
 	}, exactClock())
@@ -36,7 +37,7 @@ type layer struct {
 // over puts the layer between l's kernel and its clock's accounting.
 func (s layer) over(l *loop.Loop) sock.Stack {
 	s.Stack = sock.Kernel(l)
-	return sock.Accounted(l, s)
+	return inflight.Count(l, s)
 }
 
 func (s layer) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/testcert"
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 	"github.com/tickloop/tickloop/loopsim"

@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/inflight"
+	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -21,12 +23,22 @@ type Network struct {
 
 // New returns l's network: the machine's own, or on a simulated host the simulated one.
 func New(l *loop.Loop) *Network {
-	return loop.Local(l, func(l *loop.Loop) *Network {
-		n := &Network{loop: l, stack: sock.Of(l)}
-		n.flusher.init(l)
-		n.open.loop = l
-		return n
-	})
+	return loop.Local(l, func(l *loop.Loop) *Network { return newNetwork(l, socketsOf(l)) })
+}
+
+func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
+	n := &Network{loop: l, stack: stack}
+	n.flusher.init(l)
+	n.open.loop = l
+	return n
+}
+
+// socketsOf returns the sockets of l's environment.
+func socketsOf(l *loop.Loop) sock.Stack {
+	if provider, ok := loopenv.Of(l).(sock.Provider); ok {
+		return provider.Sockets()
+	}
+	return inflight.Count(l, sock.Kernel(l))
 }
 
 // Loop returns the loop that n belongs to.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // Explore checks the replay of the seeds below firstReplayed, and of every replayEvery-th.
@@ -78,7 +78,7 @@ func exploreSeed(t *testing.T, seed uint64, test func(*testing.T, *World), comma
 	for len(runs) == 0 || len(runs) == 1 && twice && !t.Failed() {
 		w := New(seed)
 		if twice {
-			w.log.History = new(simtrace.History)
+			w.log.History = new(trace.History)
 		}
 		runs = append(runs, w)
 		test(t, w)
@@ -87,7 +87,7 @@ func exploreSeed(t *testing.T, seed uint64, test func(*testing.T, *World), comma
 }
 
 func reportDifference(t *testing.T, seed uint64, first, second *World) {
-	if difference := simtrace.Difference(&first.log, &second.log); difference != "" {
+	if difference := trace.Difference(&first.log, &second.log); difference != "" {
 		t.Fail()
 		fmt.Fprintf(t.Output(), "loopsim: seed %d does not replay: %s\n"+
 			"Look for goroutines, map order, time.Now, unseeded random numbers, and state left by the first run.\n", seed, difference)

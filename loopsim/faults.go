@@ -3,8 +3,8 @@ package loopsim
 import (
 	"time"
 
-	"github.com/tickloop/tickloop/internal/simnet"
-	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // SetLatency has each later message between two hosts take from min to max, one
@@ -57,7 +57,7 @@ func (w *World) Stall(name string, d time.Duration) {
 		misuse("Stall", "the duration %v is negative", d)
 	}
 	if p := h.process; p != nil {
-		w.record(simtrace.Stall, h, int64(d))
+		w.record(trace.Stall, h, int64(d))
 		p.stall(w.agenda.After(d))
 	}
 }
@@ -74,7 +74,7 @@ func (w *World) Crash(name string) {
 		misuse("Crash", "%q runs the script, and must stay up", name)
 	}
 	if p := h.process; p != nil {
-		w.record(simtrace.Crash, h, 0)
+		w.record(trace.Crash, h, 0)
 		if p.cutOff(); p != w.stepping {
 			p.close()
 		}
@@ -93,7 +93,7 @@ func (w *World) Restart(name string) {
 	}
 }
 
-func (w *World) ends(caller, a, b string) (x, y *simnet.Node) {
+func (w *World) ends(caller, a, b string) (x, y *network.Node) {
 	x, y = w.find(caller, a).node, w.find(caller, b).node
 	if x == y {
 		misuse(caller, "%q is both ends of the link", a)
@@ -101,11 +101,11 @@ func (w *World) ends(caller, a, b string) (x, y *simnet.Node) {
 	return x, y
 }
 
-func span(caller string, least, most time.Duration) simnet.Span {
+func span(caller string, least, most time.Duration) network.Span {
 	if least < 0 || most < least {
 		misuse(caller, "want 0 <= min <= max, not %v and %v", least, most)
 	}
-	return simnet.Span{Min: least, Max: most}
+	return network.Span{Min: least, Max: most}
 }
 
 func probability(caller string, p float64) float64 {

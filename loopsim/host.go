@@ -3,14 +3,15 @@ package loopsim
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/agenda"
-	"github.com/tickloop/tickloop/internal/simhook"
-	"github.com/tickloop/tickloop/internal/simnet"
-	"github.com/tickloop/tickloop/internal/simtrace"
-	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -19,7 +20,7 @@ import (
 type host struct {
 	name    string
 	main    func(*loop.Task, *loopnet.Network) error
-	node    *simnet.Node
+	node    *network.Node
 	process *process // nil while it is down
 }
 
@@ -28,8 +29,11 @@ type process struct {
 	world *World
 	host  *host
 	loop  *loop.Loop
-	hook  simhook.Host
-	stack *simnet.Stack
+	inner env.Loop // the same loop, as its environment sees it
+	rand  *rand.Rand
+	stack *network.Stack
+
+	dispatchSockets func() // stack.Dispatch, bound once so that a step allocates nothing
 
 	alarm        agenda.Entry // for the loop's earliest timer
 	resume       agenda.Entry
@@ -62,23 +66,16 @@ func (w *World) boot(h *host) {
 	if w.phase == ended {
 		return
 	}
-	p := &process{world: w, host: h}
-	p.alarm.Fire = func() { p.wakeFor(simtrace.Timer) }
-	p.resume.Fire = func() { p.wakeFor(simtrace.Resume) }
-	p.hook = simhook.Host{
-		Elapsed: &w.agenda.Elapsed,
-		Rand:    w.newRand(),
-		Wake:    func() { w.queue.disturb(p) },
-		Offload: p.offload,
-	}
-	l, err := loop.New(loop.Simulated(&p.hook), loop.WithErrorHandler(p.report))
+	p := &process{world: w, host: h, rand: w.newRand()}
+	p.alarm.Fire = func() { p.wakeFor(trace.Timer) }
+	p.resume.Fire = func() { p.wakeFor(trace.Resume) }
+	l, err := loop.New(loopenv.With(p), loop.WithErrorHandler(p.report))
 	if err != nil {
 		w.fail(err)
 		return
 	}
 	p.loop, p.stack, h.process = l, h.node.Boot(l, p.wake), p
-	p.hook.IO = p.stack.Dispatch
-	sock.Use(l, p.stack)
+	p.dispatchSockets = p.stack.Dispatch
 	l.Go(p.runMain)
 	p.wake()
 }
@@ -87,7 +84,7 @@ func (p *process) runMain(t *loop.Task) error {
 	if p.down { // before its first step
 		return nil
 	}
-	p.world.record(simtrace.Boot, p.host, 0)
+	p.world.record(trace.Boot, p.host, 0)
 	t.SetName("main")
 	return p.host.main(t, loopnet.New(p.loop))
 }
@@ -105,7 +102,7 @@ func (p *process) fail(err error) {
 	}
 }
 
-func (p *process) wakeFor(kind simtrace.Kind) {
+func (p *process) wakeFor(kind trace.Kind) {
 	p.world.record(kind, p.host, 0)
 	p.wake()
 }
@@ -124,7 +121,7 @@ func (p *process) review() {
 	}
 	w := p.world
 	wait, hasTimer := p.loop.NextTimeout()
-	if hasTimer && wait == 0 || p.hook.Runnable() || p.stack.Ready() {
+	if hasTimer && wait == 0 || p.inner.Runnable() || p.stack.Ready() {
 		w.queue.add(p)
 		return
 	}

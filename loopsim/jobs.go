@@ -3,24 +3,27 @@ package loopsim
 import (
 	"time"
 
-	"github.com/tickloop/tickloop/internal/agenda"
-	"github.com/tickloop/tickloop/internal/simnet"
-	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // jobDelay passes before a helper job runs, and again before its result arrives.
-var jobDelay = simnet.Span{Min: 10 * time.Microsecond, Max: time.Millisecond}
+var jobDelay = network.Span{Min: 10 * time.Microsecond, Max: time.Millisecond}
 
-// offload stands in for a helper goroutine.
-func (p *process) offload(run, deliver func()) {
-	p.later(simtrace.JobRun, func() {
+// StartJob stands in for a helper goroutine.
+func (p *process) StartJob(run, deliver func()) {
+	p.later(trace.JobRun, func() {
 		run()
-		p.later(simtrace.JobResult, deliver)
+		p.later(trace.JobResult, deliver)
 	})
 }
 
+// DropJobs reports that a closing loop need not wait: the jobs of a process end with it.
+func (*process) DropJobs() bool { return true }
+
 // later calls fn after a job's delay and any stall, unless the process has crashed by then.
-func (p *process) later(kind simtrace.Kind, fn func()) {
+func (p *process) later(kind trace.Kind, fn func()) {
 	if p.down {
 		return
 	}

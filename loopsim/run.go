@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -82,7 +82,7 @@ func (w *World) takeFirstSteps() {
 // step gives p one turn, and checks the invariants.
 func (w *World) step(p *process) {
 	w.steps++
-	w.record(simtrace.Step, p.host, 0)
+	w.record(trace.Step, p.host, 0)
 	w.stepping = p
 	p.fail(p.loop.RunOnce())
 	w.stepping = nil

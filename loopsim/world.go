@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/agenda"
-	"github.com/tickloop/tickloop/internal/simnet"
-	"github.com/tickloop/tickloop/internal/simtrace"
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -24,8 +24,8 @@ const clientName = "client"
 // that is unknown and on a value out of range.
 type World struct {
 	agenda agenda.Agenda
-	log    simtrace.Log
-	net    *simnet.Net
+	log    trace.Log
+	net    *network.Net
 	hosts  []*host // by their nodes' IDs, so the client is first
 	queue  runQueue
 
@@ -49,7 +49,7 @@ func New(seed uint64) *World {
 	binary.LittleEndian.PutUint64(key[:], seed)
 	w := &World{seeds: rand.NewChaCha8(key), limits: defaultLimits}
 	w.userRand, w.scheduleRand = w.newRand(), w.newRand()
-	w.net = simnet.New(&w.agenda, &w.log, w.newRand())
+	w.net = network.New(&w.agenda, &w.log, w.newRand())
 	w.SetLatency(time.Millisecond, 5*time.Millisecond)
 	w.addHost(clientName, nil)
 	return w
@@ -95,8 +95,8 @@ func (w *World) SetTrace(out io.Writer) { w.log.SetText(out) }
 // however it ends, and Run returns any error in writing it. A nil out ends it early.
 func (w *World) SetChromeTrace(out io.Writer) { w.log.SetChrome(out) }
 
-func (w *World) record(kind simtrace.Kind, h *host, size int64) {
-	w.log.Record(&simtrace.Event{At: w.agenda.Now(), Kind: kind, From: h.node.ID, To: h.node.ID, Size: size})
+func (w *World) record(kind trace.Kind, h *host, size int64) {
+	w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: kind, From: h.node.ID, To: h.node.ID, Size: size})
 }
 
 func misuse(caller, format string, args ...any) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/testcert"
+	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"

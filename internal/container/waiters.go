@@ -6,15 +6,16 @@ type Waker interface {
 	Wake()
 }
 
-// Waiters is an ordered set of wakers. Adding and removing are O(1), and a
-// lone waiter costs no allocation.
+// Waiters is an ordered set of wakers. Adding and removing take constant time,
+// amortized, and a lone waiter costs no allocation.
 type Waiters[W Waker] struct {
 	first W // older than all in rest
-	rest  *crowd[W]
+	rest  *orderedSet[W]
 }
 
-type crowd[W Waker] struct {
+type orderedSet[W Waker] struct {
 	order []W // a zero value marks a removal
+	head  int // all before it are removed
 	index map[W]int
 }
 
@@ -31,7 +32,7 @@ func (s *Waiters[W]) Add(w W) {
 		return
 	}
 	if s.rest == nil {
-		s.rest = &crowd[W]{index: map[W]int{}}
+		s.rest = &orderedSet[W]{index: map[W]int{}}
 	}
 	if _, there := s.rest.index[w]; !there && w != s.first {
 		s.rest.index[w] = len(s.rest.order)
@@ -39,14 +40,29 @@ func (s *Waiters[W]) Add(w W) {
 	}
 }
 
-// Remove takes w out, if it is there.
-func (s *Waiters[W]) Remove(w W) {
+// Remove takes w out, and reports whether it was there. One that has been woken is not.
+func (s *Waiters[W]) Remove(w W) bool {
 	var none W
 	if s.first == w {
 		s.first = none
-	} else if s.rest != nil {
-		s.rest.remove(w)
+		return w != none
 	}
+	return s.rest != nil && s.rest.remove(w)
+}
+
+// WakeFirst wakes and removes the oldest waiter, and reports whether there was one.
+func (s *Waiters[W]) WakeFirst() bool {
+	if s.Empty() {
+		return false
+	}
+	var none W
+	w := s.first
+	if w == none {
+		w = s.rest.oldest()
+	}
+	s.Remove(w)
+	w.Wake()
+	return true
 }
 
 // WakeAll wakes everyone, oldest first, and empties the set.
@@ -66,27 +82,41 @@ func (s *Waiters[W]) WakeAll() {
 		}
 	}
 	clear(s.rest.order)
-	s.rest.order = s.rest.order[:0]
+	s.rest.order, s.rest.head = s.rest.order[:0], 0
 }
 
-func (c *crowd[W]) remove(w W) {
-	i, there := c.index[w]
+// oldest returns the first waiter, which must exist.
+func (s *orderedSet[W]) oldest() W {
+	var none W
+	for s.order[s.head] == none {
+		s.head++
+	}
+	return s.order[s.head]
+}
+
+func (s *orderedSet[W]) remove(w W) bool {
+	i, there := s.index[w]
 	if !there {
-		return
+		return false
 	}
 	var none W
-	delete(c.index, w)
-	c.order[i] = none
-	if len(c.order) <= 2*len(c.index) {
-		return
+	delete(s.index, w)
+	s.order[i] = none
+	if len(s.order) > 2*len(s.index) {
+		s.compact()
 	}
-	kept := c.order[:0]
-	for _, w := range c.order {
+	return true
+}
+
+func (s *orderedSet[W]) compact() {
+	var none W
+	kept := s.order[:0]
+	for _, w := range s.order {
 		if w != none {
-			c.index[w] = len(kept)
+			s.index[w] = len(kept)
 			kept = append(kept, w)
 		}
 	}
-	clear(c.order[len(kept):])
-	c.order = kept
+	clear(s.order[len(kept):])
+	s.order, s.head = kept, 0
 }

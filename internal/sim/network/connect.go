@@ -1,0 +1,94 @@
+package network
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sim/trace"
+)
+
+// connectTimeout is how long Linux waits for an answer to a SYN.
+const connectTimeout = 127 * time.Second
+
+// connect begins the three-way handshake.
+func (s *stream) connect() {
+	if s.stack.down {
+		return
+	}
+	s.giveUp.Fire = s.timeOut
+	s.net().agenda.Set(&s.giveUp, s.net().agenda.After(connectTimeout))
+	s.send(trace.Syn, nil)
+}
+
+func (s *stream) timeOut() {
+	s.fail(syscall.ETIMEDOUT)
+	if s.peer != nil {
+		s.send(trace.Reset, nil)
+	}
+}
+
+func (s *stream) Connected() error {
+	switch {
+	case s.established:
+		return nil
+	case s.reset:
+		return s.takeError()
+	default:
+		return syscall.EAGAIN
+	}
+}
+
+// target returns the listener that s would reach now, or nil. Its node must be up.
+func (s *stream) target() *listener {
+	ln := s.listener
+	if s.dst.IsValid() {
+		if b := s.to.stack.bound(tcp, &s.route); b != nil {
+			ln = b.listener
+		}
+	}
+	if ln == nil || ln.closed || ln.stack.down {
+		return nil
+	}
+	return ln
+}
+
+// findsBacklogFull reports whether m, which s sent, is a part of the handshake that has to wait.
+func (s *stream) findsBacklogFull(m *message) bool {
+	var ln *listener
+	switch m.kind {
+	case trace.Syn:
+		ln = s.target()
+	case trace.Ack:
+		ln = s.peer.listener
+	}
+	return ln != nil && !ln.stack.down && ln.full()
+}
+
+// answer makes the other end of s, whose SYN has arrived.
+func (s *stream) answer() {
+	peer := s.to.stack.newStream(s.reverse(), s.remote, s.local)
+	s.peer, peer.peer, peer.listener = peer, s, s.target()
+	if peer.listener == nil {
+		peer.abort()
+	} else {
+		peer.send(trace.SynAck, nil)
+	}
+}
+
+// finishDial follows the SYN-ACK.
+func (s *stream) finishDial() {
+	s.established = true
+	s.net().agenda.Cancel(&s.giveUp)
+	s.send(trace.Ack, nil)
+}
+
+// joinBacklog follows the ACK.
+func (s *stream) joinBacklog() {
+	if ln := s.listener; ln.closed {
+		s.abort()
+	} else {
+		s.established = true
+		ln.backlog.Push(s)
+		ln.changed()
+	}
+}

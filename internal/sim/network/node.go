@@ -1,0 +1,96 @@
+package network
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"strings"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/sim/trace"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Nodes are numbered through 10.0.0.0/8, from 10.0.0.1.
+const (
+	firstAddress = 10<<24 + 1
+	maxNodes     = 1<<24 - 2
+)
+
+// A Node is a machine on the network. It outlives its crashes.
+type Node struct {
+	// ID counts the nodes from zero, and is the host's number in the log.
+	ID int32
+
+	net      *Net
+	ip       netip.Addr
+	stack    *Stack                  // nil while it is down
+	streams  container.List[*stream] // whose peers may have more to hear from it
+	held     container.List[*stream] // of other nodes, until it is up
+	inFlight int                     // the weight of its datagrams that are on their way
+	lastPort uint16
+}
+
+// AddNode adds a node, which is down. It fails if name could not resolve to it.
+func (n *Net) AddNode(name string) (*Node, error) {
+	key := canonical(name)
+	switch _, err := netip.ParseAddr(name); {
+	case key == "":
+		return nil, errors.New("the name is empty")
+	case err == nil:
+		return nil, errors.New("the name is an IP address")
+	case key == "localhost" || n.names[key] != nil:
+		return nil, errors.New("the name is taken")
+	case len(n.nodes) == maxNodes:
+		return nil, errors.New("no address is left")
+	}
+	node := &Node{ID: n.log.AddHost(name), net: n, lastPort: lastEphemeralPort}
+	var ip [4]byte
+	binary.BigEndian.PutUint32(ip[:], firstAddress+uint32(node.ID))
+	node.ip = netip.AddrFrom4(ip)
+	n.nodes, n.names[key] = append(n.nodes, node), node
+	return node, nil
+}
+
+// Node returns the node that name resolves to, or nil.
+func (n *Net) Node(name string) *Node { return n.names[canonical(name)] }
+
+// canonical ignores what DNS does: letter case and a final dot.
+func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
+func (n *Net) nodeAt(ip netip.Addr) *Node {
+	if !ip.Is4() {
+		return nil
+	}
+	bytes := ip.As4()
+	if i := binary.BigEndian.Uint32(bytes[:]) - firstAddress; i < uint32(len(n.nodes)) {
+		return n.nodes[i]
+	}
+	return nil
+}
+
+// Boot brings up a node that is down, and resets the connections from before its
+// crash. The new stack calls wake when one of its sockets becomes ready.
+func (n *Node) Boot(l *loop.Loop, wake func()) *Stack {
+	n.stack = &Stack{node: n, loop: l, wake: wake, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
+	for s := range n.streams.All() {
+		if s.peer != nil && !s.peer.reset {
+			s.send(trace.Reset, nil)
+		}
+		s.retireIfDone()
+	}
+	release(&n.held)
+	return n.stack
+}
+
+// Crash takes down a node that is up. Its sockets can still be called, but reach nobody.
+func (n *Node) Crash() {
+	n.stack.down, n.stack = true, nil
+	for s := range n.streams.All() {
+		s.shut()
+		s.reset = s.peer != nil // Boot sends it
+		if s.wire.stuck() {
+			s.clearWire()
+		}
+	}
+}

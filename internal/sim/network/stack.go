@@ -1,0 +1,158 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+)
+
+var (
+	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+	errNoDescriptors = fmt.Errorf("a simulated network has no descriptors: %w", errors.ErrUnsupported)
+	errUnixMessages  = fmt.Errorf("a simulated network has Unix streams only: %w", errors.ErrUnsupported)
+)
+
+// A Stack is the sockets of one node, from one boot to its crash.
+type Stack struct {
+	node  *Node
+	loop  *loop.Loop
+	wake  func()
+	ready container.Queue[*socket]
+	ports map[portKey][]*binding
+	paths map[string]*listener
+	down  bool
+}
+
+var _ sock.Stack = (*Stack)(nil)
+
+// Listen implements sock.Stack.
+func (st *Stack) Listen(network, address string, opts sock.Options) (sock.Listener, error) {
+	if network == "unix" {
+		return st.listenUnix(address)
+	}
+	b, err := st.bindAddress(tcp, network, address, opts)
+	if err != nil {
+		return nil, err
+	}
+	b.listener = st.newListener(tcp.addr(b.addr))
+	b.listener.binding = b
+	return b.listener, nil
+}
+
+// ListenPacket implements sock.Stack.
+func (st *Stack) ListenPacket(network, address string, opts sock.Options) (sock.Packet, error) {
+	b, err := st.bindAddress(udp, network, address, opts)
+	if err != nil {
+		return nil, err
+	}
+	return st.newPacket(b), nil
+}
+
+// Dial implements sock.Stack.
+func (st *Stack) Dial(network string, remote net.Addr, _ sock.Options) (sock.Stream, error) {
+	if path, ok := remote.(*net.UnixAddr); ok {
+		return st.dialUnix(network, path)
+	}
+	r, err := st.routeTo(sock.AddrPort(remote))
+	if err != nil {
+		return nil, os.NewSyscallError("connect", err)
+	}
+	b := &binding{protocol: tcp, addr: r.src}
+	if udp.has(network) {
+		b.protocol = udp
+	}
+	if st.bind(b) != nil {
+		return nil, os.NewSyscallError("connect", syscall.EADDRNOTAVAIL)
+	}
+	r.src = b.addr
+	if b.protocol == udp {
+		return st.newPacket(b).connect(r), nil
+	}
+	s := st.newStream(r, tcp.addr(r.src), tcp.addr(r.dst))
+	s.binding = b
+	s.connect()
+	return s, nil
+}
+
+// routeTo leaves the source port zero.
+func (st *Stack) routeTo(dst netip.AddrPort) (route, error) {
+	ip, src, to := dst.Addr(), st.node.ip, st.node
+	switch {
+	case !ip.IsValid() || ip == netip.IPv4Unspecified():
+		ip, src = loopback4, loopback4
+	case ip == netip.IPv6Unspecified() || ip == netip.IPv6Loopback():
+		ip, src = netip.IPv6Loopback(), netip.IPv6Loopback()
+	case ip.IsLoopback():
+		src = loopback4
+	default:
+		if to = st.node.net.nodeAt(ip); to == nil {
+			return route{}, syscall.ENETUNREACH
+		}
+	}
+	return route{st.node, to, netip.AddrPortFrom(src, 0), netip.AddrPortFrom(ip, dst.Port())}, nil
+}
+
+// Lookup implements sock.Stack. It takes no time, and no fault touches it.
+func (st *Stack) Lookup(host string) *loop.Future[[]netip.Addr] {
+	f, settle := loop.NewPromise[[]netip.Addr](st.loop)
+	settle(st.resolve(host))
+	return f
+}
+
+func (st *Stack) resolve(host string) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{ip.Unmap()}, nil
+	}
+	if canonical(host) == "localhost" {
+		return []netip.Addr{loopback4, netip.IPv6Loopback()}, nil
+	}
+	if node := st.node.net.Node(host); node != nil {
+		return []netip.Addr{node.ip}, nil
+	}
+	return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+}
+
+// AdoptStream implements sock.Stack. It always fails.
+func (*Stack) AdoptStream(*os.File) (sock.Stream, error) { return nil, errNoDescriptors }
+
+// AdoptListener implements sock.Stack. It always fails.
+func (*Stack) AdoptListener(*os.File) (sock.Listener, error) { return nil, errNoDescriptors }
+
+// Unix addresses are names in a table of the stack's, and no file is made.
+
+func (st *Stack) listenUnix(path string) (sock.Listener, error) {
+	addr := &net.UnixAddr{Net: "unix", Name: path}
+	if st.paths[path] != nil {
+		return nil, &net.OpError{Op: "listen", Net: "unix", Addr: addr, Err: os.NewSyscallError("bind", syscall.EADDRINUSE)}
+	}
+	ln := st.newListener(addr)
+	ln.path, st.paths[path] = path, ln
+	return ln, nil
+}
+
+func (st *Stack) dialUnix(network string, remote *net.UnixAddr) (sock.Stream, error) {
+	ln := st.paths[remote.Name]
+	switch {
+	case network != "unix":
+		return nil, errUnixMessages
+	case ln == nil && strings.HasPrefix(remote.Name, "@"):
+		return nil, os.NewSyscallError("connect", syscall.ECONNREFUSED)
+	case ln == nil:
+		return nil, os.NewSyscallError("connect", syscall.ENOENT)
+	case ln.full():
+		return nil, os.NewSyscallError("connect", syscall.EAGAIN)
+	}
+	s := st.newStream(route{from: st.node, to: st.node}, &net.UnixAddr{Net: "unix"}, remote)
+	s.listener = ln
+	s.connect()
+	return s, nil
+}

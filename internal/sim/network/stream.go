@@ -1,0 +1,248 @@
+package network
+
+import (
+	"io"
+	"net"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/trace"
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/poller"
+)
+
+const (
+	// window bounds the bytes that one end has written and the other has not read.
+	window = 1 << 20
+	// A stream counts as writable while it has at least this much room.
+	writableRoom = window / 4
+	// One read in cutOdds stops short at a seeded place.
+	cutOdds = 4
+)
+
+// A stream is one end of a TCP or Unix connection. Its errors are Linux's.
+type stream struct {
+	socket
+	route
+	remote   net.Addr
+	peer     *stream   // nil until the SYN has arrived
+	listener *listener // that accepts it; of a Unix dialler, the one it is for
+	giveUp   agenda.Entry
+	entry    container.Node[*stream] // in its node's streams
+	listed   bool
+
+	wire    wire
+	payload trace.Message // what Write sends
+	unread  int           // of the window
+	input   container.Queue[*message]
+
+	established     bool
+	sentFin, gotFin bool
+	reset           bool  // one was sent or received, or the connect timed out
+	err             error // reported once
+}
+
+var (
+	_ sock.Stream   = (*stream)(nil)
+	_ sock.Replayed = (*stream)(nil)
+)
+
+func (st *Stack) newStream(r route, local, remote net.Addr) *stream {
+	s := &stream{socket: socket{stack: st, local: local}, route: r, remote: remote, payload: trace.Data}
+	s.readiness, s.wire.next.Fire = s.ready, s.transmit
+	return s
+}
+
+func (*stream) Kind() sock.Kind        { return sock.Bytes }
+func (s *stream) RemoteAddr() net.Addr { return s.remote }
+func (s *stream) Delivered() bool      { return s.wire.segments.Len() == 0 || s.stack.down }
+
+func (s *stream) Handshaking(active bool) {
+	if s.payload = trace.Encrypted; active {
+		s.payload = trace.Handshake
+	}
+}
+
+func (s *stream) ready() poller.Interest {
+	ready := readableIf(s.input.Len() > 0 || s.gotFin || s.reset)
+	if s.reset || s.established && (s.sentFin || window-s.unread >= writableRoom) {
+		ready |= poller.Write
+	}
+	return ready
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	switch {
+	case s.stack.down:
+		return 0, syscall.EAGAIN
+	case s.input.Len() > 0:
+		return s.take(p[:s.readLimit(len(p))]), nil
+	case s.gotFin || s.reset && s.err == nil:
+		return 0, io.EOF
+	case s.reset:
+		return 0, s.takeError()
+	default:
+		return 0, syscall.EAGAIN
+	}
+}
+
+// readLimit draws where a read stops. It leaves TLS alone, and the last words
+// before a reset, for which a reader may not come back.
+func (s *stream) readLimit(room int) int {
+	first, r := *s.input.At(0), s.net().rand
+	if first.kind != trace.Data || s.reset || r.Uint32N(cutOdds) != 0 {
+		return room
+	}
+	if most := min(room, len(first.data)-first.taken); most > 0 {
+		return 1 + r.IntN(most)
+	}
+	return room
+}
+
+// take fills p from the input. A handshake's write is never joined to another.
+func (s *stream) take(p []byte) (n int) {
+	for n < len(p) && s.input.Len() > 0 {
+		m := *s.input.At(0)
+		handshake := m.kind == trace.Handshake
+		if handshake && n > 0 {
+			break
+		}
+		copied := copy(p[n:], m.data[m.taken:])
+		n += copied
+		if m.taken += copied; m.taken == len(m.data) {
+			s.net().recycle(s.input.Pop())
+		}
+		if handshake {
+			return n
+		}
+	}
+	s.peer.unread -= n
+	s.peer.changed()
+	return n
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	switch {
+	case s.stack.down:
+		return len(p), nil
+	case s.reset || s.sentFin:
+		return 0, s.takeError()
+	case len(p) == 0:
+		return 0, nil
+	case s.payload == trace.Handshake: // its size varies, so it must not fill the window
+	case s.unread == window:
+		return 0, syscall.EAGAIN
+	default:
+		p = p[:min(len(p), window-s.unread)]
+		s.unread += len(p)
+	}
+	s.send(s.payload, p)
+	return len(p), nil
+}
+
+// takeError returns EPIPE once the first error has been reported.
+func (s *stream) takeError() error {
+	err := s.err
+	if s.err = nil; err == nil {
+		return syscall.EPIPE
+	}
+	return err
+}
+
+func (s *stream) CloseWrite() error {
+	if s.reset {
+		return syscall.ENOTCONN
+	}
+	if !s.sentFin && !s.stack.down {
+		s.sentFin = true
+		s.send(trace.Fin, nil)
+		s.changed()
+	}
+	return nil
+}
+
+// Close resets the connection if input is unread.
+func (s *stream) Close() error {
+	if s.input.Len() > 0 || !s.established || s.CloseWrite() != nil {
+		return s.Abort()
+	}
+	s.shut()
+	s.retireIfDone()
+	return nil
+}
+
+func (s *stream) Abort() error {
+	s.abort()
+	return nil
+}
+
+func (s *stream) abort() {
+	if s.stack.down {
+		return
+	}
+	s.shut()
+	if s.peer == nil {
+		s.clearWire() // nobody has heard of it
+	} else {
+		s.sendReset()
+	}
+	s.retireIfDone()
+}
+
+func (s *stream) sendReset() {
+	if !s.reset {
+		s.reset = true
+		s.send(trace.Reset, nil)
+	}
+}
+
+// shut ends the socket, and tells nobody.
+func (s *stream) shut() {
+	s.unbind()
+	s.net().agenda.Cancel(&s.giveUp)
+	s.input = container.Queue[*message]{}
+}
+
+// fail ends the connection from below. What has arrived can still be read.
+func (s *stream) fail(err error) {
+	s.reset, s.err = true, err
+	s.net().agenda.Cancel(&s.giveUp)
+	s.clearWire()
+	s.retireIfDone()
+	s.changed()
+}
+
+// receive takes over a segment from the peer.
+func (s *stream) receive(m *message) {
+	switch kind := m.kind; {
+	case s.reset:
+	case kind == trace.Reset:
+		s.fail(s.resetError())
+	case kind == trace.Fin:
+		s.gotFin = true
+	case s.closed:
+		s.sendReset()
+	case kind == trace.SynAck:
+		s.finishDial()
+	case kind == trace.Ack:
+		s.joinBacklog()
+	default:
+		s.input.Push(m)
+		s.changed()
+		return
+	}
+	s.net().recycle(m)
+	s.changed()
+}
+
+func (s *stream) resetError() error {
+	switch {
+	case !s.established:
+		return syscall.ECONNREFUSED
+	case s.gotFin:
+		return syscall.EPIPE
+	default:
+		return syscall.ECONNRESET
+	}
+}

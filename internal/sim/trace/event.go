@@ -1,0 +1,116 @@
+// Package trace records what happens in a simulated world: as a digest, as
+// text, and as Chrome trace events. It formats nothing until somebody asks.
+package trace
+
+import "time"
+
+// An Event is one thing that happened. Hosts are given by their numbers.
+type Event struct {
+	At   time.Duration
+	Size int64  // of a message, in bytes; of a stall, in nanoseconds
+	ID   uint64 // ties a message's departure to its arrival
+	Sum  uint32 // of a message's bytes
+
+	From, To         int32 // equal, unless the event is about a link or a message
+	FromPort, ToPort uint16
+
+	Kind    Kind
+	Message Message
+	Cause   Cause
+}
+
+// A Kind says what happened.
+type Kind uint8
+
+// The kinds of Event. From Send on they are about a message.
+const (
+	Step Kind = iota // counts for the digest, but is left out of traces
+	Boot
+	Timer
+	JobRun
+	JobResult
+	Crash
+	Stall
+	Resume
+	Partition
+	Heal
+	Send
+	Arrive
+	Drop
+	Delay
+)
+
+var kindNames = [...]string{
+	"step", "boot", "timer", "run job", "job result", "crash", "stall", "resume",
+	"partition", "heal", "send", "receive", "drop", "delay",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// A Message says what travels.
+type Message uint8
+
+// The kinds of Message.
+const (
+	Datagram    Message = iota
+	Unreachable         // the answer to a datagram for a closed port
+	Syn
+	SynAck
+	Ack
+	Data
+	Handshake // of TLS; its size and bytes are not recorded
+	Encrypted // likewise
+	Fin
+	Reset
+)
+
+var messageNames = [...]string{
+	"datagram", "port unreachable", "SYN", "SYN-ACK", "ACK", "data", "TLS handshake", "TLS data", "FIN", "RST",
+}
+
+func (m Message) String() string { return messageNames[m] }
+
+// Plain reports whether the message carries bytes that are the same in every run.
+func (m Message) Plain() bool { return m == Datagram || m == Data }
+
+// A Cause says why a message was dropped or delayed.
+type Cause uint8
+
+// The causes.
+const (
+	NoCause Cause = iota
+	Lost
+	Partitioned
+	HostDown
+	PortClosed
+	BufferFull
+)
+
+var causeNames = [...]string{"", "lost", "partitioned", "host is down", "port is closed", "buffer is full"}
+
+func (c Cause) String() string { return causeNames[c] }
+
+// host returns the host on which e is shown.
+func (e *Event) host() int32 {
+	if e.Kind == Arrive {
+		return e.To
+	}
+	return e.From
+}
+
+// fold returns digest with e added.
+func (e *Event) fold(digest uint64) uint64 {
+	digest = mix(digest, uint64(e.At))
+	digest = mix(digest, uint64(e.From)<<32|uint64(e.To))
+	digest = mix(digest, uint64(e.Kind)<<48|uint64(e.Message)<<40|uint64(e.Cause)<<32|uint64(e.FromPort)<<16|uint64(e.ToPort))
+	if e.Kind != Step {
+		digest = mix(mix(digest, uint64(e.Size)), e.ID<<32|uint64(e.Sum))
+	}
+	return digest
+}
+
+func mix(digest, word uint64) uint64 {
+	const golden = 0x9e3779b97f4a7c15 // 2⁶⁴/φ, which is odd
+	digest = (digest ^ word + 1) * golden
+	return digest ^ digest>>32
+}

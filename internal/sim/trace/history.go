@@ -1,0 +1,37 @@
+package trace
+
+import "fmt"
+
+// maxHistory bounds the events that a History keeps. Only the digest covers later ones.
+const maxHistory = 1 << 20
+
+// A History holds a run's events, for comparison with another run.
+type History struct{ events []Event }
+
+func (h *History) add(e *Event) {
+	if len(h.events) < maxHistory {
+		h.events = append(h.events, *e)
+	}
+}
+
+// Difference describes where two logs with histories part, or returns "" if they agree.
+func Difference(first, second *Log) string {
+	if first.digest == second.digest {
+		return ""
+	}
+	a, b, i := first.History.events, second.History.events, 0
+	for i < len(a) && i < len(b) && a[i] == b[i] {
+		i++
+	}
+	if i == maxHistory {
+		return fmt.Sprintf("the runs differ after the first %d events, and no more are kept", maxHistory)
+	}
+	return fmt.Sprintf("event %d is the first that differs:\n first run: %s\nsecond run: %s", i+1, first.lineAt(i), second.lineAt(i))
+}
+
+func (l *Log) lineAt(i int) string {
+	if i == len(l.History.events) {
+		return "(it had ended)"
+	}
+	return l.Line(l.History.events[i])
+}

@@ -1,0 +1,56 @@
+package loop
+
+import "github.com/tickloop/tickloop/internal/env"
+
+// Simulated makes the loop a host of a simulated world.
+//
+// Deprecated: No code outside this module can make its argument. Use loopsim.World.Host.
+func Simulated(host *env.Host) Option {
+	return func(c *config) { c.SetEnvironment(host.Environment) }
+}
+
+// SetEnvironment is exported for package loopenv.
+func (c *config) SetEnvironment(e env.Environment) { c.environment = e }
+
+// chooseEnvironment is the one place where a loop gets its environment and its clock.
+func (l *Loop) chooseEnvironment(cfg *config) error {
+	if l.env = cfg.environment; l.env == nil {
+		l.env = newKernel(l)
+	}
+	l.inbox.init(l.env, cfg.maxPosts) // before the clock, which may wake the loop from any goroutine
+	Local(l, func(*Loop) *env.Host { return &env.Host{Environment: l.env} })
+	l.env.Attach((*environmentView)(l))
+
+	fake := cfg.clock
+	if source := l.env.Clock(); source != nil {
+		fake = NewFakeClock(func(c *FakeClock) { c.source = source })
+	}
+	return l.clock.start(l, fake, cfg.resolution)
+}
+
+// noteWork tells the environment of work that arrives between Run calls, as
+// when one host of a world starts a task on another.
+func (l *Loop) noteWork() {
+	if l.state.Load() == stateIdle {
+		l.env.WorkAdded()
+	}
+}
+
+// An environmentView is a Loop as its environment sees it. It is a type of its
+// own so that these methods are not part of Loop's API.
+type environmentView Loop
+
+func (v *environmentView) Runnable() bool {
+	return (*Loop)(v).hasWork() || v.tasks.settling.Len() > 0
+}
+
+func (v *environmentView) TaskName() string {
+	if t := v.tasks.current; t != nil && t.named {
+		return v.tasks.names.get(t)
+	}
+	return ""
+}
+
+func (v *environmentView) Call(fn func())            { (*Loop)(v).call(fn) }
+func (v *environmentView) PollWatches() (quiet bool) { return v.watcher.poll() }
+func (v *environmentView) DispatchWatches()          { v.watcher.dispatch() }

@@ -1,0 +1,43 @@
+package loopsim
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/sock"
+)
+
+// A process is the world's side of the seam under its loop. The world steps the
+// loop and moves its clock, so nothing here waits in real time.
+var (
+	_ env.Environment = (*process)(nil)
+	_ sock.Provider   = (*process)(nil)
+)
+
+// maxCloseTurns stands in for a loop's close timeout, which is in real time.
+const maxCloseTurns = 1024
+
+func (p *process) Attach(l env.Loop)   { p.inner = l }
+func (p *process) Clock() env.Clock    { return p }
+func (p *process) Rand() *rand.Rand    { return p.rand }
+func (p *process) Sockets() sock.Stack { return p.stack }
+
+func (p *process) Elapsed() time.Duration { return p.world.agenda.Now() }
+
+func (p *process) Wait(time.Duration) (quiet bool) { return p.inner.PollWatches() }
+
+func (p *process) Dispatch() {
+	p.inner.Call(p.dispatchSockets)
+	p.inner.DispatchWatches()
+}
+
+func (p *process) Wake()      { p.world.queue.disturb(p) }
+func (p *process) WorkAdded() { p.world.queue.disturb(p) }
+
+func (*process) BeginClose(time.Duration) {}
+
+// CloseExpired gives a closing loop only the turns that need no time to pass.
+func (p *process) CloseExpired(turns int) bool { return turns == maxCloseTurns || !p.inner.Runnable() }
+
+func (*process) EndClose(bool) {}
