@@ -28,14 +28,14 @@ func Lines(l *loop.Loop, fn func(line []byte)) io.Writer {
 	if fn == nil {
 		panic("loopos: Lines with a nil function")
 	}
-	return newLineWriter(l, fn, familyOf(l).closed)
+	return newLineWriter(l, fn, childrenOf(l).closed)
 }
 
 type lineWriter struct {
 	loop   *loop.Loop
 	fn     func(line []byte)
-	closed <-chan struct{} // the loop is
-	ring   func()
+	closed <-chan struct{} // closed when the loop closes
+	notify func()
 
 	mu      sync.Mutex
 	partial []byte
@@ -46,7 +46,7 @@ type lineWriter struct {
 
 func newLineWriter(l *loop.Loop, fn func([]byte), closed <-chan struct{}) *lineWriter {
 	w := &lineWriter{loop: l, fn: fn, closed: closed, taken: make(chan struct{})}
-	w.ring = l.Notice(w.deliver)
+	w.notify = l.Notice(w.deliver)
 	return w
 }
 
@@ -63,7 +63,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 	for {
 		taken := w.tryWrite(p)
 		if taken == nil {
-			w.ring()
+			w.notify()
 			return len(p), nil
 		}
 		select {
@@ -105,7 +105,7 @@ func (w *lineWriter) Close() error {
 	}
 	w.partial = nil
 	w.mu.Unlock()
-	w.ring()
+	w.notify()
 	return nil
 }
 

@@ -37,8 +37,8 @@ func wantKilledBy(t *testing.T, cmd *exec.Cmd, sig syscall.Signal) {
 	testutil.Equal(t, cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(), sig)
 }
 
-// leash returns a file for cmd's descriptor 3, whose reader sees EOF when the test ends.
-func leash(t *testing.T) []*os.File {
+// pipeOpenUntilCleanup returns a file for cmd's descriptor 3, whose reader sees EOF when the test ends.
+func pipeOpenUntilCleanup(t *testing.T) []*os.File {
 	t.Helper()
 	r, w, err := os.Pipe()
 	testutil.Check(t, err)

@@ -11,15 +11,15 @@ import (
 )
 
 // maxLeftover is the most that a pipe holds, unless root has enlarged it. Reading
-// no more than that after the exit keeps a descendant from holding Wait by writing.
+// no more than that after the exit keeps a descendant that goes on writing from delaying Wait.
 const maxLeftover = 1 << 20
 
 // A pipe carries one of a child's standard streams.
 type pipe struct {
-	ours, theirs *os.File
-	src          io.Reader // set for Stdin
-	dst          io.Writer // set for Stdout and Stderr
-	done         chan error
+	parentEnd, childEnd *os.File
+	src                 io.Reader // set for Stdin
+	dst                 io.Writer // set for Stdout and Stderr
+	done                chan error
 }
 
 // run copies until the stream or the child has ended.
@@ -27,25 +27,25 @@ func (p *pipe) run() {
 	var err error
 	switch dst := p.dst.(type) {
 	case nil:
-		if _, err = io.Copy(inputWriter{p.ours}, p.src); errors.Is(err, errUnwanted) {
+		if _, err = io.Copy(inputWriter{p.parentEnd}, p.src); errors.Is(err, errStdinClosed) {
 			err = nil
 		}
 	case *lineWriter:
-		err = dst.copyFrom(&outputReader{pipe: p.ours})
+		err = dst.copyFrom(&outputReader{pipe: p.parentEnd})
 	default:
-		_, err = io.Copy(dst, &outputReader{pipe: p.ours})
+		_, err = io.Copy(dst, &outputReader{pipe: p.parentEnd})
 	}
-	p.ours.Close()
+	p.parentEnd.Close()
 	p.done <- err
 }
 
 // finish ends the copying once the child has exited, and returns its error.
 func (p *pipe) finish(stdinDelay time.Duration) error {
 	if p.dst != nil {
-		_ = p.ours.SetReadDeadline(time.Unix(1, 0)) // fails only if the copying is over
+		_ = p.parentEnd.SetReadDeadline(time.Unix(1, 0)) // fails only if the copying is over
 		return <-p.done
 	}
-	p.ours.Close() // interrupts a write, but nothing can interrupt src
+	p.parentEnd.Close() // interrupts a write, but nothing can interrupt src
 	select {
 	case err := <-p.done:
 		return err
@@ -54,7 +54,7 @@ func (p *pipe) finish(stdinDelay time.Duration) error {
 	}
 }
 
-var errUnwanted = errors.New("the child takes no more input")
+var errStdinClosed = errors.New("the child takes no more input")
 
 // An inputWriter tells a child that has stopped reading apart from a Stdin that failed.
 type inputWriter struct{ pipe *os.File }
@@ -62,7 +62,7 @@ type inputWriter struct{ pipe *os.File }
 func (w inputWriter) Write(p []byte) (int, error) {
 	n, err := w.pipe.Write(p)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, os.ErrClosed) {
-		err = errUnwanted
+		err = errStdinClosed
 	}
 	return n, err
 }

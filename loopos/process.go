@@ -17,11 +17,11 @@ type Process struct {
 	loop    *loop.Loop
 	child   *os.Process
 	name    string
-	release func() // of the hold or the keep-alive
+	release func() // ends the current Hold or KeepAlive
 
-	reaped chan struct{} // closed off the loop, once err is set
+	reaped chan struct{} // closed by the goroutine that waits for the child, once err is set
 	err    error
-	exit   *loop.Future[struct{}] // settled when the loop has heard of that
+	exit   *loop.Future[struct{}] // settled on the loop, after the exit
 }
 
 var _ loop.Awaitable = (*Process)(nil)
@@ -35,8 +35,8 @@ var _ loop.Awaitable = (*Process)(nil)
 // Unlike there, the copying ends with the child. All that it wrote is delivered,
 // and a descendant that still has the pipe finds it closed.
 func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
-	f := familyOf(l)
-	if isClosed(f.closed) {
+	children := childrenOf(l)
+	if isClosed(children.closed) {
 		return nil, fmt.Errorf("loopos: start %q: %w", cmd.Path, loop.ErrClosed)
 	}
 	streams, err := startPiped(cmd)
@@ -52,9 +52,9 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 		exit:   exit,
 	}
 	p.release = l.Hold(p.name)
-	node := f.children.Add(p)
-	announce := l.Notice(func() {
-		f.children.Remove(node)
+	node := children.running.Add(p)
+	notifyExit := l.Notice(func() {
+		children.running.Remove(node)
 		settle(struct{}{}, nil)
 		p.release()
 	})
@@ -62,7 +62,7 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 		defer close(p.reaped)
 		err := cmd.Wait()
 		p.err = cmp.Or(err, streams.finish())
-		announce()
+		notifyExit()
 	}()
 	return p, nil
 }
@@ -101,14 +101,14 @@ func (p *Process) Signal(sig os.Signal) error { return p.child.Signal(sig) }
 
 // Stop sends sig, kills the child if it has not exited after grace, and returns
 // what Wait does. The grace is in real time, whatever the loop's clock, since
-// that is what the child lives in. If t is cancelled, even before the call, Stop
+// the child runs in real time. If t is cancelled, even before the call, Stop
 // kills and reaps the child at once and returns context.Canceled.
 func (p *Process) Stop(t *loop.Task, sig os.Signal, grace time.Duration) error {
 	if err := p.signalIfAlive(sig); err != nil {
 		return err
 	}
 	defer p.loop.Hold("stopping " + p.name)()
-	// Whoever may send sig may also kill, so that fails only if the child is gone.
+	// The permission to send sig covers SIGKILL, so Kill fails only if the child is gone.
 	escalation := time.AfterFunc(grace, func() { _ = p.child.Kill() })
 	defer escalation.Stop()
 	return p.waitOrKill(t)
@@ -147,7 +147,7 @@ func (p *Process) waitOrKill(t *loop.Task) error {
 	if killErr := p.signalIfAlive(os.Kill); killErr != nil {
 		return errors.Join(err, killErr)
 	}
-	_ = t.Shield(func() error { return p.Wait(t) }) // it would only tell of the kill
+	_ = t.Shield(func() error { return p.Wait(t) }) // its error would only report the kill
 	return err
 }
 

@@ -17,15 +17,15 @@ import (
 // package signal, its default action is back; but the Go runtime goes on ignoring
 // SIGTSTP, SIGTTIN and SIGTTOU.
 //
-// Repeats of a signal that come before fn has run are merged, but no flood of one
-// can crowd out another. A fake clock goes on jumping, and no deadlock is reported.
+// Repeats of a signal that come before fn has run are merged, but a flood of one
+// signal never causes another to be lost. A fake clock goes on jumping, and no deadlock is reported.
 //
 // After stop, which belongs to the loop's goroutine and is idempotent, fn is not called.
 func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 	if fn == nil {
 		panic("loopos: Notify with a nil function")
 	}
-	if isClosed(familyOf(l).closed) {
+	if isClosed(childrenOf(l).closed) {
 		return func() {}
 	}
 	if len(sigs) == 0 {
@@ -33,12 +33,12 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 	}
 
 	stopped := false
-	var ends []func()
+	var cleanups []func()
 	for i, sig := range sigs {
 		if slices.Contains(sigs[:i], sig) {
 			continue
 		}
-		ends = append(ends, relay(sig, l.Notice(func() {
+		cleanups = append(cleanups, forwardSignal(sig, l.Notice(func() {
 			if !stopped {
 				fn(sig)
 			}
@@ -46,26 +46,26 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 	}
 	stop = sync.OnceFunc(func() {
 		stopped = true
-		for _, end := range ends {
-			end()
+		for _, cleanup := range cleanups {
+			cleanup()
 		}
 	})
-	ends = append(ends, l.KeepAlive(fmt.Sprint("signals ", sigs)), l.OnClose(func() error {
+	cleanups = append(cleanups, l.KeepAlive(fmt.Sprint("signals ", sigs)), l.OnClose(func() error {
 		stop()
 		return nil
 	}))
 	return stop
 }
 
-// relay calls ring whenever sig arrives. Package signal drops what does not fit
+// forwardSignal calls notify whenever sig arrives. Package signal drops what does not fit
 // in a channel, so each signal has its own.
-func relay(sig os.Signal, ring func()) (end func()) {
+func forwardSignal(sig os.Signal, notify func()) (cleanup func()) {
 	arrived := make(chan os.Signal, 1)
 	signal.Notify(arrived, sig)
 	var running sync.WaitGroup
 	running.Go(func() {
 		for range arrived {
-			ring()
+			notify()
 		}
 	})
 	return func() {

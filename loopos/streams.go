@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// defaultStdinDelay stands in for a WaitDelay of zero.
+// defaultStdinDelay is used when WaitDelay is zero.
 const defaultStdinDelay = time.Second
 
 // streams copies between a child and those of its standard streams that are not
@@ -20,7 +20,7 @@ type streams struct {
 	stdinDelay time.Duration
 }
 
-// startPiped is cmd.Start, with the copying taken over.
+// startPiped is cmd.Start, except that this package copies the streams.
 func startPiped(cmd *exec.Cmd) (*streams, error) {
 	s := &streams{stdinDelay: cmp.Or(cmd.WaitDelay, defaultStdinDelay)}
 	stdin, stdout, stderr := cmd.Stdin, cmd.Stdout, cmd.Stderr
@@ -30,9 +30,9 @@ func startPiped(cmd *exec.Cmd) (*streams, error) {
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	for _, p := range s.pipes {
-		p.theirs.Close()
+		p.childEnd.Close()
 		if err != nil {
-			p.ours.Close()
+			p.parentEnd.Close()
 		} else {
 			go p.run()
 		}
@@ -70,7 +70,7 @@ func (s *streams) output(dst io.Writer) (io.Writer, error) {
 	}
 	r, w, err := os.Pipe()
 	if err == nil {
-		s.pipes = append(s.pipes, &pipe{ours: r, theirs: w, dst: dst, done: make(chan error, 1)})
+		s.pipes = append(s.pipes, &pipe{parentEnd: r, childEnd: w, dst: dst, done: make(chan error, 1)})
 	}
 	return w, err
 }
@@ -82,7 +82,7 @@ func (s *streams) input(src io.Reader) (io.Reader, error) {
 	}
 	r, w, err := os.Pipe()
 	if err == nil {
-		s.pipes = append(s.pipes, &pipe{ours: w, theirs: r, src: src, done: make(chan error, 1)})
+		s.pipes = append(s.pipes, &pipe{parentEnd: w, childEnd: r, src: src, done: make(chan error, 1)})
 	}
 	return r, err
 }

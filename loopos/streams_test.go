@@ -34,7 +34,7 @@ func run(t *testing.T, cmd *exec.Cmd) (err error) {
 func TestGrandchildThatHoldsStdoutDoesNotHoldWait(t *testing.T) {
 	var out strings.Builder
 	cmd := shell("cat <&3 & printf 'last words'")
-	cmd.Stdout, cmd.ExtraFiles = &out, leash(t)
+	cmd.Stdout, cmd.ExtraFiles = &out, pipeOpenUntilCleanup(t)
 	testutil.Check(t, run(t, cmd))
 	testutil.Equal(t, out.String(), "last words")
 }
@@ -50,7 +50,7 @@ func TestGrandchildThatFloodsStdoutDoesNotHoldWait(t *testing.T) {
 
 func TestGrandchildThatHoldsStdinDoesNotHoldWait(t *testing.T) {
 	cmd := shell("exec 4<&0; cat <&3 & exit 0")
-	cmd.Stdin, cmd.ExtraFiles = strings.NewReader(strings.Repeat("x", 4<<20)), leash(t)
+	cmd.Stdin, cmd.ExtraFiles = strings.NewReader(strings.Repeat("x", 4<<20)), pipeOpenUntilCleanup(t)
 	testutil.Check(t, run(t, cmd))
 }
 
@@ -58,7 +58,7 @@ func TestSlowWriterGetsAllThatPrecededTheExit(t *testing.T) {
 	input := strings.Repeat("0123456789", 20_000)
 	var out strings.Builder
 	cmd := shell("cat <&3 & exec cat")
-	cmd.Stdin, cmd.ExtraFiles, cmd.WaitDelay = strings.NewReader(input), leash(t), time.Minute
+	cmd.Stdin, cmd.ExtraFiles, cmd.WaitDelay = strings.NewReader(input), pipeOpenUntilCleanup(t), time.Minute
 	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
 		time.Sleep(20 * time.Millisecond)
 		return out.Write(p)

@@ -11,8 +11,8 @@ import (
 
 const setCall = "epoll_ctl"
 
-// timerMark stands in an event's descriptor field for the timeout's timer.
-const timerMark = -1
+// timerID takes the place of a descriptor in the events of the timerfd.
+const timerID = -1
 
 // epollWait polls without blocking, so it need not tell the Go scheduler. Tests inject faults here.
 var epollWait = func(epfd int, events []unix.EpollEvent) (int, unix.Errno) {
@@ -22,19 +22,19 @@ var epollWait = func(epfd int, events []unix.EpollEvent) (int, unix.Errno) {
 }
 
 type backend struct {
-	epfd    int
-	watched []registration // by descriptor
-	serial  int32
-	timer   timerfd
-	parker  parker
-	raw     [maxEvents]unix.EpollEvent
+	epfd       int
+	watched    []registration // by descriptor
+	generation int32
+	timer      timerfd
+	parker     parker
+	raw        [maxEvents]unix.EpollEvent
 }
 
-// A registration's serial travels with its events, which tells them from those
-// of an earlier descriptor with the same number.
+// A registration's generation comes back in each of its events. That tells them
+// apart from the events of an earlier descriptor with the same number.
 type registration struct {
-	want   Interest
-	serial int32
+	want       Interest
+	generation int32
 }
 
 func (b *backend) open() (err error) {
@@ -57,13 +57,13 @@ func (b *backend) build() (int, error) {
 		return -1, os.NewSyscallError("epoll_create1", err)
 	}
 	// Edge-triggered, so that an expiry needs no read.
-	err = unix.EpollCtl(epfd, unix.EPOLL_CTL_ADD, b.timer.fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: timerMark})
+	err = unix.EpollCtl(epfd, unix.EPOLL_CTL_ADD, b.timer.fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: timerID})
 	if err == nil {
 		err = b.parker.attach(epfd)
 	}
 	for fd, r := range b.watched {
 		if err == nil && r.want != 0 {
-			if err = control(epfd, unix.EPOLL_CTL_ADD, fd, r); closedAlready(err) {
+			if err = control(epfd, unix.EPOLL_CTL_ADD, fd, r); isClosedError(err) {
 				err = nil
 			}
 		}
@@ -74,8 +74,9 @@ func (b *backend) build() (int, error) {
 	return epfd, nil
 }
 
-// rebuild sheds a descriptor that was closed before it was forgotten. While a
-// duplicate is open epoll goes on reporting it, and no call can name it.
+// rebuild replaces the epoll instance, to get rid of a descriptor that was closed
+// while it was registered. As long as a duplicate is open epoll goes on reporting
+// it, and epoll_ctl has no number by which to remove it.
 func (b *backend) rebuild() error {
 	epfd, err := b.build()
 	if err != nil {
@@ -90,30 +91,30 @@ func (b *backend) set(fd int, want Interest) error {
 	if fd < len(b.watched) {
 		old = b.watched[fd]
 	}
-	r, op := registration{want, old.serial}, unix.EPOLL_CTL_MOD
+	r, op := registration{want, old.generation}, unix.EPOLL_CTL_MOD
 	switch {
 	case want == old.want:
 		return nil
 	case want == 0: // an empty mask would still report hang-ups
 		op = unix.EPOLL_CTL_DEL
 	case old.want == 0:
-		b.serial++
-		r.serial, op = b.serial, unix.EPOLL_CTL_ADD
+		b.generation++
+		r.generation, op = b.generation, unix.EPOLL_CTL_ADD
 	}
 	err := control(b.epfd, op, fd, r)
-	if err == unix.EEXIST { // closed before it was forgotten, and now back from a duplicate
+	if err == unix.EEXIST { // it was closed while registered, and a duplicate has taken its number
 		err = control(b.epfd, unix.EPOLL_CTL_MOD, fd, r)
 	}
-	if err != nil && (want != 0 || !closedAlready(err)) {
+	if err != nil && (want != 0 || !isClosedError(err)) {
 		return err
 	}
-	b.watched = covering(b.watched, fd)
+	b.watched = growTo(b.watched, fd)
 	b.watched[fd] = r
 	return nil
 }
 
 func control(epfd, op, fd int, r registration) error {
-	event := unix.EpollEvent{Fd: int32(fd), Pad: r.serial}
+	event := unix.EpollEvent{Fd: int32(fd), Pad: r.generation}
 	if r.want&Read != 0 {
 		event.Events |= unix.EPOLLIN
 	}
@@ -123,8 +124,8 @@ func control(epfd, op, fd int, r registration) error {
 	return unix.EpollCtl(epfd, op, fd, &event)
 }
 
-// closedAlready reports whether err means that the number is free, or now another file's.
-func closedAlready(err error) bool {
+// isClosedError reports whether err means that the number is free, or now another file's.
+func isClosedError(err error) bool {
 	return err == unix.EBADF || err == unix.ENOENT || err == unix.EPERM
 }
 
@@ -167,29 +168,29 @@ func (b *backend) collect(events []Event) ([]Event, error) {
 	if err != nil {
 		return events, err
 	}
-	haunted := false
+	sawStaleFD := false
 	for i := range n {
 		raw := &b.raw[i]
-		if raw.Fd == timerMark {
+		if raw.Fd == timerID {
 			b.timer.expired()
-		} else if r := b.watched[raw.Fd]; r.want != 0 && r.serial == raw.Pad {
+		} else if r := b.watched[raw.Fd]; r.want != 0 && r.generation == raw.Pad {
 			events = append(events, Event{int(raw.Fd), readiness(raw.Events) & r.want})
 		} else {
-			haunted = true
+			sawStaleFD = true
 		}
 	}
-	if haunted {
+	if sawStaleFD {
 		return events, b.rebuild()
 	}
 	return events, nil
 }
 
 func readiness(mask uint32) (ready Interest) {
-	const trouble = unix.EPOLLERR | unix.EPOLLHUP
-	if mask&(unix.EPOLLIN|trouble) != 0 {
+	const failed = unix.EPOLLERR | unix.EPOLLHUP
+	if mask&(unix.EPOLLIN|failed) != 0 {
 		ready |= Read
 	}
-	if mask&(unix.EPOLLOUT|trouble) != 0 {
+	if mask&(unix.EPOLLOUT|failed) != 0 {
 		ready |= Write
 	}
 	return ready

@@ -41,7 +41,7 @@ func TestInterruptedPollsAreRetried(t *testing.T) {
 }
 
 func TestFailedPollIsReturnedAndThePollerLivesOn(t *testing.T) {
-	for failing := 1; failing <= 3; failing++ { // before parking, at the gate, and after
+	for failing := 1; failing <= 3; failing++ { // before parking, on the outer instance, and after
 		t.Run("", func(t *testing.T) {
 			p, _ := withFault(t, func(n int) unix.Errno {
 				if n == failing {
@@ -76,16 +76,16 @@ func TestOrphanedRegistrationDoesNotSpin(t *testing.T) {
 	}
 }
 
-func TestGateShutsBehindEachPark(t *testing.T) {
+func TestParkerIsDisarmedAfterEachPark(t *testing.T) {
 	p, _ := withFault(t, noFault)
 	testutil.Must(p.Wait(time.Millisecond))
 	a, _ := testutil.SocketPair(t)
 	testutil.Check(t, p.Set(a, Write))
-	n, _ := epollWait(p.kernel.parker.gate, make([]unix.EpollEvent, 1))
+	n, _ := epollWait(p.kernel.parker.outer, make([]unix.EpollEvent, 1))
 	testutil.Equal(t, n, 0)
 }
 
-func TestRebuildLeavesNoOldInstanceInTheGate(t *testing.T) {
+func TestRebuildLeavesNoOldInstanceInTheParker(t *testing.T) {
 	p := testutil.Must(New())
 	defer func() { testutil.Check(t, p.Close()) }()
 	b := &p.kernel
@@ -93,9 +93,9 @@ func TestRebuildLeavesNoOldInstanceInTheGate(t *testing.T) {
 	defer func() { testutil.Check(t, unix.Close(inherited)) }()
 
 	b.parker.epfd = b.epfd
-	testutil.Equal(t, b.parker.tryGate(0), false) // arms the gate
+	testutil.Equal(t, b.parker.tryPark(0), false) // arms the instance
 	testutil.Check(t, b.timer.expireBy(0))        // makes the old instance ready
 	testutil.Check(t, b.rebuild())
 	time.Sleep(time.Millisecond)
-	testutil.Equal(t, testutil.Must(poll(b.parker.gate, b.parker.event[:])), 0)
+	testutil.Equal(t, testutil.Must(poll(b.parker.outer, b.parker.event[:])), 0)
 }

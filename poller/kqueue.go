@@ -20,11 +20,11 @@ const setCall = "kevent"
 const maxTimeout = 24 * time.Hour
 
 type backend struct {
-	kq      int
-	watched []Interest // by descriptor
-	found   []Interest // by descriptor; zero outside translate
-	broken  []int      // pipes with no reader, which kevent may refuse and which are always writable
-	raw     [maxEvents]unix.Kevent_t
+	kq          int
+	watched     []Interest // by descriptor
+	found       []Interest // by descriptor; zero outside translate
+	brokenPipes []int      // pipes with no reader, which kevent may refuse and which are always writable
+	raw         [maxEvents]unix.Kevent_t
 
 	// Wake-ups go through a pipe, since not every BSD has EVFILT_USER.
 	mu   sync.Mutex // keeps wake from writing to a closed pipe
@@ -72,7 +72,7 @@ func (b *backend) set(fd int, want Interest) error {
 		if kind := stat.Mode & unix.S_IFMT; kind == unix.S_IFREG || kind == unix.S_IFDIR {
 			return unix.EPERM // as epoll does; kqueue would never report the file's end
 		}
-		b.watched, b.found = covering(b.watched, fd), covering(b.found, fd)
+		b.watched, b.found = growTo(b.watched, fd), growTo(b.found, fd)
 	}
 	if fd >= len(b.watched) {
 		return nil
@@ -94,12 +94,12 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 		return nil
 	case want&direction != 0:
 		if err := b.change(fd, filter, unix.EV_ADD); err == unix.EPIPE && direction == Write {
-			b.broken = append(b.broken, fd)
+			b.brokenPipes = append(b.brokenPipes, fd)
 		} else if err != nil {
 			return err
 		}
-	case direction == Write && slices.Contains(b.broken, fd):
-		b.broken = slices.DeleteFunc(b.broken, func(other int) bool { return other == fd })
+	case direction == Write && slices.Contains(b.brokenPipes, fd):
+		b.brokenPipes = slices.DeleteFunc(b.brokenPipes, func(other int) bool { return other == fd })
 	default: // closing a descriptor has deleted its events already
 		if err := b.change(fd, filter, unix.EV_DELETE); err != nil && err != unix.EBADF && err != unix.ENOENT {
 			return err
@@ -111,7 +111,7 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 
 func (b *backend) wait(events []Event, timeout time.Duration) ([]Event, error) {
 	start := time.Now()
-	if len(b.broken) > 0 {
+	if len(b.brokenPipes) > 0 {
 		timeout = 0
 	}
 	if timeout > 0 {
@@ -151,7 +151,7 @@ func (b *backend) translate(events []Event, raw []unix.Kevent_t, takeWake bool) 
 			_, _ = unix.Read(fd, sink[:]) // what is left ends the next wait
 		}
 	}
-	for _, fd := range b.broken {
+	for _, fd := range b.brokenPipes {
 		note(fd, Write)
 	}
 	for i, e := range events {

@@ -47,7 +47,7 @@ func New() (*Poller, error) {
 	return p, nil
 }
 
-// Set says in which directions Wait reports fd; zero forgets it. Forget a
+// Set says in which directions Wait reports fd; zero removes it. Remove a
 // descriptor before closing it.
 func (p *Poller) Set(fd int, want Interest) error {
 	if fd < 0 || fd > math.MaxInt32 {
@@ -79,7 +79,7 @@ func (p *Poller) Wake() { p.kernel.wake() }
 // Close releases the Poller's own descriptors.
 func (p *Poller) Close() error { return p.kernel.close() }
 
-// covering returns table, extended with zero values to hold index fd.
-func covering[T any](table []T, fd int) []T {
+// growTo returns table, extended with zero values to hold index fd.
+func growTo[T any](table []T, fd int) []T {
 	return append(table, make([]T, max(fd+1-len(table), 0))...)
 }

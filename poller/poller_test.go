@@ -15,8 +15,8 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-// patience is a timeout that a passing test never reaches.
-const patience = 20 * time.Second
+// longTimeout is a timeout that a passing test never reaches.
+const longTimeout = 20 * time.Second
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
@@ -45,7 +45,7 @@ func wantEvents(t *testing.T, p *poller.Poller, timeout time.Duration, want ...p
 	got, err := p.Wait(timeout)
 	took := time.Since(start)
 	testutil.Check(t, err)
-	if !slices.Equal(got, want) || took >= patience {
+	if !slices.Equal(got, want) || took >= longTimeout {
 		t.Fatalf("Wait(%v) = %v after %v, want %v", timeout, got, took, want)
 	}
 	return took
@@ -64,7 +64,7 @@ func TestReadinessIsLevelTriggered(t *testing.T) {
 	testutil.Check(t, p.Set(a, poller.Read))
 	wantEvents(t, p, 0)
 	send(t, b)
-	for _, timeout := range []time.Duration{patience, 0, -1, poller.Forever} {
+	for _, timeout := range []time.Duration{longTimeout, 0, -1, poller.Forever} {
 		wantEvents(t, p, timeout, poller.Event{FD: a, Ready: poller.Read})
 	}
 	receive(t, a)
@@ -77,7 +77,7 @@ func TestSetChoosesTheDirections(t *testing.T) {
 	send(t, b)
 	for _, want := range []poller.Interest{poller.Read, poller.Read | poller.Write, poller.Write, poller.Write, poller.Read} {
 		testutil.Check(t, p.Set(a, want))
-		wantEvents(t, p, patience, poller.Event{FD: a, Ready: want})
+		wantEvents(t, p, longTimeout, poller.Event{FD: a, Ready: want})
 	}
 	testutil.Check(t, p.Set(a, 0))
 	wantEvents(t, p, 0)
@@ -94,7 +94,7 @@ func TestHangUpCountsAsReadyUnlessForgotten(t *testing.T) {
 			}
 			testutil.Check(t, unix.Close(pipe[1-end]))
 			testutil.Check(t, p.Set(pipe[end], want))
-			wantEvents(t, p, patience, poller.Event{FD: pipe[end], Ready: want})
+			wantEvents(t, p, longTimeout, poller.Event{FD: pipe[end], Ready: want})
 			testutil.Check(t, p.Set(pipe[end], 0))
 			wantTimeout(t, p, time.Millisecond)
 			testutil.Check(t, unix.Close(pipe[end]))
@@ -122,7 +122,7 @@ func TestMoreReadyDescriptorsThanOneWaitReturnsAreServedInTurn(t *testing.T) {
 
 func TestShortWaitsAreNeverEarlyAndAlwaysEnd(t *testing.T) {
 	p := open(t)
-	defer time.AfterFunc(patience, p.Wake).Stop()
+	defer time.AfterFunc(longTimeout, p.Wake).Stop()
 	wantTimeout(t, p, 900*time.Microsecond)
 	for i, start := 0, time.Now(); time.Since(start) < 500*time.Millisecond; i++ {
 		wantTimeout(t, p, time.Duration(i%200)*100) // around the moment of parking
@@ -145,7 +145,7 @@ func TestAnEarlierWaitsTimeoutDoesNotEndALaterOne(t *testing.T) {
 	p.Wake()
 	wantEvents(t, p, 5*time.Millisecond)
 	p.Wake()
-	wantEvents(t, p, patience)
+	wantEvents(t, p, longTimeout)
 	wantTimeout(t, p, 20*time.Millisecond)
 }
 
@@ -159,14 +159,14 @@ func TestNoEventIsMissedOnTheWayToSleep(t *testing.T) {
 	defer wg.Wait()
 	wg.Go(func() {
 		for range rounds {
-			wantEvents(t, echo, patience, poller.Event{FD: b, Ready: poller.Read})
+			wantEvents(t, echo, longTimeout, poller.Event{FD: b, Ready: poller.Read})
 			receive(t, b)
 			send(t, b)
 		}
 	})
 	for range rounds {
 		send(t, a)
-		wantEvents(t, p, patience, poller.Event{FD: a, Ready: poller.Read})
+		wantEvents(t, p, longTimeout, poller.Event{FD: a, Ready: poller.Read})
 		receive(t, a)
 	}
 }
@@ -229,13 +229,13 @@ func TestDescriptorClosedBeforeItIsForgottenWhileADuplicateLives(t *testing.T) {
 		if comesBack {
 			testutil.Check(t, unix.Dup2(kept, fd))
 			testutil.Check(t, p.Set(fd, poller.Read))
-			wantEvents(t, p, patience, poller.Event{FD: fd, Ready: poller.Read})
+			wantEvents(t, p, longTimeout, poller.Event{FD: fd, Ready: poller.Read})
 			testutil.Check(t, p.Set(fd, 0))
 			testutil.Check(t, unix.Close(fd))
 		}
 		wantTimeout(t, p, 5*time.Millisecond)
 		send(t, otherPeer)
-		wantEvents(t, p, patience, poller.Event{FD: other, Ready: poller.Read})
+		wantEvents(t, p, longTimeout, poller.Event{FD: other, Ready: poller.Read})
 	}
 }
 

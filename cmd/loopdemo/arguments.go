@@ -55,7 +55,7 @@ func parseSetOptions(args [][]byte, now func() time.Time) (o setOptions, err err
 		return o, errInteger
 	}
 	if n <= 0 || n > maxMillis(now())/unit {
-		return o, refusal("ERR invalid expire time in 'set' command")
+		return o, errorReply("ERR invalid expire time in 'set' command")
 	}
 	o.millis = n * unit
 	return o, nil
@@ -65,11 +65,11 @@ func parseSetOptions(args [][]byte, now func() time.Time) (o setOptions, err err
 func parseTimeout(text []byte, now time.Time) (time.Duration, error) {
 	switch seconds, err := strconv.ParseFloat(string(text), 64); {
 	case err != nil || math.IsNaN(seconds) || slices.Contains(text, '_'):
-		return 0, refusal("ERR timeout is not a float or out of range")
+		return 0, errorReply("ERR timeout is not a float or out of range")
 	case seconds < 0:
-		return 0, refusal("ERR timeout is negative")
+		return 0, errorReply("ERR timeout is negative")
 	case seconds*1e3 > float64(maxMillis(now)):
-		return 0, refusal("ERR timeout is out of range")
+		return 0, errorReply("ERR timeout is out of range")
 	case seconds == 0 || seconds*1e9 >= math.MaxInt64:
 		return 0, nil
 	default:

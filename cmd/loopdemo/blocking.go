@@ -7,15 +7,15 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// A blocking is a client's wait in BLPOP.
-type blocking struct {
-	places map[string]*list.Element // in the line for each key
+// A blockedPop is a client's wait in BLPOP.
+type blockedPop struct {
+	places map[string]*list.Element // the client's place in each key's queue
 	timer  *loop.Timer              // nil for no timeout
 }
 
-// block puts c in line for each of keys. A timeout of zero means never.
+// block adds c to the queue of each of keys. A timeout of zero means never.
 func (s *server) block(c *client, keys [][]byte, timeout time.Duration) {
-	c.blocked = &blocking{places: map[string]*list.Element{}}
+	c.blocked = &blockedPop{places: map[string]*list.Element{}}
 	for _, name := range keys {
 		key := string(name)
 		if s.waiting[key] == nil {
@@ -35,7 +35,7 @@ func (s *server) block(c *client, keys [][]byte, timeout time.Duration) {
 	}
 }
 
-// unblock takes c out of every line, and has the requests that it sent meanwhile offered again.
+// unblock removes c from every queue, and resumes the requests that it sent while blocked.
 func (s *server) unblock(c *client) {
 	if c.blocked == nil {
 		return

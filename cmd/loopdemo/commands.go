@@ -26,16 +26,16 @@ var commands = map[string]command{
 	"host:": {0, maxArgs, (*server).hangUp},
 }
 
-// A refusal is an error reply, in the words of Redis 7.
-type refusal string
+// An errorReply is an error for the client, in the words of Redis 7.
+type errorReply string
 
-func (r refusal) Error() string { return string(r) }
+func (r errorReply) Error() string { return string(r) }
 
 const (
-	errSyntax    refusal = "ERR syntax error"
-	errInteger   refusal = "ERR value is not an integer or out of range"
-	errWrongType refusal = "WRONGTYPE Operation against a key holding the wrong kind of value"
-	errFull      refusal = "OOM command not allowed when used memory > 'maxmemory'."
+	errSyntax    errorReply = "ERR syntax error"
+	errInteger   errorReply = "ERR value is not an integer or out of range"
+	errWrongType errorReply = "WRONGTYPE Operation against a key holding the wrong kind of value"
+	errFull      errorReply = "OOM command not allowed when used memory > 'maxmemory'."
 )
 
 func (s *server) execute(c *client, request [][]byte) {
@@ -46,7 +46,7 @@ func (s *server) execute(c *client, request [][]byte) {
 	case !known:
 		err = unknownCommand(request[0], args)
 	case len(args) < cmd.minArgs || len(args) > cmd.maxArgs:
-		err = refusal("ERR wrong number of arguments for '" + string(name) + "' command")
+		err = errorReply("ERR wrong number of arguments for '" + string(name) + "' command")
 	default:
 		err = cmd.run(s, c, args)
 	}
@@ -146,7 +146,7 @@ func (s *server) pexpire(c *client, args [][]byte) error {
 	case !ok:
 		return errInteger
 	case millis > maxMillis(s.loop.Now()):
-		return refusal("ERR invalid expire time in 'pexpire' command")
+		return errorReply("ERR invalid expire time in 'pexpire' command")
 	case millis <= 0:
 		return s.del(c, args[:1])
 	}

@@ -13,22 +13,22 @@ import (
 // parseAll describes the requests in input, which arrives step bytes at a time.
 func parseAll(input []byte, step int) string {
 	var p parser
-	var story strings.Builder
+	var text strings.Builder
 	data := bytes.Clone(input)
 	for start, end := 0, 0; end < len(data); {
 		for end = min(end+step, len(data)); start < end; {
 			args, size, err := p.parse(nil, data[start:end:end])
 			if err != nil {
-				return story.String() + err.Error()
+				return text.String() + err.Error()
 			}
 			if size == 0 {
 				break
 			}
-			fmt.Fprintf(&story, "%q", args)
+			fmt.Fprintf(&text, "%q", args)
 			start += size
 		}
 	}
-	return story.String()
+	return text.String()
 }
 
 var parserCases = []struct{ input, want string }{

@@ -11,7 +11,7 @@ import (
 
 const (
 	maxClients = 10_000
-	// maxBatch is how many bytes of replies may pile up before the connection gets to push back.
+	// maxBatch is how many bytes of replies are gathered for one Send.
 	maxBatch = 64 << 10
 	// maxAhead is how many bytes of requests may wait behind a BLPOP.
 	maxAhead = 16 << 20
@@ -37,7 +37,7 @@ type server struct {
 type client struct {
 	conn     *loopnet.Conn
 	parser   parser
-	blocked  *blocking // nil unless in BLPOP
+	blocked  *blockedPop // nil unless in BLPOP
 	quitting bool
 }
 

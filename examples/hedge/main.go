@@ -40,7 +40,7 @@ func main() {
 	}
 }
 
-// query brings in one more server every hedgeAfter, until one has replied or all have failed.
+// query asks one more server every hedgeAfter, until one has replied or all have failed.
 func query(t *loop.Task, n *loopnet.Network, servers []string, request []byte) (reply []byte, err error) {
 	var failures []error
 	err = t.Group(func(g *loop.Group) error {

@@ -1,4 +1,4 @@
-// Tlsproxy takes TLS connections and relays them in the clear to a backend. On
+// Tlsproxy takes TLS connections and forwards them in the clear to a backend. On
 // SIGINT or SIGTERM it stops listening, and lets the open connections finish.
 //
 //	tlsproxy -cert FILE -key FILE -backend HOST:PORT [-addr HOST:PORT]
@@ -29,7 +29,7 @@ const (
 
 func main() {
 	addr := flag.String("addr", "127.0.0.1:8443", "where to listen")
-	backend := flag.String("backend", "", "where to relay to (required)")
+	backend := flag.String("backend", "", "where to forward to (required)")
 	certFile := flag.String("cert", "", "PEM certificate chain (required)")
 	keyFile := flag.String("key", "", "PEM private key (required)")
 	if flag.Parse(); *backend == "" || *certFile == "" || *keyFile == "" || flag.NArg() > 0 {
@@ -61,22 +61,23 @@ type proxy struct {
 	backend string
 }
 
-// serve relays ln's connections until quit is set, and then for drainTime at most.
-// It cancels the relays that are left, which resets them: a close would look complete.
+// serve proxies ln's connections until quit is set, and then for drainTime at most.
+// Then it cancels the handlers that are left. That resets their connections, because
+// an orderly close would make a cut stream look complete.
 func (p proxy) serve(t *loop.Task, ln *loopnet.Listener, quit *loopsync.Event) error {
-	relays := t.Loop().Go(func(t *loop.Task) error { return ln.Serve(t, p.relay) })
-	defer relays.Cancel()
-	if _, err := t.Select(relays, quit); err != nil {
+	serving := t.Loop().Go(func(t *loop.Task) error { return ln.Serve(t, p.handle) })
+	defer serving.Cancel()
+	if _, err := t.Select(serving, quit); err != nil {
 		return err
 	}
 	ln.Close()
-	if _, err := loop.WaitFor(t, drainTime, relays); !errors.Is(err, loop.ErrElapsed) {
+	if _, err := loop.WaitFor(t, drainTime, serving); !errors.Is(err, loop.ErrElapsed) {
 		return err
 	}
 	return nil
 }
 
-func (p proxy) relay(t *loop.Task, client *loopnet.Conn) error {
+func (p proxy) handle(t *loop.Task, client *loopnet.Conn) error {
 	client.SetIdleTimeout(idleTimeout)
 	backend, err := p.network.Dial(t, "tcp", p.backend, loopnet.WithDialTimeout(dialTimeout))
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 	"github.com/tickloop/tickloop/loopsync"
@@ -17,25 +17,25 @@ import (
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
-// A rig is a proxy with one connection through it.
-type rig struct {
+// A fixture is a proxy with one connection through it.
+type fixture struct {
 	client, backend *loopnet.Conn
 	quit            loopsync.Event
 	served          *loop.Future[struct{}]
 }
 
-func withProxy(t *testing.T, test func(*loop.Task, *rig)) {
+func withProxy(t *testing.T, test func(*loop.Task, *fixture)) {
 	serverTLS, clientTLS := testcert.Configs("127.0.0.1")
 	looptest.Run(t, func(task *loop.Task) error {
-		n, r := loopnet.New(task.Loop()), new(rig)
+		n, f := loopnet.New(task.Loop()), new(fixture)
 		backend := testutil.Must(n.Listen("tcp", "127.0.0.1:0"))
 		front := testutil.Must(n.Listen("tcp", "127.0.0.1:0", loopnet.WithTLS(serverTLS), loopnet.WithErrorHandler(func(err error) { t.Log(err) })))
-		r.served = task.Loop().Go(func(task *loop.Task) error {
-			return proxy{n, backend.Addr().String()}.serve(task, front, &r.quit)
+		f.served = task.Loop().Go(func(task *loop.Task) error {
+			return proxy{n, backend.Addr().String()}.serve(task, front, &f.quit)
 		})
-		r.client = testutil.Must(n.Dial(task, "tcp", front.Addr().String(), loopnet.WithTLS(clientTLS)))
-		r.backend = testutil.Must(backend.AcceptConn())
-		test(task, r)
+		f.client = testutil.Must(n.Dial(task, "tcp", front.Addr().String(), loopnet.WithTLS(clientTLS)))
+		f.backend = testutil.Must(backend.AcceptConn())
+		test(task, f)
 		return nil
 	}, loop.WithClock(loop.NewFakeClock(loop.Autojump(), loop.Grace(0))))
 }
@@ -48,36 +48,36 @@ func sendAll(t *testing.T, from, to *loopnet.Conn, text string) {
 }
 
 func TestOpenConnectionFinishesDuringTheDrain(t *testing.T) {
-	withProxy(t, func(task *loop.Task, r *rig) {
-		r.quit.Set()
+	withProxy(t, func(task *loop.Task, f *fixture) {
+		f.quit.Set()
 		testutil.Check(t, task.Sleep(10*time.Second))
-		sendAll(t, r.client, r.backend, "request")
-		sendAll(t, r.backend, r.client, strings.Repeat("reply", 200_000))
-		testutil.Must(r.served.Await(task))
+		sendAll(t, f.client, f.backend, "request")
+		sendAll(t, f.backend, f.client, strings.Repeat("reply", 200_000))
+		testutil.Must(f.served.Await(task))
 		testutil.Equal(t, task.Loop().Clock().Elapsed(), 10*time.Second)
 	})
 }
 
 func TestDrainResetsWhatOutlastsIt(t *testing.T) {
-	withProxy(t, func(task *loop.Task, r *rig) {
-		r.quit.Set()
-		testutil.Must(r.served.Await(task))
+	withProxy(t, func(task *loop.Task, f *fixture) {
+		f.quit.Set()
+		testutil.Must(f.served.Await(task))
 		testutil.Equal(t, task.Loop().Clock().Elapsed(), drainTime)
-		testutil.ErrorIs(t, testutil.Second(io.ReadAll(r.client)), syscall.ECONNRESET)
-		testutil.ErrorIs(t, testutil.Second(io.ReadAll(r.backend)), syscall.ECONNRESET)
+		testutil.ErrorIs(t, testutil.Second(io.ReadAll(f.client)), syscall.ECONNRESET)
+		testutil.ErrorIs(t, testutil.Second(io.ReadAll(f.backend)), syscall.ECONNRESET)
 	})
 }
 
 func TestClientThatDoesNotReadHoldsTheBackendBack(t *testing.T) {
-	withProxy(t, func(task *loop.Task, r *rig) {
-		err := task.Timeout(time.Minute, func() error { return testutil.Second(r.backend.Write(make([]byte, 128<<20))) })
+	withProxy(t, func(task *loop.Task, f *fixture) {
+		err := task.Timeout(time.Minute, func() error { return testutil.Second(f.backend.Write(make([]byte, 128<<20))) })
 		testutil.ErrorIs(t, err, loop.ErrElapsed)
 	})
 }
 
 func TestResetIsPassedOn(t *testing.T) {
-	withProxy(t, func(_ *loop.Task, r *rig) {
-		r.backend.Abort()
-		testutil.ErrorIs(t, testutil.Second(io.ReadAll(r.client)), syscall.ECONNRESET)
+	withProxy(t, func(_ *loop.Task, f *fixture) {
+		f.backend.Abort()
+		testutil.ErrorIs(t, testutil.Second(io.ReadAll(f.client)), syscall.ECONNRESET)
 	})
 }

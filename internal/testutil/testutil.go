@@ -16,7 +16,7 @@ const scannedDescriptors = 4096
 
 // Main runs a package's tests, and fails them if a goroutine or a descriptor is left.
 func Main(m *testing.M, opts ...goleak.Option) {
-	time.Sleep(time.Nanosecond) // has the runtime open its own poller
+	time.Sleep(time.Nanosecond) // makes the runtime open its own poller, so that it is counted in before
 	before := OpenDescriptors()
 	if code := m.Run(); code != 0 {
 		os.Exit(code)

@@ -15,30 +15,30 @@ import (
 
 const posters = 8
 
-// A stormTimer knows when it may fire, and whether.
-type stormTimer struct {
+// A checkedTimer knows when it may fire, and whether.
+type checkedTimer struct {
 	*loop.Timer
 	notBefore time.Time
 	pending   bool
 }
 
-// timerStorm sets timers, and cancels and resets them at random while they are firing.
-func (s *soak) timerStorm(random *rand.Rand) error {
-	const account, longest = "timers fired or cancelled", 5 * time.Millisecond
-	arm := func(tm *stormTimer) time.Duration {
+// churnTimers sets timers, and cancels and resets them at random while they are firing.
+func (s *soak) churnTimers(random *rand.Rand) error {
+	const counter, longest = "timers fired or cancelled", 5 * time.Millisecond
+	arm := func(tm *checkedTimer) time.Duration {
 		if !tm.pending {
-			s.books.owe(account, 1)
+			s.counters.expect(counter, 1)
 		}
 		d := time.Duration(random.Int64N(int64(longest)))
 		tm.pending, tm.notBefore = true, s.loop.Now().Add(d)
 		return d
 	}
-	settle := func(tm *stormTimer) {
+	settle := func(tm *checkedTimer) {
 		tm.pending = false
-		s.books.pay(account, 1)
+		s.counters.observe(counter, 1)
 	}
 	return s.onLoop(func(t *loop.Task) error {
-		timers := make([]stormTimer, 500)
+		timers := make([]checkedTimer, 500)
 		for i := range timers {
 			tm := &timers[i]
 			tm.Timer = s.loop.CallLater(arm(tm), func() {
@@ -73,13 +73,13 @@ func (s *soak) timerStorm(random *rand.Rand) error {
 // posts sends a burst of functions, which must run in order.
 func (s *soak) posts(random *rand.Rand) error {
 	burst, next, done := 1+random.IntN(100), 0, make(chan struct{})
-	s.books.owe("posts", burst)
+	s.counters.expect("posts", burst)
 	for i := range burst {
 		err := s.loop.Post(func() {
 			if i != next {
 				s.t.Errorf("post %d ran in place %d", i, next)
 			}
-			s.books.pay("posts", 1)
+			s.counters.observe("posts", 1)
 			if next++; next == burst {
 				close(done)
 			}
@@ -105,7 +105,7 @@ func (s *soak) helperJobs(random *rand.Rand) error {
 }
 
 func (s *soak) helperJob(t *loop.Task, id int, takes, timeout time.Duration) error {
-	s.books.owe("helper jobs settled", 1)
+	s.counters.expect("helper jobs settled", 1)
 	f := loop.Offload(s.loop, func(ctx context.Context) (int, error) {
 		select {
 		case <-time.After(takes):
@@ -114,7 +114,7 @@ func (s *soak) helperJob(t *loop.Task, id int, takes, timeout time.Duration) err
 			return 0, ctx.Err()
 		}
 	})
-	f.OnDone(func(int, error) { s.books.pay("helper jobs settled", 1) })
+	f.OnDone(func(int, error) { s.counters.observe("helper jobs settled", 1) })
 	got, err := loop.WaitFor(t, timeout, f)
 	if errors.Is(err, loop.ErrElapsed) {
 		return nil
@@ -128,14 +128,14 @@ func (s *soak) helperJob(t *loop.Task, id int, takes, timeout time.Duration) err
 func (s *soak) notifySignals() workload {
 	arrived := make(chan struct{}, 1)
 	loopos.Notify(s.loop, func(os.Signal) {
-		s.books.pay("signals", 1)
+		s.counters.observe("signals", 1)
 		select {
 		case arrived <- struct{}{}:
-		default: // one too many, which the books will show
+		default: // one too many, which the counters will show
 		}
 	}, syscall.SIGUSR1)
 	return func(*rand.Rand) error {
-		s.books.owe("signals", 1)
+		s.counters.expect("signals", 1)
 		if err := syscall.Kill(os.Getpid(), syscall.SIGUSR1); err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func (s *soak) listen() {
 	for _, secure := range []bool{false, true} {
 		opts := []loopnet.Option{
 			loopnet.WithErrorHandler(s.fail), loopnet.WithHighWater(highWater),
-			loopnet.WithControl(smallSendBuffer), loopnet.WithHandshakeTimeout(patience),
+			loopnet.WithControl(smallSendBuffer), loopnet.WithHandshakeTimeout(lostAfter),
 		}
 		kind, config := "plain", (*tls.Config)(nil)
 		if secure {
@@ -86,11 +86,11 @@ func (s *soak) serveTasks(ln *loopnet.Listener, srv server) {
 	})
 }
 
-// ended enters a connection that a server has finished with.
+// ended counts a connection that a server has finished with.
 func (s *soak) ended(srv server, in *receiver, err error) {
-	s.books.pay(srv.connections(), 1)
+	s.counters.observe(srv.connections(), 1)
 	if in.orderly() {
-		s.books.pay(srv.bytes(), in.received)
+		s.counters.observe(srv.bytes(), in.received)
 	}
 	if err != nil && (in.orderly() || !isReset(err)) {
 		s.fail(fmt.Errorf("%s, after %d bytes: %w", srv.name, in.received, err))

@@ -19,8 +19,8 @@ import (
 
 var duration = flag.Duration("soak", time.Second, "how long the soak test runs")
 
-// patience is how long anything may take before it counts as lost.
-const patience = 30 * time.Second
+// lostAfter is how long anything may take before it counts as lost.
+const lostAfter = 30 * time.Second
 
 var (
 	// openSlack allows for the buffers, 8 MiB at most, and the coroutines that an open loop keeps for reuse.
@@ -33,11 +33,11 @@ func TestMain(m *testing.M) { testutil.Main(m) }
 
 // A soak is a running loop with its servers.
 type soak struct {
-	t       *testing.T
-	loop    *loop.Loop
-	network *loopnet.Network
-	servers []server
-	books   *books
+	t        *testing.T
+	loop     *loop.Loop
+	network  *loopnet.Network
+	servers  []server
+	counters *counters
 }
 
 // A workload does a little of one kind of work, checks it, and returns. It runs off the loop.
@@ -45,15 +45,15 @@ type workload func(*rand.Rand) error
 
 func TestSoak(t *testing.T) {
 	heap, descriptors := liveHeap(), testutil.OpenDescriptors()
-	b := &books{owed: map[string]int{}, paid: map[string]int{}}
-	runSoak(t, b)
-	b.audit(t)
+	c := &counters{expected: map[string]int{}, observed: map[string]int{}}
+	runSoak(t, c)
+	c.check(t)
 	testutil.Equal(t, testutil.OpenDescriptors(), descriptors)
 	checkHeap(t, "closed", heap, closedSlack)
 }
 
-func runSoak(t *testing.T, b *books) {
-	s := &soak{t: t, books: b}
+func runSoak(t *testing.T, c *counters) {
+	s := &soak{t: t, counters: c}
 	s.loop = testutil.Must(loop.New(loop.WithErrorHandler(s.fail)))
 	s.network = loopnet.New(s.loop)
 	s.listen()
@@ -65,15 +65,15 @@ func runSoak(t *testing.T, b *books) {
 
 	testutil.Check(t, s.onLoop((*loop.Task).Settle))
 	heap, atRest := liveHeap(), s.resources()
-	workloads := []workload{s.timerStorm, s.helperJobs, signals}
+	workloads := []workload{s.churnTimers, s.helperJobs, signals}
 	for range posters {
 		workloads = append(workloads, s.posts)
 	}
 	s.repeat(append(workloads, s.clients()...))
 
 	// The servers' ends of the last connections may still be closing.
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && !t.Failed(); time.Sleep(10 * time.Millisecond) {
-		if s.resources() == atRest && s.books.balanced() {
+	for deadline := time.Now().Add(lostAfter); time.Now().Before(deadline) && !t.Failed(); time.Sleep(10 * time.Millisecond) {
+		if s.resources() == atRest && s.counters.match() {
 			break
 		}
 	}
@@ -92,16 +92,16 @@ func (s *soak) repeat(workloads []workload) {
 			random := rand.New(rand.NewPCG(uint64(seed), 0))
 			for more := true; more; more = time.Since(start) < *duration && !s.t.Failed() {
 				s.fail(work(random))
-				time.Sleep(rest(time.Since(start), random))
+				time.Sleep(pauseAfter(time.Since(start), random))
 			}
 		})
 	}
 	wg.Wait()
 }
 
-// rest makes the last quarter of each second a lull, so that
+// pauseAfter makes the last quarter of each second quiet, so that
 // the loop also falls asleep and is woken.
-func rest(elapsed time.Duration, random *rand.Rand) time.Duration {
+func pauseAfter(elapsed time.Duration, random *rand.Rand) time.Duration {
 	if left := time.Second - elapsed%time.Second; left < time.Second/4 && random.IntN(2) == 0 {
 		return time.Duration(random.Int64N(int64(left)))
 	}
@@ -117,7 +117,7 @@ func (s *soak) fail(err error) {
 
 func (s *soak) onLoop(fn func(*loop.Task) error) error {
 	_, err := loop.Submit(context.Background(), s.loop, func(t *loop.Task) (struct{}, error) {
-		return struct{}{}, t.Timeout(patience, func() error { return fn(t) })
+		return struct{}{}, t.Timeout(lostAfter, func() error { return fn(t) })
 	})
 	return err
 }
@@ -127,10 +127,10 @@ func (s *soak) await(what string, done <-chan struct{}) error {
 	select {
 	case <-done:
 		return nil
-	case <-time.After(patience):
+	case <-time.After(lostAfter):
 		var dump strings.Builder
 		s.loop.Dump(&dump)
-		return fmt.Errorf("%s did not reach the loop in %v:\n%s", what, patience, &dump)
+		return fmt.Errorf("%s did not reach the loop in %v:\n%s", what, lostAfter, &dump)
 	}
 }
 

@@ -12,7 +12,7 @@ const (
 	firstReset = 192
 )
 
-var noise = func() []byte {
+var randomBytes = func() []byte {
 	b := make([]byte, 256+longestStream)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // never fails
 	return b
@@ -20,7 +20,7 @@ var noise = func() []byte {
 
 // newStream returns size bytes. The first determines the rest, so that any party can check them.
 func newStream(first byte, size int) []byte {
-	return append([]byte{first}, noise[first:][:size-1]...)
+	return append([]byte{first}, randomBytes[first:][:size-1]...)
 }
 
 // A receiver is an io.Writer that fails unless it is given a stream, in order.
@@ -34,7 +34,7 @@ func (r *receiver) Write(p []byte) (int, error) {
 	if r.received == 0 && len(p) > 0 {
 		r.first, r.received, rest = p[0], 1, p[1:]
 	}
-	if len(rest) > 0 && !bytes.HasPrefix(noise[r.first:][r.received-1:], rest) {
+	if len(rest) > 0 && !bytes.HasPrefix(randomBytes[r.first:][r.received-1:], rest) {
 		return 0, fmt.Errorf("stream %d is damaged in the %d bytes from %d on", r.first, len(rest), r.received)
 	}
 	r.received += len(rest)

@@ -14,38 +14,38 @@ import (
 // reapTimeout bounds, in real time, how long a closing loop waits for the children it has killed.
 const reapTimeout = 5 * time.Second
 
-// A family is the children of one loop.
-type family struct {
-	children container.List[*Process]
-	closed   chan struct{}
+// A childSet holds the running children of one loop.
+type childSet struct {
+	running container.List[*Process]
+	closed  chan struct{}
 }
 
-func familyOf(l *loop.Loop) *family { return loop.Local(l, newFamily) }
+func childrenOf(l *loop.Loop) *childSet { return loop.Local(l, newChildSet) }
 
-func newFamily(l *loop.Loop) *family {
-	f := &family{closed: make(chan struct{})}
+func newChildSet(l *loop.Loop) *childSet {
+	s := &childSet{closed: make(chan struct{})}
 	if l.Closed() {
-		close(f.closed)
+		close(s.closed)
 	} else {
-		l.OnClose(f.close)
+		l.OnClose(s.close)
 	}
-	return f
+	return s
 }
 
 // close kills and reaps the children. It blocks the loop instead of starting a
 // task, so that it works even when the loop's close timeout has been used up.
-func (f *family) close() error {
-	close(f.closed)
+func (s *childSet) close() error {
+	close(s.closed)
 	var errs []error
-	for p := range f.children.All() {
+	for p := range s.running.All() {
 		errs = append(errs, p.signalIfAlive(os.Kill))
 	}
-	patience, cancel := context.WithTimeout(context.Background(), reapTimeout)
+	timeout, cancel := context.WithTimeout(context.Background(), reapTimeout)
 	defer cancel()
-	for p := range f.children.All() {
+	for p := range s.running.All() {
 		select {
 		case <-p.reaped:
-		case <-patience.Done():
+		case <-timeout.Done():
 		}
 		if !isClosed(p.reaped) {
 			errs = append(errs, fmt.Errorf("loopos: Close left %s: it has not exited, or its Stdout or Stderr blocks", p.name))
