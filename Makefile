@@ -1,8 +1,11 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/$(GOLANGCI_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
+MODULE := github.com/tickloop/tickloop
 SOAK ?= 60s
 
-.PHONY: test lint demo bench conformance interop soak
+.PHONY: test lint api api-release demo bench conformance interop soak
 
 # The second run covers what the race detector hides: allocation counts and the raw system calls.
 test:
@@ -16,6 +19,16 @@ lint: $(GOLANGCI)
 	done
 	$(GOLANGCI) run --build-tags interop ./...
 	cd bench && $(GOLANGCI) run ./...
+
+# apidiff succeeds whatever it finds, so any output is the failure.
+api: $(APIDIFF)
+	@changes=$$($(APIDIFF) -m -incompatible api/released.zip $(MODULE) 2>.tools/apidiff.log) || { cat .tools/apidiff.log; exit 1; }; \
+	test -z "$$changes" || { echo "incompatible with the released API:"; echo "$$changes"; exit 1; }
+
+# Records the API of this tree as the released one, without the packages that cannot be imported.
+api-release: $(APIDIFF)
+	GOFLAGS=-trimpath $(APIDIFF) -m -w api/released.zip $(MODULE)
+	zip -qd api/released.zip '*/internal/*' '*/cmd/*' '*/examples/*'
 
 demo:
 	go run ./cmd/loopdemo
@@ -37,3 +50,6 @@ soak:
 
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(APIDIFF):
+	GOBIN=$(dir $@) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
