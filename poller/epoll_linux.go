@@ -27,7 +27,7 @@ type backend struct {
 	generation int32
 	timer      timerfd
 	parker     parker
-	raw        [maxEvents]unix.EpollEvent
+	raw        []unix.EpollEvent
 }
 
 // A registration's generation comes back in each of its events. That tells them
@@ -38,6 +38,7 @@ type registration struct {
 }
 
 func (b *backend) open() (err error) {
+	b.raw = make([]unix.EpollEvent, initialEvents)
 	if err = b.timer.open(); err != nil {
 		return err
 	}
@@ -164,7 +165,7 @@ func poll(epfd int, events []unix.EpollEvent) (int, error) {
 
 // collect appends what is ready now.
 func (b *backend) collect(events []Event) ([]Event, error) {
-	n, err := poll(b.epfd, b.raw[:])
+	n, err := poll(b.epfd, b.raw)
 	if err != nil {
 		return events, err
 	}
@@ -178,6 +179,10 @@ func (b *backend) collect(events []Event) ([]Event, error) {
 		} else {
 			sawStaleFD = true
 		}
+	}
+	if n == len(b.raw) { // there may be more, and level-triggered events are reported again
+		b.raw = make([]unix.EpollEvent, 2*n)
+		return b.collect(events[:0])
 	}
 	if sawStaleFD {
 		return events, b.rebuild()

@@ -24,7 +24,7 @@ type backend struct {
 	watched     []Interest // by descriptor
 	found       []Interest // by descriptor; zero outside translate
 	brokenPipes []int      // pipes with no reader, which kevent may refuse and which are always writable
-	raw         [maxEvents]unix.Kevent_t
+	raw         []unix.Kevent_t
 
 	// Wake-ups go through a pipe, since not every BSD has EVFILT_USER.
 	mu   sync.Mutex // keeps wake from writing to a closed pipe
@@ -35,6 +35,7 @@ func (b *backend) open() error {
 	// No child may start between making a descriptor and marking it close-on-exec.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
+	b.raw = make([]unix.Kevent_t, initialEvents)
 	var err error
 	if b.kq, err = unix.Kqueue(); err != nil {
 		return os.NewSyscallError("kqueue", err)
@@ -121,11 +122,13 @@ func (b *backend) wait(events []Event, timeout time.Duration) ([]Event, error) {
 	for {
 		left := max(timeout-time.Since(start), 0)
 		spec := unix.NsecToTimespec(int64(min(left, maxTimeout)))
-		n, err := unix.Kevent(b.kq, nil, b.raw[:], &spec)
+		n, err := unix.Kevent(b.kq, nil, b.raw, &spec)
 		switch {
 		case err == unix.EINTR:
 		case err != nil:
 			return events, os.NewSyscallError("kevent", err)
+		case n == len(b.raw): // there may be more, and level-triggered events are reported again
+			b.raw = make([]unix.Kevent_t, 2*n)
 		case n > 0 || left == 0:
 			return b.translate(events, b.raw[:n], timeout > 0), nil
 		}

@@ -11,8 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxEvents bounds one Wait. The kernel hands out the rest, in turn, at the next.
-const maxEvents = 512
+// initialEvents is the first size of the buffer for the kernel's events. The buffer
+// doubles whenever the kernel fills it, so the number of descriptors bounds it.
+const initialEvents = 128
 
 // Forever is the timeout of a Wait that only an event or a Wake ends.
 const Forever time.Duration = math.MaxInt64
@@ -40,7 +41,7 @@ type Poller struct {
 
 // New opens a Poller.
 func New() (*Poller, error) {
-	p := &Poller{events: make([]Event, 0, maxEvents)}
+	p := &Poller{events: make([]Event, 0, initialEvents)}
 	if err := p.kernel.open(); err != nil {
 		return nil, err
 	}
@@ -63,8 +64,8 @@ func (p *Poller) Set(fd int, want Interest) error {
 	}
 }
 
-// Wait returns the ready descriptors, waiting up to timeout for one. It returns
-// early only for an event or a Wake: signals neither shorten nor extend it.
+// Wait returns every descriptor that is ready, once each, waiting up to timeout for
+// one. It returns early only for an event or a Wake: signals neither shorten nor extend it.
 // The slice is valid until the next Wait.
 func (p *Poller) Wait(timeout time.Duration) ([]Event, error) {
 	var err error

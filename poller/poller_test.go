@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -118,6 +119,28 @@ func TestMoreReadyDescriptorsThanOneWaitReturnsAreServedInTurn(t *testing.T) {
 		}
 	}
 	testutil.Equal(t, len(unseen), 0)
+}
+
+func TestOneWaitReturnsEveryReadyDescriptorOnce(t *testing.T) {
+	for _, count := range []int{511, 512, 513, 1500} {
+		t.Run(strconv.Itoa(count), func(t *testing.T) {
+			p := open(t)
+			var want []poller.Event
+			for range count {
+				fd, peer := testutil.SocketPair(t)
+				send(t, peer)
+				testutil.Check(t, p.Set(fd, poller.Read|poller.Write))
+				want = append(want, poller.Event{FD: fd, Ready: poller.Read | poller.Write})
+			}
+			for _, timeout := range []time.Duration{longTimeout, 0} {
+				got := testutil.Must(p.Wait(timeout))
+				slices.SortFunc(got, func(a, b poller.Event) int { return a.FD - b.FD })
+				if !slices.Equal(got, want) {
+					t.Errorf("Wait(%v) returned %d events, want one for each of %d descriptors", timeout, len(got), count)
+				}
+			}
+		})
+	}
 }
 
 func TestShortWaitsAreNeverEarlyAndAlwaysEnd(t *testing.T) {
