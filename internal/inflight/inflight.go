@@ -1,128 +1,126 @@
 // Package inflight counts the traffic that is on its way between the sockets of
 // one loop, and keeps a fake clock from jumping over it.
+//
+// The clock is held while a connect, bytes, an EOF or a datagram are in flight to
+// a socket that is being watched for them. Unix sockets and pipes are not
+// counted, because the kernel delivers their data within the call that sends it.
 package inflight
 
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
-// What has not arrived after this long in real time is taken to be lost, so
-// that a dropped datagram or SYN cannot hold the clock for ever.
+// Traffic that has not arrived after this much real time is assumed to be lost,
+// so that a dropped datagram or SYN cannot hold the clock for ever.
 const (
-	streamPatience   = 5 * time.Second
-	datagramPatience = 250 * time.Millisecond
+	streamLossTimeout   = 5 * time.Second
+	datagramLossTimeout = 250 * time.Millisecond
 )
 
-// A ledger is a Stack that holds a fake clock while a connect, bytes, an EOF or
-// a datagram are on their way between two of its own sockets, to one that wants
-// them. Unix sockets and pipes need none of this: they deliver within the call.
-type ledger struct {
+// A tracker is a Stack that counts what its TCP and UDP sockets send to each other.
+type tracker struct {
 	sock.Stack
-	listeners map[uint16][]*countedListener // by port
-	inboxes   map[uint16][]*mailbox         // likewise
-	dialled   map[route]*end                // those not yet accepted
+	listeners  map[uint16][]*countedListener // by local port
+	udpSockets map[uint16][]*datagramCounter // by local port
+	unaccepted map[route]*countedStream      // dialled to one of the listeners, and not yet accepted
 
-	expecting map[*expectation]struct{}
-	changed   bool
-	quietFrom time.Time
+	holds      map[*clockHold]struct{} // the active ones
+	progressed bool                    // a hold was taken or renewed since the last call of inTransit
+	quietSince time.Time               // when inTransit last saw progress, in real time
 }
 
-// A route names a connection by its dialling end's address and its target's port.
+// A route identifies a connection by the address of its dialling end and the port that was dialled.
 type route struct {
 	from netip.AddrPort
 	to   uint16
 }
 
-// An expectation says that one socket is waiting for something that was sent to it.
-type expectation struct {
-	active   bool
-	patience time.Duration
-	writeOff func()
+// A clockHold is active while one socket waits for something that was sent to it.
+type clockHold struct {
+	active      bool
+	lossTimeout time.Duration
+	assumeLost  func() // forgets the traffic, which releases the hold
 }
 
-// Count returns stack with the accounting that lets l's fake clock jump with no grace period.
-// Real time needs none.
+// Count wraps stack so that l's fake clock can jump with no grace period.
+// If l runs on real time, it returns stack itself.
 func Count(l *loop.Loop, stack sock.Stack) sock.Stack {
 	if l.Clock() == nil {
 		return stack
 	}
-	g := &ledger{
-		Stack:     stack,
-		listeners: map[uint16][]*countedListener{},
-		inboxes:   map[uint16][]*mailbox{},
-		dialled:   map[route]*end{},
-		expecting: map[*expectation]struct{}{},
+	t := &tracker{
+		Stack:      stack,
+		listeners:  map[uint16][]*countedListener{},
+		udpSockets: map[uint16][]*datagramCounter{},
+		unaccepted: map[route]*countedStream{},
+		holds:      map[*clockHold]struct{}{},
 	}
-	l.AddTransitCheck("loopnet: traffic between the loop's own sockets", g.inTransit)
-	return g
+	l.AddTransitCheck("loopnet: traffic between the loop's own sockets", t.inTransit)
+	return t
 }
 
-func (g *ledger) expect(e *expectation, active bool) {
+func (t *tracker) setHold(h *clockHold, active bool) {
 	switch {
 	case active:
-		g.expecting[e], g.changed = struct{}{}, true
-	case e.active:
-		delete(g.expecting, e)
+		t.holds[h], t.progressed = struct{}{}, true
+	case h.active:
+		delete(t.holds, h)
 	}
-	e.active = active
+	h.active = active
 }
 
-func (g *ledger) inTransit() bool {
-	if len(g.expecting) == 0 {
+// inTransit reports whether the clock must stand still. It releases the holds whose traffic is overdue.
+func (t *tracker) inTransit() bool {
+	if len(t.holds) == 0 {
 		return false
 	}
-	if g.changed {
-		g.changed, g.quietFrom = false, time.Now()
+	if t.progressed {
+		t.progressed, t.quietSince = false, time.Now()
 		return true
 	}
-	quiet := time.Since(g.quietFrom)
-	for e := range g.expecting {
-		if quiet > e.patience {
-			e.writeOff()
+	quiet := time.Since(t.quietSince)
+	for h := range t.holds {
+		if quiet > h.lossTimeout {
+			h.assumeLost()
 		}
 	}
-	return true // once more even so, for a last look at the sockets
+	return true // even if no hold is left, so that the loop polls once more before it jumps
 }
 
-func (g *ledger) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
-	s, err := g.Stack.Dial(network, remote, opts)
+func (t *tracker) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
+	s, err := t.Stack.Dial(network, remote, opts)
 	if err != nil {
 		return nil, err
 	}
 	switch remote.(type) {
 	case *net.TCPAddr:
-		return g.countDialled(s), nil
+		return t.countDialled(s), nil
 	case *net.UDPAddr:
-		return &countedMessages{s, g.openMailbox(s, sock.AddrPort(remote))}, nil
+		return &countedMessages{s, t.newDatagramCounter(s, sock.AddrPort(remote))}, nil
 	default:
 		return s, nil
 	}
 }
 
-// reaches reports whether what this host sends from one address to another arrives at a socket bound to bound.
+// reaches reports whether a socket that is bound to bound receives what this host
+// sends with the given source and destination addresses.
 func reaches(from, to, bound netip.Addr) bool {
 	if !bound.IsUnspecified() {
 		return to == bound || to.IsUnspecified() && bound.IsLoopback() && to.Is4() == bound.Is4()
 	}
-	return isLocal(from, to) && (bound.Is6() || to.Is4())
+	return sock.SameHost(from, to) && (bound.Is6() || to.Is4())
 }
 
-func isLocal(from, to netip.Addr) bool { return to.IsLoopback() || to.IsUnspecified() || to == from }
-
-// remove takes item out of a table by port.
+// remove takes item out of a table that is indexed by port.
 func remove[T comparable](table map[uint16][]T, port uint16, item T) {
-	var kept []T
-	for _, other := range table[port] {
-		if other != item {
-			kept = append(kept, other)
-		}
-	}
-	if table[port] = kept; kept == nil {
+	table[port] = slices.DeleteFunc(table[port], func(other T) bool { return other == item })
+	if len(table[port]) == 0 {
 		delete(table, port)
 	}
 }

@@ -13,34 +13,34 @@ import (
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
-// A site is a ledger with one listener, on a loop that never turns.
-type site struct {
+// A fixture is a tracker with one listener, on a loop that never turns.
+type fixture struct {
 	*testing.T
-	ledger   *ledger
+	tracker  *tracker
 	listener sock.Listener
 }
 
-func newSite(t *testing.T) site {
+func newFixture(t *testing.T) fixture {
 	l := testutil.Must(loop.New(loop.WithClock(loop.NewFakeClock())))
 	t.Cleanup(func() { testutil.Check(t, l.Close()) })
-	s := site{T: t, ledger: Count(l, sock.Kernel(l)).(*ledger)}
-	s.listener = testutil.Must(s.ledger.Listen("tcp", "127.0.0.1:0", sock.Options{}))
+	s := fixture{T: t, tracker: Count(l, sock.Kernel(l)).(*tracker)}
+	s.listener = testutil.Must(s.tracker.Listen("tcp", "127.0.0.1:0", sock.Options{}))
 	s.own(s.listener)
 	return s
 }
 
-func (s site) own(socket sock.Socket) {
+func (s fixture) own(socket sock.Socket) {
 	testutil.Check(s, socket.Notify(func(poller.Interest) {}))
 	s.Cleanup(func() { testutil.Check(s, socket.Close()) })
 }
 
-func (s site) dial() sock.Stream {
-	stream := testutil.Must(s.ledger.Dial("tcp", s.listener.LocalAddr().(*net.TCPAddr), sock.Options{}))
+func (s fixture) dial() sock.Stream {
+	stream := testutil.Must(s.tracker.Dial("tcp", s.listener.LocalAddr().(*net.TCPAddr), sock.Options{}))
 	s.own(stream)
 	return stream
 }
 
-func (s site) pair() (dialled, accepted sock.Stream) {
+func (s fixture) pair() (dialled, accepted sock.Stream) {
 	dialled = s.dial()
 	for accepted == nil || dialled.Connected() != nil {
 		if stream, err := s.listener.Accept(); err == nil {
@@ -52,36 +52,36 @@ func (s site) pair() (dialled, accepted sock.Stream) {
 }
 
 // heldAfter reports whether the clock is still held once nothing has happened for quiet.
-func (s site) heldAfter(quiet time.Duration) bool {
-	s.ledger.inTransit()
-	s.ledger.quietFrom = time.Now().Add(-quiet)
-	s.ledger.inTransit()
-	return s.ledger.inTransit()
+func (s fixture) heldAfter(quiet time.Duration) bool {
+	s.tracker.inTransit()
+	s.tracker.quietSince = time.Now().Add(-quiet)
+	s.tracker.inTransit()
+	return s.tracker.inTransit()
 }
 
-func TestWhatNeverArrivesIsWrittenOff(t *testing.T) {
-	for name, await := range map[string]func(site) error{
-		"connect": func(s site) error { return s.dial().Want(poller.Write) },
-		"accept": func(s site) error {
+func TestWhatNeverArrivesIsAssumedLost(t *testing.T) {
+	for name, await := range map[string]func(fixture) error{
+		"connect": func(s fixture) error { return s.dial().Want(poller.Write) },
+		"accept": func(s fixture) error {
 			s.dial()
 			return s.listener.Want(poller.Read)
 		},
-		"bytes": func(s site) error {
+		"bytes": func(s fixture) error {
 			a, b := s.pair()
 			testutil.Must(a.Write([]byte("x")))
 			return b.Want(poller.Read)
 		},
-		"EOF": func(s site) error {
+		"EOF": func(s fixture) error {
 			a, b := s.pair()
 			testutil.Check(s, a.CloseWrite())
 			return b.Want(poller.Read)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t)
+			s := newFixture(t)
 			testutil.Check(t, await(s))
 			testutil.Equal(t, s.heldAfter(0), true)
-			testutil.Equal(t, s.heldAfter(2*streamPatience), false)
+			testutil.Equal(t, s.heldAfter(2*streamLossTimeout), false)
 		})
 	}
 }

@@ -8,74 +8,76 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-// A mailbox counts the datagrams that a ledger's sockets have sent to one UDP socket.
-type mailbox struct {
-	ledger  *ledger
-	local   netip.AddrPort
-	peer    netip.AddrPort // valid if the socket is connected
-	coming  int
-	wanted  bool
-	waiting expectation
+// A datagramCounter counts the datagrams that are in flight to one UDP socket from the others.
+type datagramCounter struct {
+	tracker  *tracker
+	local    netip.AddrPort
+	peer     netip.AddrPort // valid if the socket is connected
+	inFlight int            // sent to the socket, and not yet read
+	wanted   bool           // the socket is watched for input
+	hold     clockHold
 }
 
-func (g *ledger) openMailbox(s sock.Socket, peer netip.AddrPort) *mailbox {
-	m := &mailbox{ledger: g, local: sock.AddrPort(s.LocalAddr()), peer: peer}
-	m.waiting = expectation{patience: datagramPatience, writeOff: func() { m.count(-m.coming) }}
-	g.inboxes[m.local.Port()] = append(g.inboxes[m.local.Port()], m)
-	return m
+func (t *tracker) newDatagramCounter(s sock.Socket, peer netip.AddrPort) *datagramCounter {
+	c := &datagramCounter{tracker: t, local: sock.AddrPort(s.LocalAddr()), peer: peer}
+	c.hold = clockHold{lossTimeout: datagramLossTimeout, assumeLost: func() { c.add(-c.inFlight) }}
+	t.udpSockets[c.local.Port()] = append(t.udpSockets[c.local.Port()], c)
+	return c
 }
 
-func (m *mailbox) count(n int) {
-	m.coming = max(m.coming+n, 0) // datagrams from outside were never counted
-	m.ledger.expect(&m.waiting, m.wanted && m.coming > 0)
+func (c *datagramCounter) add(n int) {
+	c.inFlight = max(c.inFlight+n, 0) // a datagram from outside the loop is read without having been counted
+	c.tracker.setHold(&c.hold, c.wanted && c.inFlight > 0)
 }
 
-func (m *mailbox) setWant(want poller.Interest) {
-	m.wanted = want&poller.Read != 0
-	m.count(0)
+func (c *datagramCounter) setWant(want poller.Interest) {
+	c.wanted = want&poller.Read != 0
+	c.add(0)
 }
 
-func (m *mailbox) sent(to netip.AddrPort) {
-	for _, target := range m.ledger.inboxes[to.Port()] {
-		listens := !target.peer.IsValid() || target.peer.Port() == m.local.Port()
-		if listens && reaches(m.local.Addr(), to.Addr(), target.local.Addr()) {
-			target.count(1)
+// sent counts a datagram that this socket has sent, if one of the tracker's sockets will receive it.
+func (c *datagramCounter) sent(to netip.AddrPort) {
+	for _, target := range c.tracker.udpSockets[to.Port()] {
+		accepts := !target.peer.IsValid() || target.peer.Port() == c.local.Port()
+		if accepts && reaches(c.local.Addr(), to.Addr(), target.local.Addr()) {
+			target.add(1)
 			return
 		}
 	}
 }
 
-func (m *mailbox) close() {
-	m.setWant(0)
-	remove(m.ledger.inboxes, m.local.Port(), m)
+func (c *datagramCounter) close() {
+	c.setWant(0)
+	remove(c.tracker.udpSockets, c.local.Port(), c)
 }
 
+// A countedPacket is an unconnected UDP socket.
 type countedPacket struct {
 	sock.Packet
-	mail *mailbox
+	counter *datagramCounter
 }
 
-func (g *ledger) ListenPacket(network, address string, opts sock.Options) (sock.Packet, error) {
-	s, err := g.Stack.ListenPacket(network, address, opts)
+func (t *tracker) ListenPacket(network, address string, opts sock.Options) (sock.Packet, error) {
+	s, err := t.Stack.ListenPacket(network, address, opts)
 	if err != nil || network == "unixgram" {
 		return s, err
 	}
-	mail := g.openMailbox(s, netip.AddrPort{})
-	if opts.ReusePort { // a datagram may go elsewhere, so count only what it sends
-		mail.close()
+	counter := t.newDatagramCounter(s, netip.AddrPort{})
+	if opts.ReusePort { // another socket may receive its datagrams, so count only those that it sends
+		counter.close()
 	}
-	return &countedPacket{s, mail}, nil
+	return &countedPacket{s, counter}, nil
 }
 
 func (s *countedPacket) Want(want poller.Interest) error {
-	s.mail.setWant(want)
+	s.counter.setWant(want)
 	return s.Packet.Want(want)
 }
 
 func (s *countedPacket) ReadFrom(p []byte) (int, net.Addr, error) {
 	n, from, err := s.Packet.ReadFrom(p)
 	if err == nil {
-		s.mail.count(-1)
+		s.counter.add(-1)
 	}
 	return n, from, err
 }
@@ -83,30 +85,31 @@ func (s *countedPacket) ReadFrom(p []byte) (int, net.Addr, error) {
 func (s *countedPacket) WriteTo(p []byte, to net.Addr) error {
 	err := s.Packet.WriteTo(p, to)
 	if err == nil {
-		s.mail.sent(sock.AddrPort(to))
+		s.counter.sent(sock.AddrPort(to))
 	}
 	return err
 }
 
 func (s *countedPacket) Close() error {
-	s.mail.close()
+	s.counter.close()
 	return s.Packet.Close()
 }
 
+// A countedMessages is a connected UDP socket.
 type countedMessages struct {
 	sock.Stream
-	mail *mailbox
+	counter *datagramCounter
 }
 
 func (s *countedMessages) Want(want poller.Interest) error {
-	s.mail.setWant(want)
+	s.counter.setWant(want)
 	return s.Stream.Want(want)
 }
 
 func (s *countedMessages) Read(p []byte) (int, error) {
 	n, err := s.Stream.Read(p)
 	if err == nil {
-		s.mail.count(-1)
+		s.counter.add(-1)
 	}
 	return n, err
 }
@@ -114,13 +117,13 @@ func (s *countedMessages) Read(p []byte) (int, error) {
 func (s *countedMessages) Write(p []byte) (int, error) {
 	n, err := s.Stream.Write(p)
 	if err == nil {
-		s.mail.sent(s.mail.peer)
+		s.counter.sent(s.counter.peer)
 	}
 	return n, err
 }
 
 func (s *countedMessages) Close() error {
-	s.mail.close()
+	s.counter.close()
 	return s.Stream.Close()
 }
 

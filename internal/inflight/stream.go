@@ -8,225 +8,228 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-// An end is a TCP stream in a ledger.
-type end struct {
+// A countedStream is one side of a TCP connection.
+type countedStream struct {
 	sock.Stream
-	ledger   *ledger
-	peer     *end             // nil unless it is on this loop, and accepted
-	listener *countedListener // which has yet to accept it
-	waiting  expectation
+	tracker  *tracker
+	peer     *countedStream   // nil unless the other side is on this loop and the connection has been accepted
+	listener *countedListener // the listener that is going to accept it, if that is known
+	hold     clockHold
 	want     poller.Interest
 
 	written, read int64
-	connecting    bool
+	connecting    bool // a connect to this host is in progress
 	sentEOF       bool
 	sawEnd        bool // has read an EOF or an error
 	closed        bool
 }
 
-func (g *ledger) newEnd(s sock.Stream) *end {
-	e := &end{Stream: s, ledger: g}
-	e.waiting = expectation{patience: streamPatience, writeOff: func() {
-		e.connecting, e.peer = false, nil
-		e.reckon()
+func (t *tracker) newStream(inner sock.Stream) *countedStream {
+	s := &countedStream{Stream: inner, tracker: t}
+	s.hold = clockHold{lossTimeout: streamLossTimeout, assumeLost: func() {
+		s.connecting, s.peer = false, nil
+		s.updateHolds()
 	}}
-	return e
+	return s
 }
 
-func (g *ledger) countDialled(s sock.Stream) sock.Stream {
-	from, to := sock.AddrPort(s.LocalAddr()), sock.AddrPort(s.RemoteAddr())
-	e := g.newEnd(s)
-	e.connecting = isLocal(from.Addr(), to.Addr())
-	for _, ln := range g.listeners[to.Port()] {
+func (t *tracker) countDialled(inner sock.Stream) sock.Stream {
+	from, to := sock.AddrPort(inner.LocalAddr()), sock.AddrPort(inner.RemoteAddr())
+	s := t.newStream(inner)
+	s.connecting = sock.SameHost(from.Addr(), to.Addr())
+	for _, ln := range t.listeners[to.Port()] {
 		if reaches(from.Addr(), to.Addr(), sock.AddrPort(ln.LocalAddr()).Addr()) {
-			e.connecting = true
-			g.dialled[e.route()] = e
+			s.connecting = true
+			t.unaccepted[s.route()] = s
 			if !ln.shared {
-				e.listener = ln
+				s.listener = ln
 			}
 		}
 	}
-	if e.listener != nil {
-		e.listener.coming[e] = struct{}{}
-		e.listener.reckon()
+	if s.listener != nil {
+		s.listener.backlog[s] = struct{}{}
+		s.listener.updateHold()
 	}
-	return e
+	return s
 }
 
-func (e *end) route() route {
-	return route{sock.AddrPort(e.LocalAddr()), sock.AddrPort(e.RemoteAddr()).Port()}
+func (s *countedStream) route() route {
+	return route{sock.AddrPort(s.LocalAddr()), sock.AddrPort(s.RemoteAddr()).Port()}
 }
 
-// leaveBacklog stops expecting that e will be accepted.
-func (e *end) leaveBacklog() {
-	if e.ledger.dialled[e.route()] == e {
-		delete(e.ledger.dialled, e.route())
+// leaveBacklog stops expecting that s will be accepted.
+func (s *countedStream) leaveBacklog() {
+	if s.tracker.unaccepted[s.route()] == s {
+		delete(s.tracker.unaccepted, s.route())
 	}
-	if ln := e.listener; ln != nil {
-		e.listener = nil
-		delete(ln.coming, e)
-		ln.reckon()
-	}
-}
-
-// reckon updates what both ends of the connection are waiting for.
-func (e *end) reckon() {
-	e.ledger.expect(&e.waiting, e.expects())
-	if e.peer != nil {
-		e.ledger.expect(&e.peer.waiting, e.peer.expects())
+	if ln := s.listener; ln != nil {
+		s.listener = nil
+		delete(ln.backlog, s)
+		ln.updateHold()
 	}
 }
 
-func (e *end) expects() bool {
-	p := e.peer
+// updateHolds must follow every change that affects what either side is waiting for.
+func (s *countedStream) updateHolds() {
+	s.tracker.setHold(&s.hold, s.awaitsTraffic())
+	if s.peer != nil {
+		s.tracker.setHold(&s.peer.hold, s.peer.awaitsTraffic())
+	}
+}
+
+// awaitsTraffic reports whether an event that s is watched for is on its way.
+func (s *countedStream) awaitsTraffic() bool {
+	peer := s.peer
 	switch {
-	case e.closed || e.want == 0:
+	case s.closed || s.want == 0:
 		return false
-	case e.connecting:
+	case s.connecting:
 		return true
-	case p == nil:
+	case peer == nil:
 		return false
 	}
-	input := !e.sawEnd && (p.written > e.read || p.sentEOF)
-	room := p.read == e.written || p.closed // so an acknowledgement or a reset is coming
-	return e.want&poller.Read != 0 && input || e.want&poller.Write != 0 && room
+	input := !s.sawEnd && (peer.written > s.read || peer.sentEOF)
+	room := peer.read == s.written || peer.closed // an acknowledgement or a reset will make s writable
+	return s.want&poller.Read != 0 && input || s.want&poller.Write != 0 && room
 }
 
-func (e *end) Want(want poller.Interest) error {
-	e.want = want
-	e.reckon()
-	return e.Stream.Want(want)
+func (s *countedStream) Want(want poller.Interest) error {
+	s.want = want
+	s.updateHolds()
+	return s.Stream.Want(want)
 }
 
-func (e *end) Connected() error {
-	err := e.Stream.Connected()
+func (s *countedStream) Connected() error {
+	err := s.Stream.Connected()
 	if err != syscall.EAGAIN {
-		if e.connecting = false; err != nil {
-			e.leaveBacklog()
+		if s.connecting = false; err != nil {
+			s.leaveBacklog()
 		}
-		e.reckon()
+		s.updateHolds()
 	}
 	return err
 }
 
-func (e *end) Read(p []byte) (int, error) {
-	n, err := e.Stream.Read(p)
-	e.read += int64(n)
-	e.sawEnd = e.sawEnd || err != nil && err != syscall.EAGAIN && err != syscall.EINTR
-	e.reckon()
+func (s *countedStream) Read(p []byte) (int, error) {
+	n, err := s.Stream.Read(p)
+	s.read += int64(n)
+	s.sawEnd = s.sawEnd || err != nil && err != syscall.EAGAIN && err != syscall.EINTR
+	s.updateHolds()
 	return n, err
 }
 
-func (e *end) Write(p []byte) (int, error) {
-	n, err := e.Stream.Write(p)
-	e.written += int64(n)
-	e.reckon()
+func (s *countedStream) Write(p []byte) (int, error) {
+	n, err := s.Stream.Write(p)
+	s.written += int64(n)
+	s.updateHolds()
 	return n, err
 }
 
-func (e *end) CloseWrite() error {
-	e.sentEOF = true
-	e.reckon()
-	return e.Stream.CloseWrite()
+func (s *countedStream) CloseWrite() error {
+	s.sentEOF = true
+	s.updateHolds()
+	return s.Stream.CloseWrite()
 }
 
 // Delivered need not wait for an acknowledgement of what the peer has read.
-func (e *end) Delivered() bool {
-	return e.peer != nil && e.peer.read == e.written || e.Stream.Delivered()
+func (s *countedStream) Delivered() bool {
+	return s.peer != nil && s.peer.read == s.written || s.Stream.Delivered()
 }
 
-func (e *end) Close() error {
-	e.noteClosed()
-	return e.Stream.Close()
+func (s *countedStream) Close() error {
+	s.noteClosed()
+	return s.Stream.Close()
 }
 
-func (e *end) Abort() error {
-	e.leaveBacklog() // some systems drop a reset connection from the backlog
-	e.noteClosed()
-	return e.Stream.Abort()
+func (s *countedStream) Abort() error {
+	s.leaveBacklog() // some systems drop a reset connection from the backlog
+	s.noteClosed()
+	return s.Stream.Abort()
 }
 
-func (e *end) noteClosed() {
-	if e.connecting || e.listener == nil {
-		e.leaveBacklog()
+func (s *countedStream) noteClosed() {
+	if s.connecting || s.listener == nil {
+		s.leaveBacklog()
 	}
-	e.closed, e.sentEOF = true, true
-	e.reckon()
+	s.closed, s.sentEOF = true, true
+	s.updateHolds()
 }
 
-// A countedListener is a TCP listener in a ledger.
+// A countedListener is a TCP listener.
 type countedListener struct {
 	sock.Listener
-	ledger  *ledger
-	shared  bool // SO_REUSEPORT, so a connection may go elsewhere
-	wanted  bool
-	coming  map[*end]struct{}
-	waiting expectation
+	tracker *tracker
+	shared  bool                        // another listener or process may get its connections
+	wanted  bool                        // it is watched for connections
+	backlog map[*countedStream]struct{} // dialled to it, and not yet accepted
+	hold    clockHold
 }
 
-func (g *ledger) Listen(network, address string, opts sock.Options) (sock.Listener, error) {
-	ln, err := g.Stack.Listen(network, address, opts)
+func (t *tracker) Listen(network, address string, opts sock.Options) (sock.Listener, error) {
+	ln, err := t.Stack.Listen(network, address, opts)
 	if err != nil {
 		return nil, err
 	}
-	return g.countListener(ln, opts.ReusePort), nil
+	return t.countListener(ln, opts.ReusePort), nil
 }
 
-func (g *ledger) AdoptListener(f *os.File) (sock.Listener, error) {
-	ln, err := g.Stack.AdoptListener(f)
+func (t *tracker) AdoptListener(f *os.File) (sock.Listener, error) {
+	ln, err := t.Stack.AdoptListener(f)
 	if err != nil {
 		return nil, err
 	}
-	return g.countListener(ln, true), nil // another process may accept from it too
+	return t.countListener(ln, true), nil // another process may accept from it too
 }
 
-func (g *ledger) countListener(inner sock.Listener, shared bool) sock.Listener {
+func (t *tracker) countListener(inner sock.Listener, shared bool) sock.Listener {
 	addr := sock.AddrPort(inner.LocalAddr())
 	if !addr.IsValid() {
 		return inner
 	}
-	ln := &countedListener{Listener: inner, ledger: g, shared: shared, coming: map[*end]struct{}{}}
-	ln.waiting = expectation{patience: streamPatience, writeOff: ln.forgetComing}
-	g.listeners[addr.Port()] = append(g.listeners[addr.Port()], ln)
+	ln := &countedListener{Listener: inner, tracker: t, shared: shared, backlog: map[*countedStream]struct{}{}}
+	ln.hold = clockHold{lossTimeout: streamLossTimeout, assumeLost: ln.forgetBacklog}
+	t.listeners[addr.Port()] = append(t.listeners[addr.Port()], ln)
 	return ln
 }
 
-func (ln *countedListener) reckon() { ln.ledger.expect(&ln.waiting, ln.wanted && len(ln.coming) > 0) }
+func (ln *countedListener) updateHold() {
+	ln.tracker.setHold(&ln.hold, ln.wanted && len(ln.backlog) > 0)
+}
 
-func (ln *countedListener) forgetComing() {
-	for e := range ln.coming {
-		e.leaveBacklog()
+func (ln *countedListener) forgetBacklog() {
+	for s := range ln.backlog {
+		s.leaveBacklog()
 	}
 }
 
 func (ln *countedListener) Want(want poller.Interest) error {
 	ln.wanted = want != 0
-	ln.reckon()
+	ln.updateHold()
 	return ln.Listener.Want(want)
 }
 
 func (ln *countedListener) Accept() (sock.Stream, error) {
-	s, err := ln.Listener.Accept()
+	inner, err := ln.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	dialler := ln.ledger.dialled[route{sock.AddrPort(s.RemoteAddr()), sock.AddrPort(s.LocalAddr()).Port()}]
+	dialler := ln.tracker.unaccepted[route{sock.AddrPort(inner.RemoteAddr()), sock.AddrPort(inner.LocalAddr()).Port()}]
 	if dialler == nil {
-		return s, nil
+		return inner, nil
 	}
 	dialler.leaveBacklog()
-	e := ln.ledger.newEnd(s)
-	e.peer, dialler.peer = dialler, e
-	e.reckon()
-	return e, nil
+	s := ln.tracker.newStream(inner)
+	s.peer, dialler.peer = dialler, s
+	s.updateHolds()
+	return s, nil
 }
 
 func (ln *countedListener) Close() error {
-	for e := range ln.coming { // the kernel resets them
-		e.leaveBacklog()
-		e.peer = &end{closed: true, sentEOF: true}
-		e.reckon()
+	for s := range ln.backlog { // the kernel resets them
+		s.leaveBacklog()
+		s.peer = &countedStream{closed: true, sentEOF: true}
+		s.updateHolds()
 	}
-	remove(ln.ledger.listeners, sock.AddrPort(ln.LocalAddr()).Port(), ln)
+	remove(ln.tracker.listeners, sock.AddrPort(ln.LocalAddr()).Port(), ln)
 	return ln.Listener.Close()
 }

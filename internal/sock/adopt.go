@@ -42,8 +42,8 @@ func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
 		return nil, err
 	}
 	if _, err = d.identify(); err == nil {
-		// Not every system answers. Those that do not fail at Accept.
-		if listening, askErr := unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_ACCEPTCONN); askErr == nil && listening == 0 {
+		// Some systems lack this option. There, a socket that is not listening fails at Accept.
+		if listening, optErr := unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_ACCEPTCONN); optErr == nil && listening == 0 {
 			err = errors.New("the socket is not listening")
 		}
 	}
@@ -54,7 +54,7 @@ func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
 	return &listener{descriptor: d}, nil
 }
 
-// identify learns an adopted socket's type and address, and gives it the defaults.
+// identify finds an adopted socket's type and local address, and sets the default TCP options.
 func (d *descriptor) identify() (sotype int, err error) {
 	if sotype, err = unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
 		return 0, os.NewSyscallError("getsockopt", err)
@@ -67,7 +67,7 @@ func (d *descriptor) identify() (sotype int, err error) {
 		return 0, unix.EPROTONOSUPPORT
 	}
 	if d.local.Network() == "tcp" {
-		tuneTCP(d.fd())
+		setTCPDefaults(d.fd())
 	}
 	return sotype, nil
 }

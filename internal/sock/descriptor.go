@@ -15,7 +15,7 @@ type descriptor struct {
 	watch  *loop.Watch
 	local  net.Addr
 	number int32
-	sotype uint8 // of a stream; here, where it costs no space
+	sotype uint8 // used by streams only; it is here because it fits in the padding
 }
 
 func newDescriptor(l *loop.Loop, fd int, local net.Addr) descriptor {
@@ -35,11 +35,11 @@ func (d *descriptor) LocalAddr() net.Addr { return d.local }
 
 func (d *descriptor) Close() error {
 	if d.watch != nil {
-		_ = d.watch.Close() // the poller sheds a descriptor that it failed to forget
+		_ = d.watch.Close() // if this fails, the poller drops the stale registration by itself
 	}
 	fd := d.fd()
 	d.number = -1
-	// The descriptor is gone whatever close says, and some systems report the peer's reset here.
+	// The descriptor is closed even after EINTR. Some systems report an earlier reset by the peer here.
 	if err := unix.Close(fd); err != unix.EINTR && err != unix.ECONNRESET {
 		return err
 	}

@@ -22,8 +22,8 @@ type kernel struct {
 // Kernel returns the machine's own network, as seen from l.
 func Kernel(l *loop.Loop) Stack { return &kernel{l, resolver{loop: l}} }
 
-// Package net makes the bound sockets, which gives its addresses, defaults and
-// errors. The loop then takes a duplicate of the descriptor.
+// Listen and ListenPacket let package net make the socket, so that addresses, defaults
+// and errors are exactly its own. They keep a duplicate of the descriptor.
 
 func (k *kernel) Listen(network, address string, opts Options) (Listener, error) {
 	config := listenConfig(opts)
@@ -66,28 +66,29 @@ func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, er
 func listenConfig(opts Options) *net.ListenConfig {
 	config := &net.ListenConfig{Control: func(network, address string, c syscall.RawConn) error {
 		var err error
-		controlErr := c.Control(func(fd uintptr) { err = prepare(int(fd), network, opts) })
+		controlErr := c.Control(func(fd uintptr) { err = setOptions(int(fd), network, opts) })
 		if err = errors.Join(controlErr, err); err == nil && opts.Control != nil {
 			err = opts.Control(network, address, c)
 		}
 		return err
 	}}
-	config.SetMultipathTCP(false) // plain TCP sockets are cheaper, and pass their options on when accepting
+	config.SetMultipathTCP(false) // plain TCP is cheaper, and accepted sockets inherit its options
 	return config
 }
 
-func prepare(fd int, network string, opts Options) error {
+// setOptions sets the options that come before the user's Control function.
+func setOptions(fd int, network string, opts Options) error {
 	if strings.HasPrefix(network, "tcp") {
-		tuneTCP(fd)
+		setTCPDefaults(fd)
 	}
-	if opts.ReusePort && !strings.HasPrefix(network, "unix") { // which has no ports, so newer kernels refuse it
+	if opts.ReusePort && !strings.HasPrefix(network, "unix") { // newer kernels refuse the option on a Unix socket
 		return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
 	}
 	return nil
 }
 
-// tuneTCP sets package net's defaults, and like it ignores failures.
-func tuneTCP(fd int) {
+// setTCPDefaults turns on no-delay and keep-alive. It ignores failures, as package net does.
+func setTCPDefaults(fd int) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1)
 	for option, value := range keepAliveOptions {
@@ -122,11 +123,11 @@ func (k *kernel) Dial(network string, remote net.Addr, opts Options) (Stream, er
 }
 
 func connect(fd int, network string, name syscall.Sockaddr, remote net.Addr, opts Options) error {
-	if err := prepare(fd, network, opts); err != nil {
+	if err := setOptions(fd, network, opts); err != nil {
 		return err
 	}
 	if ip := AddrPort(remote).Addr(); ip.IsValid() {
-		network = network[:3] + "6" // as package net tells its hook
+		network = network[:3] + "6" // package net gives Control the family that it chose
 		if ip.Is4() {
 			network = network[:3] + "4"
 		}
@@ -139,15 +140,15 @@ func connect(fd int, network string, name syscall.Sockaddr, remote net.Addr, opt
 			return err
 		}
 	}
-	if err := syscall.Connect(fd, name); !connectGoesOn(err) {
+	if err := syscall.Connect(fd, name); !connectStarted(err) {
 		return os.NewSyscallError("connect", err)
 	}
 	return nil
 }
 
-// connectGoesOn reports whether err means a connect that is under way or done.
-// EAGAIN does not: it is a Unix listener's full backlog, and nothing is in progress.
-func connectGoesOn(err error) bool {
+// connectStarted reports whether err means that a connect is in progress or has finished.
+// EAGAIN does not: it means that a Unix listener's backlog is full.
+func connectStarted(err error) bool {
 	return err == unix.EINPROGRESS || err == unix.EALREADY || err == unix.EINTR || err == unix.EISCONN
 }
 
@@ -162,7 +163,7 @@ func socketType(network string) int {
 	}
 }
 
-// rawConn lends a descriptor to the socket-option hook.
+// A rawConn gives a Control function access to a descriptor.
 type rawConn int
 
 func (c rawConn) Control(fn func(fd uintptr)) error { fn(uintptr(c)); return nil }

@@ -11,7 +11,7 @@ import (
 type listener struct {
 	descriptor
 	path      string   // the socket file to remove
-	lastLocal net.Addr // shared by connections that came in on the same address
+	lastLocal net.Addr // the newest connection's local address, which the next can usually share
 }
 
 func (ln *listener) Accept() (Stream, error) {
@@ -23,6 +23,7 @@ func (ln *listener) Accept() (Stream, error) {
 	return newStream(newDescriptor(ln.loop, fd, ln.localAddrOf(fd)), sotype, peer), nil
 }
 
+// localAddrOf returns an accepted socket's address. Only a wildcard listener has to ask the kernel.
 func (ln *listener) localAddrOf(fd int) net.Addr {
 	if !AddrPort(ln.local).Addr().IsUnspecified() {
 		return ln.local

@@ -9,7 +9,7 @@ import (
 
 type packet struct {
 	descriptor
-	ipv6 bool // so IPv4 peers have mapped addresses
+	ipv6 bool // an IPv6 socket needs IPv4 destinations in their mapped form
 }
 
 func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {

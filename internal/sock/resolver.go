@@ -22,14 +22,14 @@ type resolver struct {
 	loop            *loop.Loop
 	running, queued container.List[*lookup]
 	goroutines      sync.WaitGroup
-	hooked          bool
+	closeRegistered bool // close is registered with the loop
 }
 
 type lookup struct {
 	node    container.Node[*lookup]
 	host    string
 	settle  func([]netip.Addr, error)
-	release func()
+	release func()             // ends the hold on a fake clock
 	cancel  context.CancelFunc // nil until it starts
 }
 
@@ -39,8 +39,8 @@ func (r *resolver) Lookup(host string) *loop.Future[[]netip.Addr] {
 		settle(nil, fmt.Errorf("lookup %q: %w: the limit is %d queued look-ups", host, loop.ErrBacklog, maxQueuedLookups))
 		return f
 	}
-	if !r.hooked {
-		r.hooked = true
+	if !r.closeRegistered {
+		r.closeRegistered = true
 		r.loop.OnClose(r.close)
 	}
 	q := &lookup{host: host, settle: settle, release: r.loop.Hold("look-up of " + host)}
@@ -58,7 +58,7 @@ func (r *resolver) startQueued() {
 
 		var addrs []netip.Addr
 		var err error
-		ring := r.loop.Notice(func() {
+		notify := r.loop.Notice(func() {
 			r.running.Remove(&q.node)
 			q.settle(addrs, err)
 			r.startQueued()
@@ -71,12 +71,12 @@ func (r *resolver) startQueued() {
 			for i, addr := range addrs {
 				addrs[i] = addr.Unmap()
 			}
-			ring()
+			notify()
 		})
 	}
 }
 
-// abandon stops whatever is left of a look-up that nobody needs any more.
+// abandon cancels a look-up whose future has settled, or takes it out of the queue.
 func (r *resolver) abandon(q *lookup) {
 	q.release()
 	if q.cancel == nil {
@@ -86,9 +86,9 @@ func (r *resolver) abandon(q *lookup) {
 	}
 }
 
-// close does not wait long: the resolver returns as soon as its context ends.
+// close fails all look-ups and waits for their goroutines, which return as soon as they are cancelled.
 func (r *resolver) close() error {
-	r.hooked = false
+	r.closeRegistered = false
 	for _, list := range []*container.List[*lookup]{&r.queued, &r.running} {
 		for q := range list.All() {
 			q.settle(nil, loop.ErrClosed)

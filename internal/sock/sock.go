@@ -1,8 +1,9 @@
-// Package sock is the seam under loopnet: non-blocking sockets that say when
-// they are ready. The kernel's are here, and loopsim has simulated ones.
+// Package sock defines the non-blocking sockets that loopnet is built on, and
+// implements them with the kernel's. A simulated world has another implementation.
 //
-// A call that would block returns syscall.EAGAIN. Failures of a socket are bare
-// syscall.Errno values, for loopnet to wrap. Everything belongs to one loop.
+// A call that would block returns syscall.EAGAIN. A socket's other errors are bare
+// syscall.Errno values too, which loopnet wraps. A Stack and its sockets belong to
+// one loop, and may be used only on its goroutine.
 package sock
 
 import (
@@ -17,7 +18,7 @@ import (
 
 // A Stack is one host's network. Its network names are those of package net.
 type Stack interface {
-	// Listen and ListenPacket take an address as a user wrote it, and return a *net.OpError.
+	// Listen and ListenPacket parse and resolve the address. Their errors are of type *net.OpError.
 	Listen(network, address string, opts Options) (Listener, error)
 	ListenPacket(network, address string, opts Options) (Packet, error)
 	// Dial begins to connect to a *net.TCPAddr, *net.UDPAddr or *net.UnixAddr.
@@ -35,14 +36,15 @@ type Options struct {
 	Control   func(network, address string, c syscall.RawConn) error
 }
 
-// A Socket is what all kinds have in common.
+// A Socket has the methods that streams, listeners and packet sockets share.
 type Socket interface {
 	// Notify sets the function that is called, in each turn, while the socket is
 	// ready in a direction that is wanted. It must be called first, and once.
 	Notify(fn func(ready poller.Interest)) error
+	// Want sets the directions that are watched. At first there are none.
 	Want(poller.Interest) error
 	LocalAddr() net.Addr
-	// Close must be the last call, but for the addresses.
+	// After Close, only the methods that return addresses may be called.
 	Close() error
 }
 
@@ -61,23 +63,27 @@ type Stream interface {
 	Socket
 	Kind() Kind
 	RemoteAddr() net.Addr
-	// Connected returns how Dial ended, or EAGAIN. The stream is writable when it has.
+	// Connected returns the result of Dial's connect, or EAGAIN while that is in
+	// progress. The stream becomes writable when the result is known.
 	Connected() error
-	// Read returns io.EOF at the end. Fewer Bytes than asked for means that no more are there yet.
+	// Read returns io.EOF at the end of the input. On a byte stream, a short read
+	// means that nothing more has arrived yet.
 	Read(p []byte) (int, error)
-	// Write takes fewer Bytes than offered only if there is no room for more.
+	// Write makes a short write only if there is no room for more.
 	Write(p []byte) (int, error)
 	CloseWrite() error
-	// Delivered reports whether the peer's host has all that was written, so that a reset can lose none of it.
+	// Delivered reports whether all that was written has reached the peer's host,
+	// so that a reset can no longer discard any of it. Call it after CloseWrite.
 	Delivered() bool
 	// Abort is Close with a reset.
 	Abort() error
 }
 
-// Replayed is implemented by a Stream whose traffic steers a seeded schedule.
+// Replayed is implemented by a simulated Stream, whose traffic must be the same in every run of a seed.
 type Replayed interface {
-	// Handshaking brackets a TLS handshake. The sizes of its writes, and all
-	// bytes from then on, differ from run to run.
+	// Handshaking is called with true before a TLS handshake, and with false after
+	// it. The sizes of the handshake's writes, and the values of all later bytes,
+	// differ from run to run, so the simulation must not depend on them.
 	Handshaking(active bool)
 }
 
@@ -95,8 +101,11 @@ type Packet interface {
 	WriteTo(p []byte, to net.Addr) error
 }
 
-// AddrPort returns the IP address, never IPv4-mapped, and port of a TCP or UDP
-// address. For any other the result is not valid.
+// SameHost reports whether traffic from one address to the other evidently stays on this host.
+func SameHost(from, to netip.Addr) bool { return to.IsLoopback() || to.IsUnspecified() || to == from }
+
+// AddrPort returns the IP address and port of a TCP or UDP address. An IPv4-mapped
+// address is unmapped. For any other type of address the result is not valid.
 func AddrPort(addr net.Addr) netip.AddrPort {
 	var ap netip.AddrPort
 	switch a := addr.(type) {

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Socket addresses are package syscall's. On Linux, package unix makes one more
-// system call for each IP address that it decodes, and so for each datagram.
+// This package uses syscall.Sockaddr and not unix.Sockaddr. On Linux, package unix makes
+// an extra system call for each IP address that it decodes, and so for each datagram.
 
 // A fileAddr is the address of a pipe: its file's name.
 type fileAddr string
@@ -18,7 +18,7 @@ type fileAddr string
 func (fileAddr) Network() string  { return "pipe" }
 func (a fileAddr) String() string { return string(a) }
 
-// sockaddrOf converts a TCP, UDP or Unix address, to an IPv6 form even for IPv4 if ipv6 is set.
+// sockaddrOf converts a TCP, UDP or Unix address. If ipv6 is set, an IPv4 address is mapped to IPv6.
 func sockaddrOf(addr net.Addr, ipv6 bool) (syscall.Sockaddr, error) {
 	if a, ok := addr.(*net.UnixAddr); ok {
 		return &syscall.SockaddrUnix{Name: a.Name}, nil
@@ -57,7 +57,7 @@ func familyOf(name syscall.Sockaddr) int {
 	}
 }
 
-// addrPortOf gives a zone as its interface's number.
+// addrPortOf converts an IP socket address. An IPv6 zone becomes its interface's number.
 func addrPortOf(name syscall.Sockaddr) netip.AddrPort {
 	switch name := name.(type) {
 	case *syscall.SockaddrInet4:
@@ -73,7 +73,7 @@ func addrPortOf(name syscall.Sockaddr) netip.AddrPort {
 	}
 }
 
-// addrOf returns nil for a family that is not supported.
+// addrOf converts a socket address. It returns nil for a family that is not supported.
 func addrOf(name syscall.Sockaddr, sotype int) net.Addr {
 	if ap := addrPortOf(name); ap.IsValid() {
 		return ipAddr(ap, sotype)

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A socket is the kernel's Stream, less the peer's address.
+// A socket implements the methods of Stream that do not need the peer's address.
 type socket struct{ descriptor }
 
-// A plainIPStream packs its peer's address, since a server has many of these.
+// A plainIPStream stores its peer's address compactly, since a server has many of these.
 type plainIPStream struct {
 	socket
 	ip   [16]byte
@@ -66,11 +66,11 @@ func (s *socket) peer() (none netip.AddrPort, err error) {
 	if err != nil {
 		return none, err
 	}
-	if err := unix.Errno(errno); err != 0 && !connectGoesOn(err) {
+	if err := unix.Errno(errno); err != 0 && !connectStarted(err) {
 		return none, err
 	}
 	name, err := syscall.Getpeername(s.fd())
-	if err != nil { // in progress, or failed just now, which the next call will see
+	if err != nil { // still in progress, or it has just failed and the next call will say why
 		return none, unix.EAGAIN
 	}
 	// With nothing listening on a local port, the kernel may pick that very port and connect it to itself.

@@ -16,7 +16,7 @@ func newSocket(family, sotype int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	return fd, claim(fd)
+	return fd, setFlags(fd)
 }
 
 func accept(listener int, tcp bool) (int, syscall.Sockaddr, error) {
@@ -27,13 +27,13 @@ func accept(listener int, tcp bool) (int, syscall.Sockaddr, error) {
 		return -1, nil, err
 	}
 	if tcp {
-		tuneTCP(fd)
+		setTCPDefaults(fd)
 	}
-	return fd, peer, claim(fd)
+	return fd, peer, setFlags(fd)
 }
 
-// claim makes fd close-on-exec and non-blocking, or closes it.
-func claim(fd int) error {
+// setFlags makes fd close-on-exec and non-blocking. If that fails, it closes fd.
+func setFlags(fd int) error {
 	unix.CloseOnExec(fd)
 	err := unix.SetNonblock(fd, true)
 	if err != nil {

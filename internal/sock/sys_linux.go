@@ -17,7 +17,8 @@ func accept(listener int, _ bool) (int, syscall.Sockaddr, error) {
 	return syscall.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
 }
 
-// acknowledged reports whether at most a FIN is unacknowledged. It is asked after CloseWrite.
+// acknowledged reports whether the peer has acknowledged all data. It is called after
+// CloseWrite, so one unacknowledged sequence number is only the FIN.
 func acknowledged(fd int) bool {
 	n, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
 	return err != nil || n <= 1

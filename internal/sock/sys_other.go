@@ -5,5 +5,5 @@ package sock
 // These systems keep their own keep-alive intervals.
 var keepAliveOptions map[int]int
 
-// acknowledged cannot tell, so a closed connection lingers until its peer closes too.
+// acknowledged has no way to find out here, so a closed connection lingers until its peer closes too.
 func acknowledged(int) bool { return false }

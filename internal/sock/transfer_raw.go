@@ -8,9 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These calls need not tell the Go scheduler, as MSG_DONTWAIT keeps them from blocking even
-// if the holder of a duplicate makes the socket blocking. They are the socket calls
-// because read and write would go through the file layer first.
+// These are raw system calls, which bypass the Go scheduler. That is safe because
+// MSG_DONTWAIT keeps them from blocking, even if the owner of a duplicate descriptor
+// makes the socket blocking. Unlike read and write, recvfrom and sendto also skip
+// the kernel's file layer.
 
 func receive(fd int, p []byte) (int, error) { return transfer(unix.SYS_RECVFROM, fd, p, 0) }
 
