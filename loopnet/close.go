@@ -51,7 +51,7 @@ func (c *Conn) Close() error {
 		return c.opError("close", net.ErrClosed)
 	}
 	c.ending.closedByUser = true
-	c.shut(nil)
+	c.beginClose(nil)
 	return nil
 }
 
@@ -60,7 +60,7 @@ func (c *Conn) Close() error {
 func (c *Conn) Abort() {
 	c.end().closedByUser = true
 	if c.phase <= flushing {
-		c.cut(c.opError("close", syscall.ECONNABORTED))
+		c.abort(c.opError("close", syscall.ECONNABORTED))
 	}
 }
 
@@ -84,8 +84,8 @@ func (c *Conn) closedError() error {
 	return net.ErrClosed
 }
 
-// shut begins an orderly close.
-func (c *Conn) shut(cause error) {
+// beginClose begins an orderly close.
+func (c *Conn) beginClose(cause error) {
 	if c.phase != open {
 		return
 	}
@@ -101,8 +101,8 @@ func (c *Conn) shut(cause error) {
 	}
 }
 
-// cut ends the connection now, with a reset.
-func (c *Conn) cut(cause error) {
+// abort ends the connection now, with a reset.
+func (c *Conn) abort(cause error) {
 	if c.phase <= flushing {
 		c.leaveOpen(lingering, cause)
 		c.finish()
@@ -113,7 +113,7 @@ func (c *Conn) cut(cause error) {
 // giveUp ends a closed connection whose time is up.
 func (c *Conn) giveUp() {
 	if c.phase == flushing {
-		c.cut(c.opError("close", errUnflushed))
+		c.abort(c.opError("close", errUnflushed))
 	}
 	c.release(c.stream.Close)
 }
@@ -125,8 +125,8 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 	}
 	c.buffers().release(&c.in)
 	c.idle.stop()
-	c.gates.wakeReaders()
-	c.gates.wakeWriters()
+	c.waits.wakeReaders()
+	c.waits.wakeWriters()
 }
 
 // finish is the end as the user sees it.
@@ -211,8 +211,8 @@ func (c *Conn) discardInput() {
 }
 
 func (c *Conn) release(closeSocket func() error) {
-	if c.phase != gone {
-		c.phase = gone
+	if c.phase != released {
+		c.phase = released
 		c.ending.stopTimer()
 		c.cfg.network.open.removeConn(c)
 		_ = closeSocket() // the descriptor is gone in any case

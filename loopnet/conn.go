@@ -23,7 +23,7 @@ type Conn struct {
 	onClose func(error)
 
 	// An idle connection in callback style has none of these.
-	gates  *gates
+	waits  *waitQueues
 	tls    *session
 	idle   *idleTimer
 	ending *ending
@@ -48,7 +48,7 @@ const (
 	open
 	flushing  // closed, with bytes unsent
 	lingering // all sent; the socket stays so that late input cannot reset it
-	gone
+	released
 )
 
 // newConn takes over stream, even if it fails.
@@ -88,24 +88,24 @@ func (c *Conn) SetDeadline(when time.Time) error {
 // The time is on the loop's clock. Libraries build theirs from time.Now, so on
 // a fake clock one with a monotonic part counts as that far from now, to the
 // nearest millisecond.
-func (c *Conn) SetReadDeadline(when time.Time) error { return c.setDeadline(&c.waits().read, when) }
+func (c *Conn) SetReadDeadline(when time.Time) error { return c.setDeadline(&c.queues().read, when) }
 
 // SetWriteDeadline is SetReadDeadline for Write. It does not apply to Send.
-func (c *Conn) SetWriteDeadline(when time.Time) error { return c.setDeadline(&c.waits().write, when) }
+func (c *Conn) SetWriteDeadline(when time.Time) error { return c.setDeadline(&c.queues().write, when) }
 
-func (c *Conn) setDeadline(g *gate, when time.Time) error {
+func (c *Conn) setDeadline(q *waitQueue, when time.Time) error {
 	if c.phase != open {
 		return c.opError("set", c.closedError())
 	}
-	g.setDeadline(c.loop(), when)
+	q.setDeadline(c.loop(), when)
 	return nil
 }
 
-func (c *Conn) waits() *gates {
-	if c.gates == nil {
-		c.gates = new(gates)
+func (c *Conn) queues() *waitQueues {
+	if c.waits == nil {
+		c.waits = new(waitQueues)
 	}
-	return c.gates
+	return c.waits
 }
 
 // onReady takes input first, since a failed write may end the connection.
@@ -120,9 +120,9 @@ func (c *Conn) onReady(ready poller.Interest) {
 			c.pump()
 		}
 	}
-	if ready&poller.Write != 0 && c.phase != gone {
+	if ready&poller.Write != 0 && c.phase != released {
 		c.blocked = false
-		c.gates.wakeWriters()
+		c.waits.wakeWriters()
 		c.flush()
 	}
 }
@@ -133,13 +133,13 @@ func (c *Conn) watch() {
 	if c.wantsInput() {
 		want = poller.Read
 	}
-	if c.blocked {
+	if c.blocked || c.phase == connecting {
 		want |= poller.Write
 	}
-	if want != c.want && c.phase != gone {
+	if want != c.want && c.phase != released {
 		c.want = want
 		if err := c.stream.Want(want); err != nil {
-			c.cut(c.opError("watch", err))
+			c.abort(c.opError("watch", err))
 		}
 	}
 }
@@ -153,13 +153,13 @@ func (c *Conn) call(fn func()) {
 // recoverCallback must be deferred directly.
 func (c *Conn) recoverCallback() {
 	if value := recover(); value != nil {
-		c.reportAndShut("callback", caught(value))
+		c.reportAndClose("callback", caught(value))
 	}
 }
 
-func (c *Conn) reportAndShut(op string, err error) {
+func (c *Conn) reportAndClose(op string, err error) {
 	c.cfg.reportSoon(wrapError(op, c.LocalAddr(), c.RemoteAddr(), err))
-	c.shut(err)
+	c.beginClose(err)
 }
 
 func (c *Conn) opError(op string, err error) error {

@@ -90,7 +90,7 @@ func (d *dialer) connect(t *loop.Task) (*Conn, error) {
 	d.blamed = targets[0]
 	defer func() {
 		for _, loser := range d.attempts {
-			loser.cut(nil)
+			loser.abort(nil)
 		}
 	}()
 	nextAttempt := t.Loop().After(0)
@@ -153,7 +153,7 @@ func (d *dialer) poll() (winner *Conn, failed bool) {
 		default:
 			failed = true
 			d.fail(c.RemoteAddr(), err)
-			c.cut(nil)
+			c.abort(nil)
 		}
 		return true
 	})
@@ -171,8 +171,7 @@ func (c *Conn) connected() error {
 	} else if err != syscall.EAGAIN {
 		return os.NewSyscallError("connect", err)
 	}
-	c.blocked = err != nil
-	if c.watch(); c.phase == gone {
+	if c.watch(); c.phase == released {
 		return c.closedError()
 	}
 	return err
@@ -182,8 +181,8 @@ func (c *Conn) connected() error {
 func (d *dialer) wait(t *loop.Task, alarm *loop.Alarm) error {
 	w := t.Waker()
 	for _, c := range d.attempts {
-		c.waits().write.subscribe(w)
-		defer c.gates.write.unsubscribe(w)
+		c.queues().write.subscribe(w)
+		defer c.waits.write.unsubscribe(w)
 	}
 	if alarm != nil {
 		alarm.Subscribe(w)

@@ -49,7 +49,7 @@ func (h *handshakes) abandon() {
 		h.dropOldest()
 	}
 	for h.done.Len() > 0 {
-		h.done.Pop().shut(nil)
+		h.done.Pop().beginClose(nil)
 	}
 }
 
@@ -57,11 +57,11 @@ func (h *handshakes) abandon() {
 func (h *handshakes) dropOldest() *Conn {
 	oldest := h.pending.Front()
 	h.pending.Remove(oldest)
-	oldest.Value.shut(nil)
+	oldest.Value.beginClose(nil)
 	return oldest.Value
 }
 
-func (ln *Listener) secure(c *Conn) {
+func (ln *Listener) startHandshake(c *Conn) {
 	h := &ln.handshakes
 	if h.pending.Len() == maxHandshakes {
 		err := fmt.Errorf("handshake %w: more than %d unfinished", ErrLimit, maxHandshakes)
@@ -78,11 +78,11 @@ func (ln *Listener) secure(c *Conn) {
 		case !h.pending.Remove(node): // it was dropped
 		case secured:
 			h.done.Push(c)
-			ln.gate.waiters.WakeAll()
+			ln.acceptors.wakeAll()
 			ln.offerSecured()
 			ln.watch()
 		case err != nil:
-			c.reportAndShut("handshake", err)
+			c.reportAndClose("handshake", err)
 		}
 	})
 }

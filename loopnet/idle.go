@@ -29,9 +29,9 @@ func (c *Conn) SetIdleTimeout(d time.Duration) {
 
 func (c *Conn) closeIdle() {
 	if err := c.opError("read", ErrIdle); c.blocked {
-		c.cut(err)
+		c.abort(err)
 	} else {
-		c.shut(err)
+		c.beginClose(err)
 	}
 }
 

@@ -117,7 +117,7 @@ func (c *Conn) ResumeReading() {
 }
 
 func (c *Conn) restartInput() {
-	c.gates.wakeReaders()
+	c.waits.wakeReaders()
 	if c.in != nil || c.inputEnded {
 		c.reoffer()
 	}

@@ -29,7 +29,7 @@ type Listener struct {
 	socket     sock.Listener
 	unregister func()
 	onAccept   func(*Conn)
-	gate       gate
+	acceptors  waitQueue
 	listening  bool // tasks want the next event
 	backoff    time.Duration
 	resting    *loop.Timer
@@ -86,7 +86,7 @@ func (ln *Listener) AcceptConn() (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ln.err == nil && ln.gate.expired() {
+	if ln.err == nil && ln.acceptors.expired() {
 		return nil, ln.opError("accept", os.ErrDeadlineExceeded)
 	}
 	for {
@@ -100,7 +100,7 @@ func (ln *Listener) AcceptConn() (*Conn, error) {
 		if err != nil {
 			return nil, ln.opError("accept", err)
 		}
-		err = ln.gate.wait(t)
+		err = ln.acceptors.wait(t)
 	}
 }
 
@@ -109,7 +109,7 @@ func (ln *Listener) SetDeadline(when time.Time) error {
 	if ln.err != nil {
 		return ln.opError("set", net.ErrClosed)
 	}
-	ln.gate.setDeadline(ln.cfg.network.loop, when)
+	ln.acceptors.setDeadline(ln.cfg.network.loop, when)
 	return nil
 }
 
@@ -136,13 +136,13 @@ func (ln *Listener) close(cause error) error {
 		ln.resting.Cancel()
 	}
 	ln.handshakes.abandon()
-	ln.gate.waiters.WakeAll()
+	ln.acceptors.wakeAll()
 	ln.unregister()
 	return ln.socket.Close()
 }
 
 func (ln *Listener) fail(err error) {
-	if ln.gate.waiters.Empty() {
+	if ln.acceptors.empty() {
 		ln.cfg.reportSoon(ln.opError("accept", err))
 	}
 	_ = ln.close(err)
@@ -150,8 +150,8 @@ func (ln *Listener) fail(err error) {
 
 func (ln *Listener) onReady(poller.Interest) {
 	if ln.cfg.tls == nil && ln.onAccept == nil {
-		ln.listening = !ln.gate.waiters.Empty()
-		ln.gate.waiters.WakeAll()
+		ln.listening = !ln.acceptors.empty()
+		ln.acceptors.wakeAll()
 		ln.watch()
 		return
 	}
@@ -163,7 +163,7 @@ func (ln *Listener) onReady(poller.Interest) {
 		case c == nil:
 			return
 		case ln.cfg.tls != nil:
-			ln.secure(c)
+			ln.startHandshake(c)
 		default:
 			ln.offer(c)
 		}

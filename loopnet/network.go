@@ -4,7 +4,6 @@ import (
 	"net"
 	"os"
 
-	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/inflight"
 	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sock"
@@ -81,14 +80,4 @@ func (n *Network) beginWait(source loop.Awaitable) (*loop.Task, error) {
 		return nil, ErrNoTask
 	}
 	return t, t.CheckpointFor(source)
-}
-
-type waiters = container.Waiters[loop.Waker]
-
-// park waits until w is woken.
-func park(t *loop.Task, w *waiters) error {
-	waker := t.Waker()
-	w.Add(waker)
-	defer w.Remove(waker)
-	return t.Park()
 }

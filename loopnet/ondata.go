@@ -120,7 +120,7 @@ func (c *Conn) afterOffer() {
 	case c.in != nil && (c.onData == nil || c.reoffering):
 	case c.in.len() > c.cfg.receiveLimit:
 		c.end().discarded = maxDiscarded // this peer has had its share
-		c.shut(c.limitError("read", "receive", c.cfg.receiveLimit, "unconsumed"))
+		c.beginClose(c.limitError("read", "receive", c.cfg.receiveLimit, "unconsumed"))
 	case c.inputEnded || c.ending != nil:
 		c.handleReadError(c.takeReadError())
 	}
@@ -133,22 +133,22 @@ func (c *Conn) handleReadError(err error) {
 	case !c.inputEnded:
 		c.cfg.reportSoon(c.opError("read", err))
 	case err != io.EOF:
-		c.cut(c.opError("read", err))
+		c.abort(c.opError("read", err))
 	case c.in != nil:
-		c.shut(io.ErrUnexpectedEOF)
+		c.beginClose(io.ErrUnexpectedEOF)
 	case c.onEOF == nil:
-		c.shut(nil)
+		c.beginClose(nil)
 	default:
 		c.endHandled = true
 		c.call(c.onEOF)
-		c.shutIfSpent()
+		c.closeIfBothEnded()
 	}
 }
 
-// shutIfSpent closes a connection that has ended in both directions.
-func (c *Conn) shutIfSpent() {
+// closeIfBothEnded closes a connection that has ended in both directions.
+func (c *Conn) closeIfBothEnded() {
 	if c.endHandled && c.sendState == sentEOF {
-		c.shut(nil)
+		c.beginClose(nil)
 	}
 }
 

@@ -84,7 +84,7 @@ func (c *Conn) CloseWrite() error {
 		return c.Close()
 	}
 	c.endOutput()
-	c.gates.wakeWriters()
+	c.waits.wakeWriters()
 	c.cfg.network.flusher.add(c)
 	return nil
 }
@@ -115,7 +115,7 @@ func (c *Conn) overHighWater() bool {
 
 func (c *Conn) exceedSendLimit() error {
 	err := c.limitError("write", "send", c.cfg.sendLimit, "unsent")
-	c.cut(err)
+	c.abort(err)
 	return err
 }
 
@@ -170,7 +170,7 @@ func (c *Conn) writeBuffered() {
 	if out := c.out; out != nil {
 		if out.discard(c.writeSome(out.bytes())); out.len() == 0 {
 			c.buffers().release(&c.out)
-			c.gates.wakeWriters()
+			c.waits.wakeWriters()
 		}
 	}
 }
@@ -178,7 +178,7 @@ func (c *Conn) writeBuffered() {
 func (c *Conn) failOutput(err error) {
 	c.sendState, c.end().writeErr = sendFailed, err
 	c.buffers().release(&c.out)
-	c.gates.wakeWriters()
+	c.waits.wakeWriters()
 	c.cfg.network.flusher.add(c)
 }
 
@@ -213,7 +213,7 @@ func (c *Conn) afterDrain() {
 			c.call(c.onDrain)
 		}
 	}
-	c.shutIfSpent()
+	c.closeIfBothEnded()
 }
 
 func (c *Conn) sendEOF() {
@@ -233,7 +233,7 @@ func (c *Conn) afterFailedOutput() {
 			c.fill()
 		}
 		if c.in != nil {
-			c.gates.wakeReaders()
+			c.waits.wakeReaders()
 			return
 		}
 	}
@@ -244,7 +244,7 @@ func (c *Conn) afterFailedOutput() {
 		}
 		c.pump()
 	}
-	c.cut(c.opError("write", c.ending.writeErr))
+	c.abort(c.opError("write", c.ending.writeErr))
 }
 
 // The flusher writes, once a turn, the connections that have new output.

@@ -29,7 +29,7 @@ type PacketConn struct {
 	socket     sock.Packet
 	unregister func()
 	onPacket   func(data []byte, from net.Addr)
-	gates      gates
+	waits      waitQueues
 	listening  bool  // tasks want the next event
 	err        error // why it is closed
 }
@@ -65,7 +65,7 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	if pc.err == nil && pc.gates.read.expired() {
+	if pc.err == nil && pc.waits.read.expired() {
 		return 0, nil, pc.opError("read", nil, os.ErrDeadlineExceeded)
 	}
 	for {
@@ -77,7 +77,7 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 		}
 		pc.listening = true
 		if pc.watch(); pc.err == nil {
-			err = pc.gates.read.wait(t)
+			err = pc.waits.read.wait(t)
 		}
 	}
 }
@@ -88,7 +88,7 @@ func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if pc.err == nil && pc.gates.write.expired() {
+	if pc.err == nil && pc.waits.write.expired() {
 		err = os.ErrDeadlineExceeded
 	}
 	for retry := minWriteRetry; err == nil; retry = min(2*retry, maxWriteRetry) {
@@ -102,7 +102,7 @@ func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 }
 
 func (pc *PacketConn) restWriter(t *loop.Task, d time.Duration) error {
-	err := t.Timeout(d, func() error { return pc.gates.write.wait(t) })
+	err := t.Timeout(d, func() error { return pc.waits.write.wait(t) })
 	if err == loop.ErrElapsed {
 		return nil
 	}
@@ -132,19 +132,19 @@ func (pc *PacketConn) SetDeadline(when time.Time) error {
 
 // SetReadDeadline is Conn.SetReadDeadline for ReadFrom.
 func (pc *PacketConn) SetReadDeadline(when time.Time) error {
-	return pc.setDeadline(&pc.gates.read, when)
+	return pc.setDeadline(&pc.waits.read, when)
 }
 
 // SetWriteDeadline is Conn.SetReadDeadline for WriteTo.
 func (pc *PacketConn) SetWriteDeadline(when time.Time) error {
-	return pc.setDeadline(&pc.gates.write, when)
+	return pc.setDeadline(&pc.waits.write, when)
 }
 
-func (pc *PacketConn) setDeadline(g *gate, when time.Time) error {
+func (pc *PacketConn) setDeadline(q *waitQueue, when time.Time) error {
 	if pc.err != nil {
 		return pc.opError("set", nil, net.ErrClosed)
 	}
-	g.setDeadline(pc.cfg.network.loop, when)
+	q.setDeadline(pc.cfg.network.loop, when)
 	return nil
 }
 
@@ -158,8 +158,8 @@ func (pc *PacketConn) Close() error {
 
 func (pc *PacketConn) close(cause error) error {
 	pc.err, pc.onPacket = cause, nil
-	pc.gates.wakeReaders()
-	pc.gates.wakeWriters()
+	pc.waits.wakeReaders()
+	pc.waits.wakeWriters()
 	pc.unregister()
 	return pc.socket.Close()
 }
@@ -209,8 +209,8 @@ func checkDestination(to net.Addr) error {
 
 func (pc *PacketConn) onReady(poller.Interest) {
 	if pc.onPacket == nil {
-		pc.listening = !pc.gates.read.waiters.Empty()
-		pc.gates.wakeReaders()
+		pc.listening = !pc.waits.read.empty()
+		pc.waits.wakeReaders()
 		pc.watch()
 		return
 	}

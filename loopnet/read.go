@@ -21,9 +21,9 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
-	g := &c.waits().read
+	q := &c.queues().read
 	c.taskStyle = true
-	if c.phase == open && g.expired() {
+	if c.phase == open && q.expired() {
 		return 0, os.ErrDeadlineExceeded
 	}
 	var interrupted error
@@ -38,7 +38,7 @@ func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
 		if c.listen(); c.phase != open {
 			continue
 		}
-		if interrupted = g.wait(t); interrupted != nil {
+		if interrupted = q.wait(t); interrupted != nil {
 			c.drained = false // have a last look
 		}
 	}
@@ -92,17 +92,17 @@ func (c *Conn) noteReadable() {
 	if c.drained {
 		c.drained = false
 		c.idle.touch()
-	} else if c.waits().read.waiters.Empty() {
+	} else if c.queues().read.empty() {
 		c.listening = false
 		c.watch()
 	}
-	c.gates.wakeReaders()
+	c.waits.wakeReaders()
 }
 
 // Ready reports whether Read would return at once. It makes a Conn a source for Select.
 func (c *Conn) Ready() bool {
 	c.taskStyle = true
-	if c.phase != open || c.waits().read.expired() {
+	if c.phase != open || c.queues().read.expired() {
 		return true
 	}
 	if c.held() || c.onData != nil {
@@ -119,9 +119,9 @@ func (c *Conn) Ready() bool {
 
 // Subscribe implements loop.Awaitable.
 func (c *Conn) Subscribe(w loop.Waker) {
-	c.waits().read.subscribe(w)
+	c.queues().read.subscribe(w)
 	c.listen()
 }
 
 // Unsubscribe implements loop.Awaitable.
-func (c *Conn) Unsubscribe(w loop.Waker) { c.waits().read.unsubscribe(w) }
+func (c *Conn) Unsubscribe(w loop.Waker) { c.queues().read.unsubscribe(w) }

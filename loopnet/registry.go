@@ -64,11 +64,11 @@ func (r *registry) closeAll() error {
 	for socket := range r.bound.All() {
 		socket.Close()
 	}
-	r.eachConn(func(c *Conn) { c.shut(nil) })
+	r.eachConn(func(c *Conn) { c.beginClose(nil) })
 	if left := slices.Clone(r.conns); len(left) > 0 { // one that is opened later hooks this again
 		r.loop.Go(func(t *loop.Task) error {
 			t.SetName("loopnet: flushing closed connections")
-			return t.Shield(func() error { return r.outwait(t, left) })
+			return t.Shield(func() error { return r.awaitReleased(t, left) })
 		}).OnDone(func(struct{}, error) {
 			for _, c := range left {
 				c.giveUp()
@@ -78,8 +78,8 @@ func (r *registry) closeAll() error {
 	return nil
 }
 
-// outwait does without the loop's timers, which a paused clock would never fire.
-func (r *registry) outwait(t *loop.Task, left []*Conn) error {
+// awaitReleased does without the loop's timers, which a paused clock would never fire.
+func (r *registry) awaitReleased(t *loop.Task, left []*Conn) error {
 	var recheck *time.Timer
 	due := true
 	ring := r.loop.Notice(func() {
@@ -92,7 +92,7 @@ func (r *registry) outwait(t *loop.Task, left []*Conn) error {
 			due, recheck = false, time.AfterFunc(closingRecheck, ring)
 			r.eachConn((*Conn).checkLinger)
 		}
-		for len(left) > 0 && left[0].phase == gone {
+		for len(left) > 0 && left[0].phase == released {
 			left = left[1:]
 		}
 		if len(left) == 0 {

@@ -33,13 +33,13 @@ func (c *Conn) serveIn(g *loop.Group, handle func(*loop.Task, *Conn) error) {
 	c.taskStyle = true
 	loop.SpawnIn(g, func(t *loop.Task) (none struct{}, err error) {
 		if err = handle(t, c); err == nil || t.IsCancellation(err) {
-			c.shut(nil)
+			c.beginClose(nil)
 			return none, nil
 		}
 		return none, err
 	}).OnDone(func(_ struct{}, err error) {
 		if err != nil {
-			c.reportAndShut("serve", err)
+			c.reportAndClose("serve", err)
 		}
 	})
 }
@@ -56,7 +56,7 @@ func (ln *Listener) Drain(t *loop.Task) error {
 	if err != nil {
 		ln.cfg.network.open.eachConn(func(c *Conn) {
 			if c.cfg == ln.cfg {
-				c.shut(nil)
+				c.beginClose(nil)
 			}
 		})
 	}

@@ -47,7 +47,7 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 	s.engine = side(s, cfg)
 	defer func() {
 		if c.tls == nil {
-			c.shut(nil) // in order, so that an alert arrives
+			c.beginClose(nil) // in order, so that an alert arrives
 		}
 	}()
 	if err := t.Timeout(c.cfg.handshakeTimeout, s.engine.Handshake); err == loop.ErrElapsed {

@@ -22,9 +22,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 }
 
 func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
-	g := &c.waits().write
+	q := &c.queues().write
 	c.taskStyle = c.taskStyle || c.onEOF == nil
-	if c.phase == open && g.expired() {
+	if c.phase == open && q.expired() {
 		return 0, os.ErrDeadlineExceeded
 	}
 	for c.writeBuffered(); c.sendable() == nil && (c.writing || c.out != nil); {
@@ -73,13 +73,13 @@ func (c *Conn) awaitRoom(t *loop.Task) error {
 	if c.watch(); c.phase != open {
 		return nil
 	}
-	return c.gates.write.wait(t)
+	return c.waits.write.wait(t)
 }
 
 func (c *Conn) endWrite() {
 	c.writing = false
 	c.tls.sendPostponed()
-	c.gates.wakeWriters()
+	c.waits.wakeWriters()
 	if c.out != nil {
 		c.cfg.network.flusher.add(c)
 	}

@@ -50,16 +50,21 @@ func (s *Waiters[W]) Remove(w W) bool {
 	return s.rest != nil && s.rest.remove(w)
 }
 
+// First returns the oldest waiter, or the zero value if there is none.
+func (s *Waiters[W]) First() W {
+	var none W
+	if s.first != none || s.Empty() {
+		return s.first
+	}
+	return s.rest.oldest()
+}
+
 // WakeFirst wakes and removes the oldest waiter, and reports whether there was one.
 func (s *Waiters[W]) WakeFirst() bool {
 	if s.Empty() {
 		return false
 	}
-	var none W
-	w := s.first
-	if w == none {
-		w = s.rest.oldest()
-	}
+	w := s.First()
 	s.Remove(w)
 	w.Wake()
 	return true

@@ -1,0 +1,129 @@
+package loopnet
+
+import (
+	"math"
+	"os"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/loop"
+)
+
+type waiters = container.Waiters[loop.Waker]
+
+// A waitQueue holds the tasks that wait for one direction of a socket, oldest
+// first, and the deadline of that direction.
+//
+// Only one waiter subscribes to the deadline's alarm, and it wakes the others
+// when the deadline passes. So moving the deadline resumes nobody.
+type waitQueue struct {
+	waiters     waiters
+	alarm       *loop.Alarm // made for the first deadline
+	alarmWaiter loop.Waker  // the waiter that is subscribed to alarm, if any is
+	expiries    uint32      // counts the deadlines that had passed when they were set or replaced
+	hasDeadline bool
+}
+
+func (q *waitQueue) empty() bool { return q.waiters.Empty() }
+
+// wakeOne wakes the oldest waiter. Use it for an event that one task can use up.
+func (q *waitQueue) wakeOne() { q.waiters.WakeFirst() }
+
+// wakeAll is for an event that ends every wait, such as a close.
+func (q *waitQueue) wakeAll() { q.waiters.WakeAll() }
+
+func (q *waitQueue) expired() bool { return q.hasDeadline && q.alarm.Ready() }
+
+func (q *waitQueue) setDeadline(l *loop.Loop, when time.Time) {
+	wasExpired := q.expired()
+	if q.alarm == nil {
+		q.alarm = l.After(math.MaxInt64)
+	}
+	switch q.hasDeadline = !when.IsZero(); {
+	case !q.hasDeadline:
+		q.unsubscribeAlarm()
+	case l.Clock() != nil && when != when.Round(0): // it has a monotonic part, so it was built from time.Now
+		q.alarm.Reset(time.Until(when).Round(time.Millisecond))
+	default:
+		q.alarm.ResetAt(when)
+	}
+	if wasExpired || q.expired() {
+		q.expiries++
+		q.wakeAll()
+	}
+	q.subscribeAlarm()
+}
+
+// subscribeAlarm makes sure that a waiter is woken at the deadline.
+func (q *waitQueue) subscribeAlarm() {
+	if q.hasDeadline && q.alarmWaiter == (loop.Waker{}) && !q.empty() {
+		q.alarmWaiter = q.waiters.First()
+		q.alarm.Subscribe(q.alarmWaiter)
+	}
+}
+
+func (q *waitQueue) unsubscribeAlarm() {
+	if q.alarmWaiter != (loop.Waker{}) {
+		q.alarm.Unsubscribe(q.alarmWaiter)
+		q.alarmWaiter = loop.Waker{}
+	}
+}
+
+func (q *waitQueue) subscribe(w loop.Waker) {
+	q.waiters.Add(w)
+	q.subscribeAlarm()
+}
+
+func (q *waitQueue) unsubscribe(w loop.Waker) {
+	q.waiters.Remove(w)
+	if w != q.alarmWaiter {
+		return
+	}
+	q.unsubscribeAlarm()
+	if !q.empty() && q.expired() {
+		q.wakeAll()
+	}
+	q.subscribeAlarm()
+}
+
+// wait parks t once. Even after an error the caller should try its call again,
+// since an event that ties with a deadline or a cancellation wins.
+//
+// A deadline that passes during the wait fails it, even if it has been replaced by the time t resumes.
+func (q *waitQueue) wait(t *loop.Task) error {
+	w, expiries := t.Waker(), q.expiries
+	q.subscribe(w)
+	defer q.unsubscribe(w)
+	if err := t.Park(); err != nil {
+		return err
+	}
+	if q.expiries != expiries || q.expired() {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+// waitQueues holds the queues for the two directions of a socket.
+type waitQueues struct{ read, write waitQueue }
+
+// wakeReaders wakes every reader. It does nothing on nil.
+func (w *waitQueues) wakeReaders() {
+	if w != nil {
+		w.read.wakeAll()
+	}
+}
+
+// wakeWriters wakes every writer. It does nothing on nil.
+func (w *waitQueues) wakeWriters() {
+	if w != nil {
+		w.write.wakeAll()
+	}
+}
+
+// park suspends t until it is woken through w.
+func park(t *loop.Task, w *waiters) error {
+	waker := t.Waker()
+	w.Add(waker)
+	defer w.Remove(waker)
+	return t.Park()
+}
