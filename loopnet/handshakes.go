@@ -78,7 +78,7 @@ func (ln *Listener) startHandshake(c *Conn) {
 		case !h.pending.Remove(node): // it was dropped
 		case secured:
 			h.done.Push(c)
-			ln.acceptors.wakeAll()
+			ln.acceptors.wakeOne()
 			ln.offerSecured()
 			ln.watch()
 		case err != nil:

@@ -151,7 +151,7 @@ func (ln *Listener) fail(err error) {
 func (ln *Listener) onReady(poller.Interest) {
 	if ln.cfg.tls == nil && ln.onAccept == nil {
 		ln.listening = !ln.acceptors.empty()
-		ln.acceptors.wakeAll()
+		ln.acceptors.wakeForEvent(ln.cfg.network.loop)
 		ln.watch()
 		return
 	}

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"math"
 	"net"
 	"os"
@@ -30,8 +31,9 @@ type PacketConn struct {
 	unregister func()
 	onPacket   func(data []byte, from net.Addr)
 	waits      waitQueues
-	listening  bool  // tasks want the next event
-	err        error // why it is closed
+	retrying   map[string]*writeLock // by the address of a receiver that has no room
+	listening  bool                  // tasks want the next event
+	err        error                 // why it is closed
 }
 
 var _ net.PacketConn = (*PacketConn)(nil)
@@ -47,7 +49,7 @@ func (n *Network) ListenPacket(network, address string, opts ...Option) (*Packet
 	if err != nil {
 		return nil, err
 	}
-	pc := &PacketConn{cfg: cfg, socket: socket}
+	pc := &PacketConn{cfg: cfg, socket: socket, retrying: map[string]*writeLock{}}
 	if err := socket.Notify(pc.onReady); err != nil {
 		_ = socket.Close()
 		return nil, opError("listen", nil, socket.LocalAddr(), err)
@@ -91,14 +93,43 @@ func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 	if pc.err == nil && pc.waits.write.expired() {
 		err = os.ErrDeadlineExceeded
 	}
-	for retry := minWriteRetry; err == nil; retry = min(2*retry, maxWriteRetry) {
-		if err = pc.send(p, to); err == nil {
-			return len(p), nil
-		} else if err == syscall.EAGAIN {
-			err = pc.restWriter(t, retry)
-		}
+	if err == nil {
+		err = pc.send(p, to)
 	}
-	return 0, pc.opError("write", to, err)
+	if err == syscall.EAGAIN {
+		err = pc.retrySend(t, p, to)
+	}
+	if err != nil {
+		return 0, pc.opError("write", to, err)
+	}
+	return len(p), nil
+}
+
+// retrySend sends p once there is room for it. The writers to one receiver take
+// turns, so that only one of them retries, and other receivers are not held up.
+func (pc *PacketConn) retrySend(t *loop.Task, p []byte, to net.Addr) error {
+	receiver := to.String()
+	lock := pc.retrying[receiver]
+	if lock == nil {
+		lock = new(writeLock)
+		pc.retrying[receiver] = lock
+	}
+	locked, err := lock.lock(t, &pc.waits.write)
+	if !locked {
+		return cmp.Or(pc.err, err)
+	}
+	defer func() {
+		if lock.unlock(); !lock.held {
+			delete(pc.retrying, receiver)
+		}
+	}()
+	for retry := minWriteRetry; err == nil; retry = min(2*retry, maxWriteRetry) {
+		if err = pc.send(p, to); err != syscall.EAGAIN {
+			break
+		}
+		err = pc.restWriter(t, retry)
+	}
+	return err
 }
 
 func (pc *PacketConn) restWriter(t *loop.Task, d time.Duration) error {
@@ -210,7 +241,7 @@ func checkDestination(to net.Addr) error {
 func (pc *PacketConn) onReady(poller.Interest) {
 	if pc.onPacket == nil {
 		pc.listening = !pc.waits.read.empty()
-		pc.waits.wakeReaders()
+		pc.waits.read.wakeForEvent(pc.cfg.network.loop)
 		pc.watch()
 		return
 	}

@@ -21,6 +21,8 @@ type waitQueue struct {
 	alarm       *loop.Alarm // made for the first deadline
 	alarmWaiter loop.Waker  // the waiter that is subscribed to alarm, if any is
 	expiries    uint32      // counts the deadlines that had passed when they were set or replaced
+	batch       int         // how many waiters the latest event woke; zero once a task has had to wait again
+	batchTurn   uint64      // the turn of that event
 	hasDeadline bool
 }
 
@@ -28,6 +30,24 @@ func (q *waitQueue) empty() bool { return q.waiters.Empty() }
 
 // wakeOne wakes the oldest waiter. Use it for an event that one task can use up.
 func (q *waitQueue) wakeOne() { q.waiters.WakeFirst() }
+
+// wakeForEvent wakes the oldest waiter of a socket that is ready. If that waiter
+// leaves it ready, the next turn brings another event. For as long as that goes
+// on, each event wakes twice as many, so that the waiters keep up with a burst.
+func (q *waitQueue) wakeForEvent(l *loop.Loop) {
+	if q.wakeOne(); q.empty() {
+		return
+	}
+	turn := l.Stats().Turns
+	if turn != q.batchTurn+1 {
+		q.batch = 0
+	}
+	q.batchTurn = turn
+	most := 2 * q.batch
+	for q.batch = 1; q.batch < most && q.waiters.WakeFirst(); {
+		q.batch++
+	}
+}
 
 // wakeAll is for an event that ends every wait, such as a close.
 func (q *waitQueue) wakeAll() { q.waiters.WakeAll() }
@@ -70,6 +90,7 @@ func (q *waitQueue) unsubscribeAlarm() {
 }
 
 func (q *waitQueue) subscribe(w loop.Waker) {
+	q.batch = 0
 	q.waiters.Add(w)
 	q.subscribeAlarm()
 }
