@@ -8,14 +8,15 @@ import (
 	"github.com/tickloop/tickloop/internal/sock"
 )
 
-// A process is the world's side of the seam under its loop. The world steps the
+// A process is the environment of its loop. The world steps the
 // loop and moves its clock, so nothing here waits in real time.
 var (
 	_ env.Environment = (*process)(nil)
 	_ sock.Provider   = (*process)(nil)
 )
 
-// maxCloseTurns stands in for a loop's close timeout, which is in real time.
+// maxCloseTurns bounds the turns of a closing loop. It replaces the close timeout,
+// which is measured in real time.
 const maxCloseTurns = 1024
 
 func (p *process) Attach(l env.Loop)   { p.inner = l }

@@ -16,7 +16,7 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// A host is a machine, which outlives its crashes.
+// A host is a machine. It runs one process at a time, and outlives them all.
 type host struct {
 	name    string
 	main    func(*loop.Task, *loopnet.Network) error
@@ -35,8 +35,8 @@ type process struct {
 
 	dispatchSockets func() // stack.Dispatch, bound once so that a step allocates nothing
 
-	alarm        agenda.Entry // for the loop's earliest timer
-	resume       agenda.Entry
+	alarm        agenda.Entry // due when the loop's earliest timer is
+	resume       agenda.Entry // due when a stall ends
 	stalledUntil time.Duration
 	place        int // in the run queue, from 1; zero if it is not there
 	disturbed    atomic.Bool
@@ -61,7 +61,8 @@ func (w *World) find(caller, name string) *host {
 	return w.hosts[node.ID]
 }
 
-// boot runs none of the user's code, so a world that is never run holds no goroutine.
+// boot starts a new process on h. It runs none of the user's code, so a world that
+// is never run holds no goroutine.
 func (w *World) boot(h *host) {
 	if w.phase == ended {
 		return
@@ -81,7 +82,7 @@ func (w *World) boot(h *host) {
 }
 
 func (p *process) runMain(t *loop.Task) error {
-	if p.down { // before its first step
+	if p.down { // it crashed before its first step
 		return nil
 	}
 	p.world.record(trace.Boot, p.host, 0)
@@ -89,7 +90,8 @@ func (p *process) runMain(t *loop.Task) error {
 	return p.host.main(t, loopnet.New(p.loop))
 }
 
-// report takes the errors that nobody receives. Once the process is down, its tasks are expected to fail.
+// report is the loop's error handler. Once the process is down its tasks are
+// expected to fail, so only a panic still counts.
 func (p *process) report(err error) {
 	if _, panicked := errors.AsType[*loop.PanicError](err); panicked || !p.down {
 		p.fail(err)
@@ -107,15 +109,16 @@ func (p *process) wakeFor(kind trace.Kind) {
 	p.wake()
 }
 
-// wake has the process stepped, if it may run.
+// wake puts the process in the run queue, unless it is down or stalled.
 func (p *process) wake() {
 	if !p.down && !p.stalled() {
 		p.world.queue.add(p)
 	}
 }
 
-// review puts the process in the run queue if it has work, and otherwise on the agenda if it has a timer.
-func (p *process) review() {
+// reschedule puts the process in the run queue if it has work. Otherwise it sets
+// the alarm for the loop's earliest timer, if there is one.
+func (p *process) reschedule() {
 	if p.down || p.stalled() {
 		return
 	}
@@ -137,20 +140,21 @@ func (p *process) stalled() bool { return p.world.agenda.Now() < p.stalledUntil 
 
 func (p *process) stall(until time.Duration) {
 	if p.stalledUntil = max(p.stalledUntil, until); p.stalled() {
-		p.suspend()
+		p.unschedule()
 		p.world.agenda.Set(&p.resume, p.stalledUntil)
 	}
 }
 
-func (p *process) suspend() {
+// unschedule takes the process out of the run queue, and cancels its alarm.
+func (p *process) unschedule() {
 	p.world.queue.remove(p)
 	p.world.agenda.Cancel(&p.alarm)
 }
 
-// cutOff takes the process out of the world. It remains to be closed.
-func (p *process) cutOff() {
+// disconnect takes the process out of the world. The caller must still close its loop.
+func (p *process) disconnect() {
 	p.down, p.host.process = true, nil
-	p.suspend()
+	p.unschedule()
 	p.world.agenda.Cancel(&p.resume)
 	p.host.node.Crash()
 }

@@ -11,19 +11,19 @@ import (
 // jobDelay passes before a helper job runs, and again before its result arrives.
 var jobDelay = network.Span{Min: 10 * time.Microsecond, Max: time.Millisecond}
 
-// StartJob stands in for a helper goroutine.
+// StartJob runs a helper job on the world's own goroutine, after a seeded delay.
 func (p *process) StartJob(run, deliver func()) {
-	p.later(trace.JobRun, func() {
+	p.afterJobDelay(trace.JobRun, func() {
 		run()
-		p.later(trace.JobResult, deliver)
+		p.afterJobDelay(trace.JobResult, deliver)
 	})
 }
 
 // DropJobs reports that a closing loop need not wait: the jobs of a process end with it.
 func (*process) DropJobs() bool { return true }
 
-// later calls fn after a job's delay and any stall, unless the process has crashed by then.
-func (p *process) later(kind trace.Kind, fn func()) {
+// afterJobDelay calls fn after a job's delay and any stall, unless the process has crashed by then.
+func (p *process) afterJobDelay(kind trace.Kind, fn func()) {
 	if p.down {
 		return
 	}

@@ -62,7 +62,7 @@ func (q *runQueue) reviewDisturbed() {
 	defer q.mu.Unlock()
 	for _, p := range q.disturbed {
 		p.disturbed.Store(false)
-		p.review()
+		p.reschedule()
 	}
 	q.disturbed = q.disturbed[:0]
 	q.anyDisturbed.Store(false)

@@ -89,7 +89,7 @@ func (w *World) step(p *process) {
 	if p.down {
 		p.close()
 	}
-	p.review()
+	p.reschedule()
 	for _, check := range w.invariants {
 		if err := check(); err != nil {
 			w.fail(fmt.Errorf("loopsim: invariant broken at %v, after a step of host %q: %w", w.agenda.Now(), p.host.name, err))
@@ -97,7 +97,7 @@ func (w *World) step(p *process) {
 	}
 }
 
-// advance moves time on to the next thing that is due. Every host must be idle.
+// advance moves time to the next entry on the agenda, and fires it. Every host must be idle.
 func (w *World) advance() {
 	switch next, ok := w.agenda.Next(); {
 	case !ok:
@@ -109,7 +109,7 @@ func (w *World) advance() {
 	}
 }
 
-// fail ends the run, and adds err, unless it is nil, to its result.
+// fail ends the run. If err is not nil, it becomes part of Run's result.
 func (w *World) fail(err error) {
 	w.finished = true
 	if w.err == nil {
@@ -119,7 +119,8 @@ func (w *World) fail(err error) {
 	}
 }
 
-// shutDown defers each close, so that a Goexit in one leaves none of the others undone.
+// shutDown closes every host. It defers each close, so that the others still
+// happen if one calls runtime.Goexit.
 func (w *World) shutDown() {
 	w.phase = ended
 	if p := w.stepping; p != nil && p.down { // it crashed itself, and its step never ended
@@ -127,7 +128,7 @@ func (w *World) shutDown() {
 	}
 	for _, h := range slices.Backward(w.hosts) {
 		if p := h.process; p != nil {
-			p.cutOff()
+			p.disconnect()
 			defer p.close()
 		}
 	}

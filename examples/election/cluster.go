@@ -47,7 +47,8 @@ func newCluster(w *loopsim.World, newDisk func() disk) *cluster {
 	return c
 }
 
-// oneLeaderPerTerm looks only at the latest election, since a step holds one at most.
+// oneLeaderPerTerm looks only at the latest election, because it runs after every step
+// and a step has at most one.
 func (c *cluster) oneLeaderPerTerm() error {
 	for _, e := range c.elections {
 		if last := c.elections[len(c.elections)-1]; e.term == last.term && e.winner != last.winner {
@@ -80,10 +81,11 @@ func (c *cluster) storm(t *loop.Task, _ *loopnet.Network) error {
 			return err
 		}
 	}
-	return c.calm(t)
+	return c.checkRecovery(t)
 }
 
-func (c *cluster) calm(t *loop.Task) error {
+// checkRecovery ends the faults, waits, and expects exactly one leader.
+func (c *cluster) checkRecovery(t *loop.Task) error {
 	c.world.SetLatency(time.Millisecond, 5*time.Millisecond)
 	c.world.SetLoss(0)
 	for i, name := range members {

@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	port      = 7000
-	heartbeat = 50 * time.Millisecond
-	// A node that hears no leader for between one and two times this stands for election.
-	patience = 150 * time.Millisecond
+	port              = 7000
+	heartbeatInterval = 50 * time.Millisecond
+	// A node starts an election when it has heard from no leader for a random time,
+	// between minElectionTimeout and twice that.
+	minElectionTimeout = 150 * time.Millisecond
 )
 
 // A ballot is what a node must remember across a restart.
@@ -38,9 +39,9 @@ type message struct {
 
 // The kinds of message.
 const (
-	askForVote = iota
-	vote
-	leading
+	requestVote = iota
+	grantVote
+	heartbeat
 )
 
 // A node is one member of the cluster. It elects a leader as Raft does.
@@ -80,20 +81,20 @@ func (nd *node) start(t *loop.Task, n *loopnet.Network) (err error) {
 
 // electionTimeout draws from the loop's generator, so that it replays.
 func (nd *node) electionTimeout() time.Duration {
-	return patience + time.Duration(nd.loop.Rand().Int64N(int64(patience)))
+	return minElectionTimeout + time.Duration(nd.loop.Rand().Int64N(int64(minElectionTimeout)))
 }
 
 func (nd *node) tick() {
 	if nd.leader {
-		nd.broadcast(leading)
-		nd.timer.Reset(heartbeat)
+		nd.broadcast(heartbeat)
+		nd.timer.Reset(heartbeatInterval)
 		return
 	}
 	nd.commit(ballot{nd.term + 1, nd.self})
 	nd.voters = map[int]bool{}
-	nd.broadcast(askForVote)
+	nd.broadcast(requestVote)
 	nd.timer.Reset(nd.electionTimeout())
-	nd.count(nd.self)
+	nd.countVote(nd.self)
 }
 
 func (nd *node) receive(data []byte, _ net.Addr) {
@@ -103,17 +104,17 @@ func (nd *node) receive(data []byte, _ net.Addr) {
 	}
 	if m.Term > nd.term {
 		nd.commit(ballot{term: m.Term})
-		nd.follow()
+		nd.becomeFollower()
 	}
 	switch from := int(m.From); {
-	case m.Kind == askForVote && (nd.votedFor == 0 || nd.votedFor == from):
+	case m.Kind == requestVote && (nd.votedFor == 0 || nd.votedFor == from):
 		nd.commit(ballot{nd.term, from})
-		nd.follow()
-		nd.send(from, vote)
-	case m.Kind == vote && nd.voters != nil:
-		nd.count(from)
-	case m.Kind == leading:
-		nd.follow()
+		nd.becomeFollower()
+		nd.send(from, grantVote)
+	case m.Kind == grantVote && nd.voters != nil:
+		nd.countVote(from)
+	case m.Kind == heartbeat:
+		nd.becomeFollower()
 	}
 }
 
@@ -123,13 +124,13 @@ func (nd *node) commit(b ballot) {
 	nd.ballot = b
 }
 
-func (nd *node) follow() {
+func (nd *node) becomeFollower() {
 	nd.leader, nd.voters = false, nil
 	nd.timer.Reset(nd.electionTimeout())
 }
 
-// count keeps a set, since a datagram may come twice.
-func (nd *node) count(voter int) {
+// countVote keeps a set of voters, because a datagram may arrive twice.
+func (nd *node) countVote(voter int) {
 	if nd.voters[voter] = true; len(nd.voters) > len(nd.members)/2 {
 		nd.leader, nd.voters = true, nil
 		nd.elected(nd.term)
@@ -137,7 +138,7 @@ func (nd *node) count(voter int) {
 	}
 }
 
-// broadcast goes by number: the order of a map would differ from run to run.
+// broadcast sends in order of member number, because the order of a map would differ from run to run.
 func (nd *node) broadcast(kind uint8) {
 	for i := range nd.members {
 		if i+1 != nd.self {
@@ -146,7 +147,7 @@ func (nd *node) broadcast(kind uint8) {
 	}
 }
 
-// send ignores errors, which to the protocol are lost datagrams.
+// send ignores errors: the protocol treats them as lost datagrams.
 func (nd *node) send(to int, kind uint8) {
 	data, _ := binary.Append(nil, binary.BigEndian, message{kind, uint8(nd.self), nd.term})
 	_ = nd.socket.SendTo(data, nd.peers[to])
