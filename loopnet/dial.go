@@ -11,7 +11,7 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// attemptDelay is the head start that each address gets over the next.
+// attemptDelay is how long Dial waits for one address before it also tries the next.
 const attemptDelay = 300 * time.Millisecond
 
 // Dial connects to address, on any network of net.Dial but the raw "ip" ones. If a
@@ -27,7 +27,7 @@ func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*
 	d := dialer{cfg: n.configure(opts), network: network, address: address}
 	c, err := d.dial(t)
 	if err != nil && !t.IsCancellation(err) {
-		e := wrapError("dial", nil, d.blamed, err)
+		e := wrapError("dial", nil, d.errAddr, err)
 		e.Net = network
 		return nil, e
 	}
@@ -44,7 +44,7 @@ func (n *Network) DialAsync(network, address string, opts ...Option) *loop.Futur
 type dialer struct {
 	cfg              *config
 	network, address string
-	blamed           net.Addr // the address that an error is about
+	errAddr          net.Addr // the address to name in an error
 	attempts         []*Conn  // still connecting
 	firstErr         error
 }
@@ -66,7 +66,7 @@ func (d *dialer) dial(t *loop.Task) (c *Conn, err error) {
 	if err != nil || d.cfg.tls == nil {
 		return c, err
 	}
-	d.blamed = c.RemoteAddr()
+	d.errAddr = c.RemoteAddr()
 	if err := c.handshake(t, tls.Client, d.clientTLS()); err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (d *dialer) dial(t *loop.Task) (c *Conn, err error) {
 
 func (d *dialer) clientTLS() *tls.Config {
 	cfg := d.cfg.tls.Clone()
-	cfg.Renegotiation = tls.RenegotiateNever // it would wait for the peer inside a Read
+	cfg.Renegotiation = tls.RenegotiateNever // a renegotiation would suspend inside crypto/tls, which holds locks
 	if cfg.ServerName == "" {
 		cfg.ServerName, _, _ = net.SplitHostPort(d.address) // a Unix address has no host
 	}
@@ -87,7 +87,7 @@ func (d *dialer) connect(t *loop.Task) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.blamed = targets[0]
+	d.errAddr = targets[0]
 	defer func() {
 		for _, loser := range d.attempts {
 			loser.abort(nil)
@@ -135,11 +135,11 @@ func (d *dialer) start(target net.Addr) (started bool) {
 
 func (d *dialer) fail(target net.Addr, err error) {
 	if d.firstErr == nil {
-		d.blamed, d.firstErr = target, err
+		d.errAddr, d.firstErr = target, err
 	}
 }
 
-// poll takes the attempts that have ended off the list, up to the first that succeeded.
+// poll removes the attempts that have finished, and stops at the first that succeeded.
 func (d *dialer) poll() (winner *Conn, failed bool) {
 	d.attempts = slices.DeleteFunc(d.attempts, func(c *Conn) bool {
 		if winner != nil {
@@ -160,7 +160,8 @@ func (d *dialer) poll() (winner *Conn, failed bool) {
 	return winner, failed
 }
 
-// connected opens c if its connect has succeeded, and watches for that if it returns EAGAIN.
+// connected returns the result of c's connect, and opens c if it succeeded. While the
+// connect is in progress, it returns EAGAIN and watches the socket.
 func (c *Conn) connected() error {
 	if c.phase != connecting {
 		return c.closedError()
@@ -177,7 +178,7 @@ func (c *Conn) connected() error {
 	return err
 }
 
-// wait returns when an attempt has ended, or alarm, if there is one, has gone off.
+// wait returns when an attempt has finished or alarm has gone off. The alarm may be nil.
 func (d *dialer) wait(t *loop.Task, alarm *loop.Alarm) error {
 	w := t.Waker()
 	for _, c := range d.attempts {

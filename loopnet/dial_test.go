@@ -117,7 +117,7 @@ type riggedStack struct {
 	addrs []netip.Addr
 }
 
-func (s riggedStack) Lookup(string) *loop.Future[[]netip.Addr] {
+func (s riggedStack) Lookup(_, _ string) *loop.Future[[]netip.Addr] {
 	f, settle := loop.NewPromise[[]netip.Addr](s.loop)
 	settle(s.addrs, nil)
 	return f
@@ -207,4 +207,17 @@ func TestDialOfTheWildcardNamesItsRealPeer(t *testing.T) {
 		c := testutil.Must(r.net.Dial(r.task, "tcp", fmt.Sprint("0.0.0.0:", ln.Addr().(*net.TCPAddr).Port)))
 		testutil.Equal(t, c.RemoteAddr().String(), ln.Addr().String())
 	})
+}
+
+func TestDialOfUDPPortZeroEndsAsInPackageNet(t *testing.T) {
+	c, want := net.Dial("udp", "127.0.0.1:0") // Linux allows it, and the BSDs do not
+	if want == nil {
+		c.Close()
+	}
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
+		_, err := loopnet.New(task.Loop()).Dial(task, "udp", "127.0.0.1:0", loopnet.WithDialTimeout(5*time.Second))
+		testutil.Equal(t, fmt.Sprint(err), fmt.Sprint(want))
+		return nil
+	}))
+	inWorld(t, tcp, func(r *rig) { r.dialUDP(&net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}) })
 }

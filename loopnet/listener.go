@@ -14,7 +14,7 @@ import (
 const (
 	// maxAcceptsPerTurn keeps a flood of connections from starving the ones that are open.
 	maxAcceptsPerTurn = 64
-	// After a failed accept the listener rests, for a time that doubles between these.
+	// After a failed accept the listener pauses. The pause doubles from the first of these to the second.
 	minAcceptBackoff = 5 * time.Millisecond
 	maxAcceptBackoff = time.Second
 )
@@ -25,24 +25,24 @@ const (
 // When descriptors or memory run out it reports that, as WithErrorHandler
 // describes, leaves the clients in the kernel's queue, and tries again later.
 type Listener struct {
-	cfg        *config
-	socket     sock.Listener
-	unregister func()
-	onAccept   func(*Conn)
-	acceptors  waitQueue
-	listening  bool // tasks want the next event
-	backoff    time.Duration
-	resting    *loop.Timer
-	handshakes handshakes
-	active     int     // accepted connections that have not ended
-	draining   waiters // for active to be zero
-	err        error   // why it is closed
+	cfg          *config
+	socket       sock.Listener
+	unregister   func()
+	onAccept     func(*Conn)
+	acceptors    waitQueue
+	tasksWaiting bool // a task has waited since the last event that found none waiting
+	backoff      time.Duration
+	retryTimer   *loop.Timer // not nil during a backoff
+	handshakes   handshakes
+	active       int     // accepted connections that have not ended
+	draining     waiters // tasks in Drain, which wait for active to be zero
+	err          error   // why it is closed
 }
 
 var _ net.Listener = (*Listener)(nil)
 
 // Listen listens on "tcp", "tcp4", "tcp6", "unix" or "unixpacket", as net.Listen
-// does. A host name in address is resolved on the spot, which blocks the loop.
+// does. A host name in address is resolved within the call, which blocks the loop.
 func (n *Network) Listen(network, address string, opts ...Option) (*Listener, error) {
 	cfg := n.configure(opts)
 	if err := checkServerTLS(network, cfg.tls); err != nil {
@@ -56,7 +56,7 @@ func (n *Network) Listen(network, address string, opts ...Option) (*Listener, er
 	return ln, opError("listen", nil, socket.LocalAddr(), err)
 }
 
-// newListener takes over socket, even if it fails.
+// newListener takes ownership of socket, and closes it on failure.
 func (cfg *config) newListener(socket sock.Listener) (*Listener, error) {
 	ln := &Listener{cfg: cfg, socket: socket}
 	if err := socket.Notify(ln.onReady); err != nil {
@@ -93,7 +93,7 @@ func (ln *Listener) AcceptConn() (*Conn, error) {
 		if c := ln.next(); c != nil {
 			return c, nil
 		}
-		ln.listening = true
+		ln.tasksWaiting = true
 		if ln.watch(); ln.err != nil {
 			err = ln.err
 		}
@@ -132,8 +132,8 @@ func (ln *Listener) Close() error {
 
 func (ln *Listener) close(cause error) error {
 	ln.err, ln.onAccept = cause, nil
-	if ln.resting != nil {
-		ln.resting.Cancel()
+	if ln.retryTimer != nil {
+		ln.retryTimer.Cancel()
 	}
 	ln.handshakes.abandon()
 	ln.acceptors.wakeAll()
@@ -141,6 +141,7 @@ func (ln *Listener) close(cause error) error {
 	return ln.socket.Close()
 }
 
+// fail closes a listener that cannot go on. The error is reported unless a waiting task will get it.
 func (ln *Listener) fail(err error) {
 	if ln.acceptors.empty() {
 		ln.cfg.reportSoon(ln.opError("accept", err))
@@ -150,13 +151,13 @@ func (ln *Listener) fail(err error) {
 
 func (ln *Listener) onReady(poller.Interest) {
 	if ln.cfg.tls == nil && ln.onAccept == nil {
-		ln.listening = !ln.acceptors.empty()
+		ln.tasksWaiting = !ln.acceptors.empty()
 		ln.acceptors.wakeForEvent(ln.cfg.network.loop)
 		ln.watch()
 		return
 	}
 	for range maxAcceptsPerTurn {
-		if !ln.acceptsUnasked() {
+		if !ln.acceptsEagerly() {
 			break
 		}
 		switch c := ln.accept(); {
@@ -170,7 +171,8 @@ func (ln *Listener) onReady(poller.Interest) {
 	}
 }
 
-func (ln *Listener) acceptsUnasked() bool {
+// acceptsEagerly reports whether connections are accepted even if no task is waiting.
+func (ln *Listener) acceptsEagerly() bool {
 	if ln.cfg.tls != nil {
 		return ln.handshakes.hasRoom()
 	}
@@ -179,12 +181,13 @@ func (ln *Listener) acceptsUnasked() bool {
 
 func (ln *Listener) offer(c *Conn) { c.call(func() { ln.onAccept(c) }) }
 
+// watch asks for events if the listener would act on them.
 func (ln *Listener) watch() {
 	if ln.err != nil {
 		return
 	}
 	var want poller.Interest
-	if ln.resting == nil && (ln.acceptsUnasked() || ln.listening && ln.cfg.tls == nil) {
+	if ln.retryTimer == nil && (ln.acceptsEagerly() || ln.tasksWaiting && ln.cfg.tls == nil) {
 		want = poller.Read
 	}
 	if err := ln.socket.Want(want); err != nil {
@@ -202,36 +205,34 @@ func (ln *Listener) next() *Conn {
 
 // accept returns a connection from the kernel's queue, or nil.
 func (ln *Listener) accept() *Conn {
-	for ln.err == nil && ln.resting == nil {
+	for ln.err == nil && ln.retryTimer == nil {
 		stream, err := ln.socket.Accept()
 		var c *Conn
 		if err == nil {
 			c, err = ln.cfg.newConn(stream)
 		}
-		switch err {
-		case nil:
+		switch {
+		case err == nil:
 			ln.backoff = 0
 			return c
-		case syscall.EAGAIN:
-			return nil
-		case syscall.EINTR, syscall.ECONNABORTED, syscall.ECONNRESET: // that client has left
-		case syscall.EPROTO, syscall.ENOPROTOOPT, syscall.ETIMEDOUT,
-			syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH:
-			return nil // Linux passes on that client's own failure; the next event brings the others
-		case syscall.EBADF, syscall.EINVAL, syscall.ENOTSOCK:
+		case err == syscall.EINTR, err == syscall.ECONNABORTED, err == syscall.ECONNRESET: // try again at once
+		case err == syscall.EAGAIN, sock.IsClientError(err):
+			return nil // if more clients are queued, the next turn has another event
+		case err == syscall.EBADF, err == syscall.EINVAL, err == syscall.ENOTSOCK:
 			ln.fail(err)
 		default:
-			ln.rest(err)
+			ln.backOff(err)
 		}
 	}
 	return nil
 }
 
-func (ln *Listener) rest(cause error) {
+// backOff reports a shortage, such as of descriptors, and stops accepting for a while.
+func (ln *Listener) backOff(cause error) {
 	ln.cfg.reportSoon(ln.opError("accept", cause))
 	ln.backoff = min(max(minAcceptBackoff, 2*ln.backoff), maxAcceptBackoff)
-	ln.resting = ln.cfg.network.loop.CallLater(ln.backoff, func() {
-		ln.resting = nil
+	ln.retryTimer = ln.cfg.network.loop.CallLater(ln.backoff, func() {
+		ln.retryTimer = nil
 		ln.watch()
 	})
 	ln.watch()

@@ -207,3 +207,50 @@ func TestReusePortIsIgnoredOnUnixSockets(t *testing.T) {
 		r.expect(b, "x")
 	})
 }
+
+func TestUnixListenerLeavesItsSuccessorsFile(t *testing.T) {
+	onKernel(t, streams[1], func(r *rig) {
+		old := r.listen()
+		r.check(os.Remove(old.Addr().String()))
+		successor := testutil.Must(r.net.Listen("unix", old.Addr().String()))
+		r.check(old.Close())
+		r.dial(successor)
+	})
+}
+
+func TestUnixListenerFindsItsFileAfterAChangeOfDirectory(t *testing.T) {
+	first, second := t.TempDir(), t.TempDir()
+	t.Chdir(first)
+	onKernel(t, streams[1], func(r *rig) {
+		ln := testutil.Must(r.net.Listen("unix", "s"))
+		t.Chdir(second)
+		r.check(os.WriteFile("s", nil, 0o600))
+		r.check(ln.Close())
+	})
+	testutil.Equal(t, len(testutil.Must(os.ReadDir(first))), 0)
+	testutil.Equal(t, len(testutil.Must(os.ReadDir(second))), 1)
+}
+
+func TestClientsQueuedBeforeFileListenerGetTheDefaults(t *testing.T) {
+	outside := testutil.Must(net.Listen("tcp", "127.0.0.1:0")).(*net.TCPListener) // which sets no options on a listener
+	defer outside.Close()
+	f := testutil.Must(outside.File())
+	defer f.Close()
+	onKernel(t, tcp, func(r *rig) {
+		dial := func() { testutil.Must(r.net.Dial(r.task, "tcp", outside.Addr().String())) }
+		dial()
+		dial()
+		ln := testutil.Must(r.net.FileListener(f))
+		accept := func() {
+			fd := r.lowestFreeDescriptor()
+			testutil.Must(ln.Accept())
+			testutil.Equal(t, testutil.Must(unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY)) != 0, true)
+			testutil.Equal(t, testutil.Must(unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE)) != 0, true)
+		}
+		accept()
+		accept()
+		testutil.Equal(t, r.task.Timeout(0, func() error { return testutil.Second(ln.Accept()) }), loop.ErrElapsed)
+		dial()
+		accept()
+	})
+}

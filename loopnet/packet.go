@@ -39,7 +39,7 @@ type PacketConn struct {
 var _ net.PacketConn = (*PacketConn)(nil)
 
 // ListenPacket binds a socket on "udp", "udp4", "udp6" or "unixgram", as net.ListenPacket
-// does. A host name in address is resolved on the spot, which blocks the loop.
+// does. A host name in address is resolved within the call, which blocks the loop.
 func (n *Network) ListenPacket(network, address string, opts ...Option) (*PacketConn, error) {
 	cfg := n.configure(opts)
 	if err := checkStream(network); err != nil && cfg.tls != nil {

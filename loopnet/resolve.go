@@ -9,10 +9,15 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// LookupHost returns the addresses of host, from Go's resolver. Look-ups run off
-// the loop, 64 at a time with 65,536 more in line, and apart from helper jobs. A
-// fake clock does not jump while one is in flight.
+// LookupHost returns the addresses of host, from Go's resolver. Look-ups run on
+// goroutines of their own, so they never delay helper jobs. Up to 64 run at a time,
+// and 65,536 more can be queued. A fake clock does not jump while one is in flight.
 func (n *Network) LookupHost(t *loop.Task, host string) ([]netip.Addr, error) {
+	return n.lookup(t, "ip", host)
+}
+
+// lookup is LookupHost for the network "ip", "ip4" or "ip6".
+func (n *Network) lookup(t *loop.Task, network, host string) ([]netip.Addr, error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return nil, err
 	}
@@ -22,7 +27,7 @@ func (n *Network) LookupHost(t *loop.Task, host string) ([]netip.Addr, error) {
 	if host == "" {
 		return nil, &net.DNSError{Err: "no such host", IsNotFound: true}
 	}
-	lookup := n.stack.Lookup(host)
+	lookup := n.stack.Lookup(network, host)
 	defer lookup.Cancel()
 	return lookup.Await(t)
 }
@@ -46,7 +51,8 @@ func (n *Network) resolve(t *loop.Task, network, address string) ([]net.Addr, er
 	}
 	ips := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	if host != "" {
-		if ips, err = n.LookupHost(t, host); err != nil {
+		family := "ip" + network[len("tcp"):] // "udp" has the same length
+		if ips, err = n.lookup(t, family, host); err != nil {
 			return nil, err
 		}
 	}
@@ -67,8 +73,8 @@ func (n *Network) resolve(t *loop.Task, network, address string) ([]net.Addr, er
 	return targets, nil
 }
 
-// inDialOrder keeps the addresses that network allows, and alternates the two
-// families, so that one which is broken costs one delay.
+// inDialOrder keeps the addresses that network allows, and alternates IPv4 and
+// IPv6. If one family is unreachable, that then costs only one attemptDelay.
 func inDialOrder(ips []netip.Addr, network string) (order []netip.Addr) {
 	var families [2][]netip.Addr
 	for _, ip := range ips {

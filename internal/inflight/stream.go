@@ -131,9 +131,20 @@ func (s *countedStream) CloseWrite() error {
 	return s.Stream.CloseWrite()
 }
 
-// Delivered need not wait for an acknowledgement of what the peer has read.
+// Delivered asks the peer's socket first. The kernel may delay its acknowledgement
+// by some real milliseconds, in which a fake clock could jump by any amount.
 func (s *countedStream) Delivered() bool {
-	return s.peer != nil && s.peer.read == s.written || s.Stream.Delivered()
+	return s.peer != nil && s.peer.arrived() == s.written || s.Stream.Delivered()
+}
+
+// arrived returns how many bytes are known to have reached s, whether it has read them or not.
+func (s *countedStream) arrived() int64 {
+	if socket, ok := s.Stream.(sock.Inspectable); ok && !s.closed {
+		if unread, err := socket.Unread(); err == nil {
+			return s.read + int64(unread)
+		}
+	}
+	return s.read
 }
 
 func (s *countedStream) Close() error {

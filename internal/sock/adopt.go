@@ -2,11 +2,19 @@ package sock
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+var errSilentFIFO = fmt.Errorf("this system's poller does not report the end of a named FIFO, so a reader would wait for ever: %w", errors.ErrUnsupported)
+
+// isNamedFIFO relies on macOS, where a pipe from pipe(2) is on no device.
+func isNamedFIFO(info os.FileInfo) bool {
+	return info.Mode()&os.ModeNamedPipe != 0 && info.Sys().(*syscall.Stat_t).Dev != 0
+}
 
 func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 	info, err := f.Stat()
@@ -15,6 +23,9 @@ func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 	}
 	if info.Mode()&(os.ModeSocket|os.ModeNamedPipe|os.ModeCharDevice) == 0 {
 		return nil, errors.New("not a socket or a pipe")
+	}
+	if k.refuseFIFOs && isNamedFIFO(info) {
+		return nil, errSilentFIFO
 	}
 	d, err := k.duplicate(f, fileAddr(f.Name()))
 	if err != nil {
@@ -41,17 +52,22 @@ func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = d.identify(); err == nil {
-		// Some systems lack this option. There, a socket that is not listening fails at Accept.
-		if listening, optErr := unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_ACCEPTCONN); optErr == nil && listening == 0 {
-			err = errors.New("the socket is not listening")
-		}
+	sotype, err := d.identify()
+	if err == nil && !mayBeListening(d.fd(), sotype) {
+		err = errors.New("the socket is not listening")
 	}
 	if err != nil {
 		_ = d.Close()
 		return nil, err
 	}
-	return &listener{descriptor: d}, nil
+	return &listener{descriptor: d, mayHaveOldClients: true}, nil
+}
+
+// mayBeListening gives a stream socket the benefit of the doubt on systems that
+// lack SO_ACCEPTCONN. If it is not listening, its first Accept fails.
+func mayBeListening(fd, sotype int) bool {
+	listening, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
+	return sotype != unix.SOCK_DGRAM && (err != nil || listening != 0)
 }
 
 // identify finds an adopted socket's type and local address, and sets the default TCP options.

@@ -11,11 +11,15 @@ import (
 
 // A descriptor is the kernel's Socket.
 type descriptor struct {
-	loop   *loop.Loop
-	watch  *loop.Watch
-	local  net.Addr
-	number int32
-	sotype uint8 // used by streams only; it is here because it fits in the padding
+	loop       *loop.Loop
+	watch      *loop.Watch
+	local      net.Addr
+	number     int32
+	wouldBlock bool // the last read or write returned EAGAIN
+
+	// Only streams use these. They are here because they fit in the padding.
+	sotype     uint8
+	connecting bool // connect did not finish within the call
 }
 
 func newDescriptor(l *loop.Loop, fd int, local net.Addr) descriptor {
@@ -32,6 +36,22 @@ func (d *descriptor) Notify(fn func(poller.Interest)) (err error) {
 func (d *descriptor) Want(want poller.Interest) error { return d.watch.Set(want) }
 
 func (d *descriptor) LocalAddr() net.Addr { return d.local }
+
+// noteResult must be given the error of each read and write on a socket.
+//
+// With options such as IP_RECVERR, Linux keeps a queue of error reports for an IP
+// socket, and calls the socket ready for as long as that is not empty. No read or
+// write empties it, so the loop would spin. The sign of this is one EAGAIN after
+// another, which is otherwise rare. The errors themselves have been returned by then.
+func (d *descriptor) noteResult(err error) {
+	again := d.wouldBlock
+	if d.wouldBlock = err == unix.EAGAIN; d.wouldBlock && again {
+		switch d.local.(type) {
+		case *net.TCPAddr, *net.UDPAddr: // from a Unix socket, the call would take a message
+			discardErrorQueue(d.fd())
+		}
+	}
+}
 
 func (d *descriptor) Close() error {
 	if d.watch != nil {

@@ -3,6 +3,7 @@ package sock
 import (
 	"context"
 	"errors"
+	"iter"
 	"net"
 	"os"
 	"strings"
@@ -17,17 +18,21 @@ import (
 type kernel struct {
 	loop *loop.Loop
 	resolver
+	refuseFIFOs bool // see fifoEOFIsSilent
 }
 
 // Kernel returns the machine's own network, as seen from l.
-func Kernel(l *loop.Loop) Stack { return &kernel{l, resolver{loop: l}} }
+func Kernel(l *loop.Loop) Stack {
+	return &kernel{loop: l, resolver: resolver{loop: l}, refuseFIFOs: fifoEOFIsSilent}
+}
 
 // Listen and ListenPacket let package net make the socket, so that addresses, defaults
 // and errors are exactly its own. They keep a duplicate of the descriptor.
 
 func (k *kernel) Listen(network, address string, opts Options) (Listener, error) {
-	config := listenConfig(opts)
-	ln, err := config.Listen(context.Background(), network, address)
+	ln, err := bind(opts, func(config *net.ListenConfig) (net.Listener, error) {
+		return config.Listen(context.Background(), network, address)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +44,7 @@ func (k *kernel) Listen(network, address string, opts Options) (Listener, error)
 	result := &listener{descriptor: d}
 	if unixListener, ok := ln.(*net.UnixListener); ok {
 		unixListener.SetUnlinkOnClose(false)
-		result.path = socketFile(address)
+		result.file = findSocketFile(address)
 	}
 	return result, nil
 }
@@ -48,8 +53,9 @@ func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, er
 	if !strings.HasPrefix(network, "udp") && network != "unixgram" {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
 	}
-	config := listenConfig(opts)
-	pc, err := config.ListenPacket(context.Background(), network, address)
+	pc, err := bind(opts, func(config *net.ListenConfig) (net.PacketConn, error) {
+		return config.ListenPacket(context.Background(), network, address)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -63,17 +69,31 @@ func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, er
 	return &packet{descriptor: d, ipv6: ipv6}, nil
 }
 
-func listenConfig(opts Options) *net.ListenConfig {
-	config := &net.ListenConfig{Control: func(network, address string, c syscall.RawConn) error {
-		var err error
-		controlErr := c.Control(func(fd uintptr) { err = setOptions(int(fd), network, opts) })
-		if err = errors.Join(controlErr, err); err == nil && opts.Control != nil {
-			err = opts.Control(network, address, c)
-		}
-		return err
-	}}
-	config.SetMultipathTCP(false) // plain TCP is cheaper, and accepted sockets inherit its options
-	return config
+// bind calls listen with a config that applies opts.
+//
+// Package net leaks the socket if its Control function panics or calls Goexit. So
+// listen runs as a coroutine that hands each call of that function over to this
+// goroutine. If the user's function does not return, package net sees an error.
+func bind[S any](opts Options, listen func(*net.ListenConfig) (S, error)) (socket S, err error) {
+	next, stop := iter.Pull(func(yield func(func()) bool) {
+		config := &net.ListenConfig{Control: func(network, address string, c syscall.RawConn) (err error) {
+			controlErr := c.Control(func(fd uintptr) { err = setOptions(int(fd), network, opts) })
+			if err = errors.Join(controlErr, err); err != nil || opts.Control == nil {
+				return err
+			}
+			if !yield(func() { err = opts.Control(network, address, c) }) {
+				return errors.New("the Control function did not return")
+			}
+			return err
+		}}
+		config.SetMultipathTCP(false) // plain TCP is cheaper, and accepted sockets inherit its options
+		socket, err = listen(config)
+	})
+	defer stop()
+	for control, ok := next(); ok; control, ok = next() {
+		control()
+	}
+	return socket, err
 }
 
 // setOptions sets the options that come before the user's Control function.
@@ -95,80 +115,6 @@ func setTCPDefaults(fd int) {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, option, value)
 	}
 }
-
-// socketFile returns the file that binding to a Unix address made, if any.
-func socketFile(address string) string {
-	if strings.HasPrefix(address, "@") || strings.HasPrefix(address, "\x00") {
-		return ""
-	}
-	return address
-}
-
-func (k *kernel) Dial(network string, remote net.Addr, opts Options) (Stream, error) {
-	name, err := sockaddrOf(remote, false)
-	if err != nil {
-		return nil, err
-	}
-	family, sotype := familyOf(name), socketType(network)
-	fd, err := newSocket(family, sotype)
-	if err != nil {
-		return nil, os.NewSyscallError("socket", err)
-	}
-	if err := connect(fd, network, name, remote, opts); err != nil {
-		_ = unix.Close(fd)
-		return nil, err
-	}
-	local, _ := syscall.Getsockname(fd)
-	return newStream(newDescriptor(k.loop, fd, addrOf(local, sotype)), sotype, name), nil
-}
-
-func connect(fd int, network string, name syscall.Sockaddr, remote net.Addr, opts Options) error {
-	if err := setOptions(fd, network, opts); err != nil {
-		return err
-	}
-	if ip := AddrPort(remote).Addr(); ip.IsValid() {
-		network = network[:3] + "6" // package net gives Control the family that it chose
-		if ip.Is4() {
-			network = network[:3] + "4"
-		}
-		if socketType(network) == unix.SOCK_DGRAM {
-			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BROADCAST, 1) // a default of package net
-		}
-	}
-	if opts.Control != nil {
-		if err := opts.Control(network, remote.String(), rawConn(fd)); err != nil {
-			return err
-		}
-	}
-	if err := syscall.Connect(fd, name); !connectStarted(err) {
-		return os.NewSyscallError("connect", err)
-	}
-	return nil
-}
-
-// connectStarted reports whether err means that a connect is in progress or has finished.
-// EAGAIN does not: it means that a Unix listener's backlog is full.
-func connectStarted(err error) bool {
-	return err == unix.EINPROGRESS || err == unix.EALREADY || err == unix.EINTR || err == unix.EISCONN
-}
-
-func socketType(network string) int {
-	switch network {
-	case "udp", "udp4", "udp6", "unixgram":
-		return unix.SOCK_DGRAM
-	case "unixpacket":
-		return unix.SOCK_SEQPACKET
-	default:
-		return unix.SOCK_STREAM
-	}
-}
-
-// A rawConn gives a Control function access to a descriptor.
-type rawConn int
-
-func (c rawConn) Control(fn func(fd uintptr)) error { fn(uintptr(c)); return nil }
-func (rawConn) Read(func(uintptr) bool) error       { return errors.ErrUnsupported }
-func (rawConn) Write(func(uintptr) bool) error      { return errors.ErrUnsupported }
 
 // duplicate returns a non-blocking, close-on-exec copy of c's descriptor.
 func (k *kernel) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {

@@ -3,6 +3,7 @@ package sock
 import (
 	"net"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -10,14 +11,24 @@ import (
 
 type listener struct {
 	descriptor
-	path      string   // the socket file to remove
+	file      socketFile
 	lastLocal net.Addr // the newest connection's local address, which the next can usually share
+
+	// An accepted socket may inherit the options that the listener had when the
+	// client connected. An adopted listener can have clients from before they were set.
+	mayHaveOldClients bool
 }
 
 func (ln *listener) Accept() (Stream, error) {
-	fd, peer, err := accept(ln.fd(), ln.local.Network() == "tcp")
+	fd, peer, err := accept(ln.fd())
+	if err == unix.EAGAIN {
+		ln.mayHaveOldClients = false
+	}
 	if err != nil {
 		return nil, err
+	}
+	if (!acceptInheritsOptions || ln.mayHaveOldClients) && ln.local.Network() == "tcp" {
+		setTCPDefaults(fd)
 	}
 	sotype := socketType(ln.local.Network())
 	return newStream(newDescriptor(ln.loop, fd, ln.localAddrOf(fd)), sotype, peer), nil
@@ -39,8 +50,44 @@ func (ln *listener) localAddrOf(fd int) net.Addr {
 }
 
 func (ln *listener) Close() error {
-	if ln.path != "" {
-		_ = os.Remove(ln.path) // somebody else may have
-	}
+	ln.file.remove() // first, because the open socket keeps the file's inode number from being reused
 	return ln.descriptor.Close()
+}
+
+// IsClientError reports whether an error of Accept concerns only the connection
+// that it was about to return. The listener is fine, and Accept should be retried.
+func IsClientError(err error) bool {
+	switch err {
+	case unix.ECONNABORTED, unix.ECONNRESET, unix.ETIMEDOUT, unix.EPROTO, unix.ENOPROTOOPT, unix.EOPNOTSUPP,
+		unix.ENETDOWN, unix.ENETUNREACH, unix.EHOSTDOWN, unix.EHOSTUNREACH:
+		return true
+	}
+	return isNoNetwork(err)
+}
+
+// A socketFile is the file that binding to a Unix address made. The zero value stands for none.
+type socketFile struct {
+	path string
+	info os.FileInfo
+}
+
+func findSocketFile(address string) socketFile {
+	if address == "" || address[0] == '@' || address[0] == 0 { // an abstract address
+		return socketFile{}
+	}
+	info, err := os.Lstat(address)
+	if err != nil {
+		return socketFile{}
+	}
+	if dir, err := os.Getwd(); err == nil && !filepath.IsAbs(address) {
+		address = dir + "/" + address // filepath.Join would resolve ".." without regard to symbolic links
+	}
+	return socketFile{address, info}
+}
+
+// remove removes the file, unless another has taken its place.
+func (f socketFile) remove() {
+	if now, err := os.Lstat(f.path); err == nil && os.SameFile(f.info, now) {
+		_ = os.Remove(f.path) // as in package net, a failure does not fail Close
+	}
 }

@@ -14,7 +14,7 @@ type packet struct {
 
 func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
 	n, from, err := syscall.Recvfrom(s.fd(), p, 0)
-	if err != nil {
+	if s.noteResult(err); err != nil {
 		return 0, nil, err
 	}
 	return n, addrOf(from, unix.SOCK_DGRAM), nil
@@ -28,5 +28,7 @@ func (s *packet) WriteTo(p []byte, to net.Addr) error {
 	if err != nil {
 		return err
 	}
-	return syscall.Sendto(s.fd(), p, 0, name)
+	err = syscall.Sendto(s.fd(), p, 0, name)
+	s.noteResult(err)
+	return err
 }

@@ -27,13 +27,14 @@ type resolver struct {
 
 type lookup struct {
 	node    container.Node[*lookup]
+	network string
 	host    string
 	settle  func([]netip.Addr, error)
 	release func()             // ends the hold on a fake clock
 	cancel  context.CancelFunc // nil until it starts
 }
 
-func (r *resolver) Lookup(host string) *loop.Future[[]netip.Addr] {
+func (r *resolver) Lookup(network, host string) *loop.Future[[]netip.Addr] {
 	f, settle := loop.NewPromise[[]netip.Addr](r.loop)
 	if r.queued.Len() == maxQueuedLookups {
 		settle(nil, fmt.Errorf("lookup %q: %w: the limit is %d queued look-ups", host, loop.ErrBacklog, maxQueuedLookups))
@@ -43,7 +44,7 @@ func (r *resolver) Lookup(host string) *loop.Future[[]netip.Addr] {
 		r.closeRegistered = true
 		r.loop.OnClose(r.close)
 	}
-	q := &lookup{host: host, settle: settle, release: r.loop.Hold("look-up of " + host)}
+	q := &lookup{network: network, host: host, settle: settle, release: r.loop.Hold("look-up of " + host)}
 	f.OnDone(func([]netip.Addr, error) { r.abandon(q) })
 	r.queued.Push(&q.node, q)
 	r.startQueued()
@@ -67,7 +68,7 @@ func (r *resolver) startQueued() {
 		q.cancel = cancel
 		system := net.DefaultResolver
 		r.goroutines.Go(func() {
-			addrs, err = system.LookupNetIP(ctx, "ip", q.host)
+			addrs, err = system.LookupNetIP(ctx, q.network, q.host)
 			for i, addr := range addrs {
 				addrs[i] = addr.Unmap()
 			}

@@ -23,8 +23,9 @@ type Stack interface {
 	ListenPacket(network, address string, opts Options) (Packet, error)
 	// Dial begins to connect to a *net.TCPAddr, *net.UDPAddr or *net.UnixAddr.
 	Dial(network string, remote net.Addr, opts Options) (Stream, error)
-	// Lookup resolves a host's name. Cancelling the future abandons it.
-	Lookup(host string) *loop.Future[[]netip.Addr]
+	// Lookup resolves a host's name. The network is "ip", "ip4" or "ip6", and says which
+	// families to ask a name server for. Cancelling the future abandons the look-up.
+	Lookup(network, host string) *loop.Future[[]netip.Addr]
 	// AdoptStream and AdoptListener duplicate f's descriptor.
 	AdoptStream(f *os.File) (Stream, error)
 	AdoptListener(f *os.File) (Listener, error)
@@ -79,6 +80,12 @@ type Stream interface {
 	Abort() error
 }
 
+// Inspectable is implemented by the kernel's stream sockets.
+type Inspectable interface {
+	// Unread returns the number of bytes that have arrived and have not been read.
+	Unread() (int, error)
+}
+
 // Replayed is implemented by a simulated Stream, whose traffic must be the same in every run of a seed.
 type Replayed interface {
 	// Handshaking is called with true before a TLS handshake, and with false after
@@ -90,6 +97,7 @@ type Replayed interface {
 // A Listener is readable while a connection waits.
 type Listener interface {
 	Socket
+	// Accept returns EAGAIN if no connection is waiting. See also IsClientError.
 	Accept() (Stream, error)
 }
 

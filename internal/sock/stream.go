@@ -40,7 +40,7 @@ func (s *plainIPStream) RemoteAddr() net.Addr {
 // Connected also learns which address a dial of the wildcard has reached.
 func (s *plainIPStream) Connected() error {
 	peer, err := s.peer()
-	if err == nil {
+	if peer.IsValid() {
 		s.ip = peer.Addr().As16()
 	}
 	return err
@@ -60,18 +60,23 @@ func (s *socket) Kind() Kind {
 	return Messages
 }
 
-// peer is Connected, with the IP address that was reached.
+// peer is Connected, and also returns the IP address that was reached if the kernel knows it.
 func (s *socket) peer() (none netip.AddrPort, err error) {
-	errno, err := unix.GetsockoptInt(s.fd(), unix.SOL_SOCKET, unix.SO_ERROR)
-	if err != nil {
-		return none, err
-	}
-	if err := unix.Errno(errno); err != 0 && !connectStarted(err) {
-		return none, err
+	if s.connecting {
+		errno, err := unix.GetsockoptInt(s.fd(), unix.SOL_SOCKET, unix.SO_ERROR)
+		if err != nil {
+			return none, err
+		}
+		if err := unix.Errno(errno); err != 0 && !connectStarted(err) {
+			return none, err
+		}
 	}
 	name, err := syscall.Getpeername(s.fd())
-	if err != nil { // still in progress, or it has just failed and the next call will say why
+	switch {
+	case err != nil && s.connecting: // still in progress, or it has just failed and the next call will say why
 		return none, unix.EAGAIN
+	case err != nil: // connect succeeded, but to UDP port 0, or to a peer that has left already
+		return none, nil
 	}
 	// With nothing listening on a local port, the kernel may pick that very port and connect it to itself.
 	peer := addrPortOf(name)
@@ -83,19 +88,29 @@ func (s *socket) peer() (none netip.AddrPort, err error) {
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := receive(s.fd(), p)
+	s.noteResult(err)
 	if n == 0 && err == nil && s.sotype != unix.SOCK_DGRAM {
 		return 0, io.EOF
 	}
 	return n, err
 }
 
-func (s *socket) Write(p []byte) (int, error) { return send(s.fd(), p) }
+func (s *socket) Write(p []byte) (int, error) {
+	n, err := send(s.fd(), p)
+	s.noteResult(err)
+	return n, err
+}
 
 func (s *socket) CloseWrite() error { return unix.Shutdown(s.fd(), unix.SHUT_WR) }
 
 func (s *socket) Delivered() bool {
 	_, tcp := s.local.(*net.TCPAddr)
 	return !tcp || acknowledged(s.fd())
+}
+
+// Unread implements Inspectable.
+func (s *socket) Unread() (int, error) {
+	return unreadBytes(s.fd())
 }
 
 func (s *socket) Abort() error {

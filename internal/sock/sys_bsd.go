@@ -8,6 +8,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// These systems differ in which TCP options an accepted socket inherits, so none is relied on.
+const acceptInheritsOptions = false
+
+// fionread is FIONREAD of <sys/filio.h>: _IOR('f', 127, int).
+const fionread = 0x4004667f
+
+func unreadBytes(fd int) (int, error) { return unix.IoctlGetInt(fd, fionread) }
+
+// ENONET and error queues exist only on Linux.
+
+func isNoNetwork(error) bool { return false }
+func discardErrorQueue(int)  {}
+
 func newSocket(family, sotype int) (int, error) {
 	// No child may start between making a descriptor and marking it close-on-exec.
 	syscall.ForkLock.RLock()
@@ -19,15 +32,12 @@ func newSocket(family, sotype int) (int, error) {
 	return fd, setFlags(fd)
 }
 
-func accept(listener int, tcp bool) (int, syscall.Sockaddr, error) {
+func accept(listener int) (int, syscall.Sockaddr, error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	fd, peer, err := syscall.Accept(listener)
 	if err != nil {
 		return -1, nil, err
-	}
-	if tcp {
-		setTCPDefaults(fd)
 	}
 	return fd, peer, setFlags(fd)
 }

@@ -2,6 +2,9 @@ package sock
 
 import "golang.org/x/sys/unix"
 
+// fifoEOFIsSilent says that kqueue gives no event when the last writer of a named FIFO closes it.
+const fifoEOFIsSilent = true
+
 var keepAliveOptions = map[int]int{unix.TCP_KEEPALIVE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
 
 func acknowledged(fd int) bool {

@@ -2,6 +2,8 @@ package sock
 
 import "golang.org/x/sys/unix"
 
+const fifoEOFIsSilent = false
+
 var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
 
 // fionwrite is FIONWRITE of <sys/filio.h>: _IOR('f', 119, int).

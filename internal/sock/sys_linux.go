@@ -6,15 +6,35 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	acceptInheritsOptions = true
+	fifoEOFIsSilent       = false
+)
+
 var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
 
 func newSocket(family, sotype int) (int, error) {
 	return unix.Socket(family, sotype|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 }
 
-// accept sets no TCP options, as the new socket inherits the listener's.
-func accept(listener int, _ bool) (int, syscall.Sockaddr, error) {
+func accept(listener int) (int, syscall.Sockaddr, error) {
 	return syscall.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+}
+
+func isNoNetwork(err error) bool { return err == unix.ENONET }
+
+// discardErrorQueue drops a bounded number of an IP socket's error reports. Any others cause another event.
+func discardErrorQueue(fd int) {
+	for range 64 {
+		if _, _, err := syscall.Recvfrom(fd, nil, unix.MSG_ERRQUEUE|unix.MSG_DONTWAIT); err == unix.EAGAIN {
+			return
+		}
+	}
+}
+
+func unreadBytes(fd int) (int, error) {
+	n, err := unix.IoctlGetUint32(fd, unix.SIOCINQ)
+	return int(n), err
 }
 
 // acknowledged reports whether the peer has acknowledged all data. It is called after

@@ -2,6 +2,8 @@
 
 package sock
 
+const fifoEOFIsSilent = false
+
 // These systems keep their own keep-alive intervals.
 var keepAliveOptions map[int]int
 

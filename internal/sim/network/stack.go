@@ -102,7 +102,7 @@ func (st *Stack) routeTo(dst netip.AddrPort) (route, error) {
 }
 
 // Lookup implements sock.Stack. It takes no time, and no fault touches it.
-func (st *Stack) Lookup(host string) *loop.Future[[]netip.Addr] {
+func (st *Stack) Lookup(_, host string) *loop.Future[[]netip.Addr] {
 	f, settle := loop.NewPromise[[]netip.Addr](st.loop)
 	settle(st.resolve(host))
 	return f
