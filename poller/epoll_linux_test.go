@@ -85,6 +85,48 @@ func TestParkerIsDisarmedAfterEachPark(t *testing.T) {
 	testutil.Equal(t, n, 0)
 }
 
+func TestMostlyIdlePollerStaysArmedUntilItIsBusy(t *testing.T) {
+	p, polls := withFault(t, noFault)
+	a, b := testutil.SocketPair(t)
+	testutil.Check(t, p.Set(a, Read))
+	pollsToSleepAndWake := func() int {
+		before := *polls
+		testutil.Must(p.Wait(time.Millisecond))
+		return *polls - before
+	}
+	for range idleAfter {
+		pollsToSleepAndWake()
+	}
+	// The runtime may resume a goroutine for nothing, so take the best of a few.
+	testutil.Equal(t, min(pollsToSleepAndWake(), pollsToSleepAndWake(), pollsToSleepAndWake()), 2)
+	testutil.Equal(t, p.kernel.parker.armed, true)
+
+	testutil.Must(unix.Write(b, []byte{1}))
+	testutil.Equal(t, len(testutil.Must(p.Wait(Forever))), 1)
+	testutil.Equal(t, testutil.Must(poll(p.kernel.parker.outer, p.kernel.parker.event[:])), 0)
+}
+
+func TestSharingBeyondTheKernelsLimitFailsWithTheCause(t *testing.T) {
+	fd, _ := testutil.SocketPair(t)
+	for range 601 {
+		p := testutil.Must(New())
+		t.Cleanup(func() { testutil.Check(t, p.Close()) })
+		if err := p.Set(fd, Read); err != nil {
+			testutil.ErrorIs(t, err, unix.EINVAL)
+			testutil.Contains(t, err, "at most 600 pollers")
+			return
+		}
+	}
+	t.Skip("this kernel has no such limit")
+}
+
+func TestSetRefusesThePollersOwnDescriptors(t *testing.T) {
+	p, _ := withFault(t, noFault)
+	for _, fd := range []int{p.kernel.epfd, p.kernel.timer.fd, p.kernel.parker.outer} {
+		testutil.ErrorIs(t, p.Set(fd, Read), unix.EBADF)
+	}
+}
+
 func TestRebuildLeavesNoOldInstanceInTheParker(t *testing.T) {
 	p := testutil.Must(New())
 	defer func() { testutil.Check(t, p.Close()) }()
@@ -92,9 +134,8 @@ func TestRebuildLeavesNoOldInstanceInTheParker(t *testing.T) {
 	inherited := testutil.Must(unix.Dup(b.epfd))
 	defer func() { testutil.Check(t, unix.Close(inherited)) }()
 
-	b.parker.epfd = b.epfd
-	testutil.Equal(t, b.parker.tryPark(0), false) // arms the instance
-	testutil.Check(t, b.timer.expireBy(0))        // makes the old instance ready
+	testutil.Check(t, b.parker.arm(b.epfd))
+	testutil.Check(t, b.timer.expireBy(0)) // makes the old instance ready
 	testutil.Check(t, b.rebuild())
 	time.Sleep(time.Millisecond)
 	testutil.Equal(t, testutil.Must(poll(b.parker.outer, b.parker.event[:])), 0)

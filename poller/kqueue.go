@@ -25,6 +25,7 @@ type backend struct {
 	found       []Interest // by descriptor; zero outside translate
 	brokenPipes []int      // pipes with no reader, which kevent may refuse and which are always writable
 	raw         []unix.Kevent_t
+	events      []Event
 
 	// Wake-ups go through a pipe, since not every BSD has EVFILT_USER.
 	mu   sync.Mutex // keeps wake from writing to a closed pipe
@@ -110,27 +111,29 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 	return nil
 }
 
-func (b *backend) wait(events []Event, timeout time.Duration) ([]Event, error) {
-	start := time.Now()
+func (b *backend) wait(timeout time.Duration) ([]Event, error) {
 	if len(b.brokenPipes) > 0 {
 		timeout = 0
 	}
+	deadline := deadlineAfter(timeout)
 	if timeout > 0 {
 		// The Go runtime cannot wait for a kqueue, so this thread will block. Let others go first.
 		runtime.Gosched()
 	}
 	for {
-		left := max(timeout-time.Since(start), 0)
+		left := max(deadline-monotonic(), 0)
 		spec := unix.NsecToTimespec(int64(min(left, maxTimeout)))
 		n, err := unix.Kevent(b.kq, nil, b.raw, &spec)
 		switch {
 		case err == unix.EINTR:
 		case err != nil:
-			return events, os.NewSyscallError("kevent", err)
-		case n == len(b.raw): // there may be more, and level-triggered events are reported again
+			return nil, os.NewSyscallError("kevent", err)
+		case n == len(b.raw):
+			// There may be more. Events are level-triggered, so the next call repeats these.
 			b.raw = make([]unix.Kevent_t, 2*n)
 		case n > 0 || left == 0:
-			return b.translate(events, b.raw[:n], timeout > 0), nil
+			b.events = b.translate(b.events[:0], b.raw[:n], timeout > 0)
+			return b.events, nil
 		}
 	}
 }

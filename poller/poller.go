@@ -36,12 +36,11 @@ type Event struct {
 // A Poller waits for descriptors. Only Wake may be called concurrently with its other methods.
 type Poller struct {
 	kernel backend
-	events []Event
 }
 
 // New opens a Poller.
 func New() (*Poller, error) {
-	p := &Poller{events: make([]Event, 0, initialEvents)}
+	p := new(Poller)
 	if err := p.kernel.open(); err != nil {
 		return nil, err
 	}
@@ -50,6 +49,8 @@ func New() (*Poller, error) {
 
 // Set says in which directions Wait reports fd; zero removes it. Remove a
 // descriptor before closing it.
+//
+// On Linux at most 600 pollers, in all processes together, can watch one open file.
 func (p *Poller) Set(fd int, want Interest) error {
 	if fd < 0 || fd > math.MaxInt32 {
 		return fmt.Errorf("poller: descriptor %d: %w", fd, unix.EBADF)
@@ -66,11 +67,10 @@ func (p *Poller) Set(fd int, want Interest) error {
 
 // Wait returns every descriptor that is ready, once each, waiting up to timeout for
 // one. It returns early only for an event or a Wake: signals neither shorten nor extend it.
-// The slice is valid until the next Wait.
+// The timeout is real time, also in a testing/synctest bubble. The slice is valid
+// until the next Wait.
 func (p *Poller) Wait(timeout time.Duration) ([]Event, error) {
-	var err error
-	p.events, err = p.kernel.wait(p.events[:0], max(timeout, 0))
-	return p.events, err
+	return p.kernel.wait(max(timeout, 0))
 }
 
 // Wake ends the Wait in progress, or else the next one that would block. Any

@@ -11,28 +11,16 @@ import (
 const rearmSlack = time.Microsecond
 
 // A timerfd ends timed waits. It is finer than epoll's own timeout and free of
-// the thread's timer slack. Its deadlines are durations since opened.
+// the thread's timer slack. Its deadlines are readings of monotonic.
 type timerfd struct {
-	fd     int
-	opened time.Time
-	armed  time.Duration // Forever if it is not
+	fd    int
+	armed time.Duration // Forever if it is not
 }
 
 func (t *timerfd) open() (err error) {
-	t.opened, t.armed = time.Now(), Forever
+	t.armed = Forever
 	t.fd, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	return os.NewSyscallError("timerfd_create", err)
-}
-
-func (t *timerfd) deadline(timeout time.Duration) time.Duration {
-	if timeout == Forever {
-		return Forever
-	}
-	return min(time.Since(t.opened), Forever-timeout) + timeout
-}
-
-func (t *timerfd) passed(deadline time.Duration) bool {
-	return deadline != Forever && time.Since(t.opened) >= deadline
 }
 
 // expireBy leaves an earlier setting alone: one needless wake-up is cheaper
@@ -41,7 +29,7 @@ func (t *timerfd) expireBy(deadline time.Duration) error {
 	if deadline == Forever || t.armed-rearmSlack <= deadline {
 		return nil
 	}
-	now := time.Since(t.opened)
+	now := monotonic()
 	left := min(max(deadline-now, 1), 24*time.Hour) // zero would disarm; a day fits any time_t
 	t.armed = now + left
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(left))}
