@@ -22,7 +22,7 @@ func (w *World) SetLinkLatency(a, b string, min, max time.Duration) {
 
 // SetLoss has messages lost with probability p. A datagram vanishes. A stream
 // sends again after 200 ms, doubling up to 3.2 s, so it is delayed and never damaged.
-func (w *World) SetLoss(p float64) { w.net.Loss = probability("SetLoss", p) }
+func (w *World) SetLoss(p float64) { w.net.SetLoss(probability("SetLoss", p)) }
 
 // SetDuplication has datagrams sent twice with probability p. Each copy meets its own latency and loss.
 func (w *World) SetDuplication(p float64) { w.net.Duplication = probability("SetDuplication", p) }
@@ -39,13 +39,24 @@ func (w *World) Partition(a, b string) {
 // bytes the other way, but a new one cannot connect.
 func (w *World) PartitionOneWay(from, to string) { w.net.Cut(w.ends("PartitionOneWay", from, to)) }
 
-// Heal mends both directions between a and b. It does nothing where nothing is
+// Heal restores both directions between a and b. It does nothing where nothing is
 // cut, as between a host and itself.
 func (w *World) Heal(a, b string) {
 	x, y := w.find("Heal", a).node, w.find("Heal", b).node
 	w.net.Heal(x, y)
 	w.net.Heal(y, x)
 }
+
+// ResetConns breaks every stream between a and b. Both ends get ECONNRESET at once,
+// even across a partition. Bytes that have arrived can still be read, and those in
+// flight are lost. New connections are not affected.
+func (w *World) ResetConns(a, b string) { w.net.ResetConns(w.ends("ResetConns", a, b)) }
+
+// SetTCPTimeouts turns the kernel's own timeouts on or off. While they are on, a
+// stream whose peer cannot be reached fails with ETIMEDOUT: after 150 s of silence
+// if it is idle, as with package net's keep-alive, or after 925 s if it has bytes
+// undelivered. They are off by default, so a stream waits for ever.
+func (w *World) SetTCPTimeouts(on bool) { w.net.SetTCPTimeouts(on) }
 
 // Stall has a host run nothing for d, as in a long pause for garbage collection.
 // Its clock moves on, and its sockets go on connecting and buffering. Stalls that

@@ -11,6 +11,7 @@ import (
 	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
@@ -21,7 +22,8 @@ type host struct {
 	name    string
 	main    func(*loop.Task, *loopnet.Network) error
 	node    *network.Node
-	process *process // nil while it is down
+	rand    *rand.Rand // seeds the loop of each boot, and draws the delays of jobs
+	process *process   // nil while it is down
 }
 
 // A process is a host's loop and sockets, from one boot to its crash.
@@ -49,6 +51,7 @@ func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) err
 		misuse("Host", "%q: %v", name, err)
 	}
 	h := &host{name: name, main: main, node: node}
+	h.rand = w.newHostRand(h, forProcess)
 	w.hosts = append(w.hosts, h)
 	return h
 }
@@ -67,7 +70,7 @@ func (w *World) boot(h *host) {
 	if w.phase == ended {
 		return
 	}
-	p := &process{world: w, host: h, rand: w.newRand()}
+	p := &process{world: w, host: h, rand: seeded.Key(h.rand.Uint64()).Rand()}
 	p.alarm.Fire = func() { p.wakeFor(trace.Timer) }
 	p.resume.Fire = func() { p.wakeFor(trace.Resume) }
 	l, err := loop.New(loopenv.With(p), loop.WithErrorHandler(p.report))

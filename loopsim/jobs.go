@@ -38,5 +38,5 @@ func (p *process) afterJobDelay(kind trace.Kind, fn func()) {
 			fn()
 		}
 	}
-	w.agenda.Set(entry, w.agenda.After(jobDelay.Draw(w.scheduleRand)))
+	w.agenda.Set(entry, w.agenda.After(jobDelay.Draw(p.host.rand)))
 }

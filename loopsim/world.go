@@ -1,7 +1,6 @@
 package loopsim
 
 import (
-	"encoding/binary"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
@@ -29,8 +29,7 @@ type World struct {
 	hosts  []*host // by their nodes' IDs, so the client is first
 	queue  runQueue
 
-	// Each use has its own generator, so that a draw for one moves no other.
-	seeds                  *rand.ChaCha8
+	key                    seeded.Key // every generator derives from it
 	userRand, scheduleRand *rand.Rand
 
 	invariants []func() error
@@ -45,18 +44,13 @@ type World struct {
 // New returns a world whose only host is "client". Its links have a latency of
 // 1 to 5 ms, and no faults.
 func New(seed uint64) *World {
-	var key [32]byte
-	binary.LittleEndian.PutUint64(key[:], seed)
-	w := &World{seeds: rand.NewChaCha8(key), limits: defaultLimits}
-	w.userRand, w.scheduleRand = w.newRand(), w.newRand()
-	w.net = network.New(&w.agenda, &w.log, w.newRand())
+	w := &World{key: seeded.Key(seed), limits: defaultLimits}
+	w.userRand = w.keyFor(forUser).Rand()
+	w.scheduleRand = rand.New(w.keyFor(forSchedule).Timed(&w.agenda))
+	w.net = network.New(&w.agenda, &w.log, w.keyFor(forNetwork))
 	w.SetLatency(time.Millisecond, 5*time.Millisecond)
 	w.addHost(clientName, nil)
 	return w
-}
-
-func (w *World) newRand() *rand.Rand {
-	return rand.New(rand.NewPCG(w.seeds.Uint64(), w.seeds.Uint64()))
 }
 
 // Host adds a host and boots it: main runs as a task at its first step. The name

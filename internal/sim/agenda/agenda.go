@@ -1,4 +1,4 @@
-// Package agenda is a simulated world's clock, and what is due on it.
+// Package agenda holds a simulated world's clock and its queue of future events.
 package agenda
 
 import (
@@ -10,20 +10,18 @@ import (
 // Never is the time at which sums saturate.
 const Never time.Duration = math.MaxInt64
 
-// An Entry is something that can be due, once at a time.
+// An Entry is an event that can be scheduled. It is in an Agenda at most once.
 type Entry struct {
 	Fire  func()
-	place int // in the heap, from 1; zero if it is not set
+	index int // in the heap, counted from 1; zero if it is not scheduled
 }
 
 // An Agenda fires entries in order of time, and ties in the order they were set.
 // Its zero value is empty, at time zero.
 type Agenda struct {
-	// Elapsed is Now, for the hosts' clocks.
-	Elapsed atomic.Int64
-
+	now    atomic.Int64
 	heap   []slot
-	serial uint64
+	serial uint64 // counts the calls of Set, to order ties
 }
 
 type slot struct {
@@ -36,8 +34,8 @@ func (s *slot) before(other *slot) bool {
 	return s.at < other.at || s.at == other.at && s.serial < other.serial
 }
 
-// Now returns the time since the world began.
-func (a *Agenda) Now() time.Duration { return time.Duration(a.Elapsed.Load()) }
+// Now returns the time since the world began. Any goroutine may call it.
+func (a *Agenda) Now() time.Duration { return time.Duration(a.now.Load()) }
 
 // After returns the time d from now, or Never. A negative d is zero.
 func (a *Agenda) After(d time.Duration) time.Duration {
@@ -45,28 +43,28 @@ func (a *Agenda) After(d time.Duration) time.Duration {
 	return now + min(max(d, 0), Never-now)
 }
 
-// Set makes e due at a time that is not in the past, in place of any earlier setting.
+// Set schedules e, or reschedules it, for a time that must not be in the past.
 func (a *Agenda) Set(e *Entry, at time.Duration) {
-	if e.place == 0 {
+	if e.index == 0 {
 		a.heap = append(a.heap, slot{})
-		e.place = len(a.heap)
-	} else if a.heap[e.place-1].at == at {
+		e.index = len(a.heap)
+	} else if a.heap[e.index-1].at == at {
 		return
 	}
 	a.serial++
-	a.settle(e.place-1, slot{at, a.serial, e})
+	a.sift(e.index-1, slot{at, a.serial, e})
 }
 
 // Cancel takes e off the agenda, if it is there.
 func (a *Agenda) Cancel(e *Entry) {
-	if e.place == 0 {
+	if e.index == 0 {
 		return
 	}
-	hole, last := e.place-1, len(a.heap)-1
+	hole, last := e.index-1, len(a.heap)-1
 	moved := a.heap[last]
-	e.place, a.heap[last], a.heap = 0, slot{}, a.heap[:last]
+	e.index, a.heap[last], a.heap = 0, slot{}, a.heap[:last]
 	if hole < last {
-		a.settle(hole, moved)
+		a.sift(hole, moved)
 	}
 }
 
@@ -81,7 +79,7 @@ func (a *Agenda) Next() (at time.Duration, ok bool) {
 // Advance moves the clock to the earliest entry, which must exist, and fires all that are due then.
 func (a *Agenda) Advance() {
 	now := a.heap[0].at
-	a.Elapsed.Store(int64(now))
+	a.now.Store(int64(now))
 	for len(a.heap) > 0 && a.heap[0].at == now {
 		e := a.heap[0].entry
 		a.Cancel(e)
@@ -89,8 +87,8 @@ func (a *Agenda) Advance() {
 	}
 }
 
-// settle puts s in its place, starting from the hole at i.
-func (a *Agenda) settle(i int, s slot) {
+// sift moves the hole at i up or down the heap to where s belongs, and puts s in it.
+func (a *Agenda) sift(i int, s slot) {
 	for i > 0 && s.before(&a.heap[(i-1)/2]) {
 		a.put(i, a.heap[(i-1)/2])
 		i = (i - 1) / 2
@@ -108,4 +106,4 @@ func (a *Agenda) settle(i int, s slot) {
 	a.put(i, s)
 }
 
-func (a *Agenda) put(i int, s slot) { a.heap[i], s.entry.place = s, i+1 }
+func (a *Agenda) put(i int, s slot) { a.heap[i], s.entry.index = s, i+1 }

@@ -15,11 +15,13 @@ func (s *stream) connect() {
 	if s.stack.down {
 		return
 	}
-	s.giveUp.Fire = s.timeOut
-	s.net().agenda.Set(&s.giveUp, s.net().agenda.After(connectTimeout))
+	s.connectTimer.Fire = s.timeOut
+	s.net().agenda.Set(&s.connectTimer, s.net().agenda.After(connectTimeout))
 	s.send(trace.Syn, nil)
 }
 
+// timeOut ends the connection with ETIMEDOUT. The reset stands for the answer that
+// the peer's next segment or keep-alive probe would get.
 func (s *stream) timeOut() {
 	s.fail(syscall.ETIMEDOUT)
 	if s.peer != nil {
@@ -52,7 +54,7 @@ func (s *stream) target() *listener {
 	return ln
 }
 
-// findsBacklogFull reports whether m, which s sent, is a part of the handshake that has to wait.
+// findsBacklogFull reports whether m, which s sent, is a SYN or ACK for a listener with a full backlog.
 func (s *stream) findsBacklogFull(m *message) bool {
 	var ln *listener
 	switch m.kind {
@@ -64,8 +66,8 @@ func (s *stream) findsBacklogFull(m *message) bool {
 	return ln != nil && !ln.stack.down && ln.full()
 }
 
-// answer makes the other end of s, whose SYN has arrived.
-func (s *stream) answer() {
+// answerSyn makes the other end of s, whose SYN has arrived.
+func (s *stream) answerSyn() {
 	peer := s.to.stack.newStream(s.reverse(), s.remote, s.local)
 	s.peer, peer.peer, peer.listener = peer, s, s.target()
 	if peer.listener == nil {
@@ -75,19 +77,20 @@ func (s *stream) answer() {
 	}
 }
 
-// finishDial follows the SYN-ACK.
+// finishDial completes the dialling end when the SYN-ACK arrives.
 func (s *stream) finishDial() {
 	s.established = true
-	s.net().agenda.Cancel(&s.giveUp)
+	s.net().agenda.Cancel(&s.connectTimer)
 	s.send(trace.Ack, nil)
 }
 
-// joinBacklog follows the ACK.
+// joinBacklog completes the listening end when the ACK arrives.
 func (s *stream) joinBacklog() {
 	if ln := s.listener; ln.closed {
 		s.abort()
 	} else {
 		s.established = true
+		s.updateTimeout(true)
 		ln.backlog.Push(s)
 		ln.changed()
 	}

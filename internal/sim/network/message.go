@@ -24,11 +24,14 @@ type message struct {
 	data []byte
 	sum  uint32
 
-	due   time.Duration // of a segment, if nothing gets in its way
-	taken int           // of a segment: bytes that have been read
+	// Only for a segment:
+	due        time.Duration // when it arrives, unless a fault delays it
+	taken      int           // bytes that have been read
+	laterPiece bool          // it is part of a large write, and not the first
 
-	flight     agenda.Entry // of a datagram
-	wantsError bool         // of a datagram: its socket is connected
+	// Only for a datagram:
+	delivery   agenda.Entry
+	wantsError bool // its socket is connected, so a closed port is reported to it
 }
 
 // newMessage copies data, and records that it is sent.
@@ -50,7 +53,7 @@ func (n *Net) spareMessage() *message {
 		return m
 	}
 	m := new(message)
-	m.flight.Fire = func() { n.land(m) }
+	m.delivery.Fire = func() { n.deliverDatagram(m) }
 	return m
 }
 

@@ -1,4 +1,4 @@
-// Package network is a seeded network of simulated sockets, which fills the seam of package sock.
+// Package network is a seeded network of simulated sockets. It is a world's side of package sock.
 //
 // A Net holds Nodes and the links between them. Each boot of a node has a Stack of its own.
 package network
@@ -8,121 +8,75 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // A Net carries messages between nodes.
 type Net struct {
 	// These apply between two different nodes, and may change at any time.
-	Latency           Span
-	Loss, Duplication float64
+	Latency     Span
+	Duplication float64
+
+	// OnSend, if it is not nil, is called when a program has sent bytes to another node.
+	OnSend func(from, to *Node)
+
+	loss     float64
+	timeouts bool
 
 	agenda *agenda.Agenda
 	log    *trace.Log
-	rand   *rand.Rand
+	key    seeded.Key
 	nodes  []*Node
 	names  map[string]*Node
-	links  map[uint64]*link // only those that were ever set apart
 	spare  []*message
 	lastID uint64
 }
 
-// A Span is a range of durations, with both ends in it.
+// A Span is a range of durations, which includes both ends.
 type Span struct{ Min, Max time.Duration }
 
-// Draw returns one of the durations, each as likely as the next.
+// Draw returns a uniformly distributed duration from the range.
 func (s Span) Draw(r *rand.Rand) time.Duration {
 	return s.Min + time.Duration(r.Uint64N(uint64(s.Max-s.Min)+1))
 }
 
-// A link is one direction between two nodes.
-type link struct {
-	latency *Span // nil for the Net's
-	cut     bool
-	held    container.List[*stream] // until it heals
-}
-
-// New returns a network with no nodes, latency or faults.
-func New(a *agenda.Agenda, log *trace.Log, r *rand.Rand) *Net {
-	return &Net{agenda: a, log: log, rand: r, names: map[string]*Node{}, links: map[uint64]*link{}}
+// New returns a network with no nodes, latency or faults. All its draws derive from key.
+func New(a *agenda.Agenda, log *trace.Log, key seeded.Key) *Net {
+	return &Net{agenda: a, log: log, key: key, names: map[string]*Node{}}
 }
 
 // SetLatency gives one direction a latency of its own.
-func (n *Net) SetLatency(from, to *Node, latency Span) { n.link(from, to).latency = &latency }
+func (n *Net) SetLatency(from, to *Node, latency Span) { from.linkTo(to).latency = &latency }
+
+// SetLoss sets the probability that a message between two different nodes is lost.
+func (n *Net) SetLoss(p float64) {
+	if n.loss = p; n.timeouts {
+		n.updateAllTimeouts()
+	}
+}
 
 // Cut stops all that travels from one node to another.
-func (n *Net) Cut(from, to *Node) {
-	if l := n.link(from, to); !l.cut {
-		l.cut = true
-		n.recordLink(trace.Partition, from, to)
-	}
-}
+func (n *Net) Cut(from, to *Node) { from.linkTo(to).change(func(l *link) { l.cut = true }) }
 
 // Heal undoes Cut.
-func (n *Net) Heal(from, to *Node) {
-	if l := n.link(from, to); l.cut {
-		l.cut = false
-		n.recordLink(trace.Heal, from, to)
-		release(&l.held)
-	}
-}
+func (n *Net) Heal(from, to *Node) { from.linkTo(to).change(func(l *link) { l.cut = false }) }
 
 func (n *Net) recordLink(kind trace.Kind, from, to *Node) {
 	n.log.Record(&trace.Event{At: n.agenda.Now(), Kind: kind, From: from.ID, To: to.ID})
 }
 
-func linkKey(from, to *Node) uint64 { return uint64(from.ID)<<32 | uint64(to.ID) }
-
-func (n *Net) link(from, to *Node) *link {
-	key := linkKey(from, to)
-	if n.links[key] == nil {
-		n.links[key] = new(link)
-	}
-	return n.links[key]
-}
-
-func (n *Net) isCut(r *route) bool {
-	l := n.links[linkKey(r.from, r.to)]
-	return l != nil && l.cut
-}
-
-// arrival draws the time at which a message that is sent now arrives.
-func (n *Net) arrival(r *route) time.Duration {
-	if r.from == r.to {
-		return n.agenda.Now()
-	}
-	latency := n.Latency
-	if l := n.links[linkKey(r.from, r.to)]; l != nil && l.latency != nil {
-		latency = *l.latency
-	}
-	return n.agenda.After(latency.Draw(n.rand))
-}
-
-// befalls draws whether a fault of probability p strikes a message.
-func (n *Net) befalls(r *route, p float64) bool {
-	return p > 0 && r.from != r.to && n.rand.Float64() < p
-}
-
-// obstacle returns what, if anything, keeps a message from arriving now.
-func (n *Net) obstacle(r *route) trace.Cause {
-	switch {
-	case n.isCut(r):
-		return trace.Partitioned
-	case r.to.stack == nil:
-		return trace.HostDown
-	case n.befalls(r, n.Loss):
-		return trace.Lost
-	default:
-		return trace.NoCause
+func (n *Net) noteSend(r *route) {
+	if n.OnSend != nil && r.from != r.to {
+		n.OnSend(r.from, r.to)
 	}
 }
 
 // A route is where a message comes from and goes to. A Unix socket's has no addresses.
 type route struct {
-	from, to *Node
+	*link
 	src, dst netip.AddrPort
 }
 
-func (r *route) reverse() route { return route{r.to, r.from, r.dst, r.src} }
+func (r *route) reverse() route { return route{r.to.linkTo(r.from), r.dst, r.src} }

@@ -3,8 +3,10 @@ package network
 import (
 	"encoding/binary"
 	"errors"
+	"math/rand/v2"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sim/trace"
@@ -24,16 +26,20 @@ type Node struct {
 
 	net      *Net
 	ip       netip.Addr
+	rand     *rand.Rand              // for where reads stop, and what a crash drops
+	links    map[int32]*link         // from this node, by the other's ID; made at first use
 	stack    *Stack                  // nil while it is down
-	streams  container.List[*stream] // whose peers may have more to hear from it
-	held     container.List[*stream] // of other nodes, until it is up
-	inFlight int                     // the weight of its datagrams that are on their way
+	streams  container.List[*stream] // those that are open, or still have something to send
+	held     container.List[*stream] // streams of other nodes that wait for it to boot
+	inFlight int                     // the total cost of its datagrams that are in flight
 	lastPort uint16
+
+	latestArrival time.Duration // of the message that another node sent to it last
 }
 
 // AddNode adds a node, which is down. It fails if name could not resolve to it.
 func (n *Net) AddNode(name string) (*Node, error) {
-	key := canonical(name)
+	key := Canonical(name)
 	switch _, err := netip.ParseAddr(name); {
 	case key == "":
 		return nil, errors.New("the name is empty")
@@ -44,7 +50,8 @@ func (n *Net) AddNode(name string) (*Node, error) {
 	case len(n.nodes) == maxNodes:
 		return nil, errors.New("no address is left")
 	}
-	node := &Node{ID: n.log.AddHost(name), net: n, lastPort: lastEphemeralPort}
+	node := &Node{ID: n.log.AddHost(name), net: n, links: map[int32]*link{}, lastPort: lastEphemeralPort}
+	node.rand = rand.New(n.key.Child(uint64(node.ID)).Timed(n.agenda))
 	var ip [4]byte
 	binary.BigEndian.PutUint32(ip[:], firstAddress+uint32(node.ID))
 	node.ip = netip.AddrFrom4(ip)
@@ -53,10 +60,10 @@ func (n *Net) AddNode(name string) (*Node, error) {
 }
 
 // Node returns the node that name resolves to, or nil.
-func (n *Net) Node(name string) *Node { return n.names[canonical(name)] }
+func (n *Net) Node(name string) *Node { return n.names[Canonical(name)] }
 
-// canonical ignores what DNS does: letter case and a final dot.
-func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+// Canonical returns the form in which names are compared. As in DNS, letter case and a final dot do not count.
+func Canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
 func (n *Net) nodeAt(ip netip.Addr) *Node {
 	if !ip.Is4() {
@@ -79,7 +86,8 @@ func (n *Node) Boot(l *loop.Loop, wake func()) *Stack {
 		}
 		s.retireIfDone()
 	}
-	release(&n.held)
+	retransmit(&n.held)
+	n.updatePeersTimeouts()
 	return n.stack
 }
 
@@ -87,10 +95,10 @@ func (n *Node) Boot(l *loop.Loop, wake func()) *Stack {
 func (n *Node) Crash() {
 	n.stack.down, n.stack = true, nil
 	for s := range n.streams.All() {
-		s.shut()
+		s.closeLocal()
 		s.reset = s.peer != nil // Boot sends it
-		if s.wire.stuck() {
-			s.clearWire()
-		}
+		s.stopRetransmitting()
+		s.dropLaterPieces()
 	}
+	n.updatePeersTimeouts()
 }

@@ -15,7 +15,7 @@ const (
 	// The largest UDP payloads.
 	maxDatagram4 = 65507
 	maxDatagram6 = 65527
-	// maxUnreadDatagrams bounds, by weight, what a socket holds. Further ones are dropped.
+	// maxUnreadDatagrams bounds the total cost of the datagrams that a socket holds. Further ones are dropped.
 	maxUnreadDatagrams = 4 << 20
 )
 
@@ -25,7 +25,7 @@ type packet struct {
 	peer    netip.AddrPort // not valid unless it is connected
 	input   container.Queue[*message]
 	unread  int
-	refused bool // a datagram found no socket, which has yet to be reported
+	refused bool // the next call reports ECONNREFUSED, as a datagram met a closed port
 }
 
 func (st *Stack) newPacket(b *binding) *packet {
@@ -35,11 +35,11 @@ func (st *Stack) newPacket(b *binding) *packet {
 	return s
 }
 
-func (s *packet) hears(src netip.AddrPort) bool { return !s.peer.IsValid() || s.peer == src }
+func (s *packet) accepts(src netip.AddrPort) bool { return !s.peer.IsValid() || s.peer == src }
 
 func (s *packet) receive(m *message) {
 	n := s.net()
-	if s.unread+m.weight() > maxUnreadDatagrams {
+	if s.unread+m.cost() > maxUnreadDatagrams {
 		n.drop(m, trace.BufferFull)
 		return
 	}
@@ -48,7 +48,7 @@ func (s *packet) receive(m *message) {
 		s.refused = s.peer.IsValid()
 		n.recycle(m)
 	} else {
-		s.unread += m.weight()
+		s.unread += m.cost()
 		s.input.Push(m)
 	}
 	s.changed()
@@ -70,7 +70,7 @@ func (s *packet) read(p []byte) (n int, src netip.AddrPort, err error) {
 		return 0, src, syscall.EAGAIN
 	}
 	m := s.input.Pop()
-	s.unread -= m.weight()
+	s.unread -= m.cost()
 	n, src = copy(p, m.data), m.src
 	s.net().recycle(m)
 	return n, src, nil
@@ -116,14 +116,15 @@ func (s *packet) send(r *route, p []byte) error {
 		return nil
 	}
 	n, copies := s.net(), 1
-	if n.befalls(r, n.Duplication) {
+	if r.link.drawDuplicate() {
 		copies = 2
 	}
 	for range copies {
 		m := n.newMessage(r, trace.Datagram, p)
 		m.wantsError = s.peer.IsValid()
-		n.launch(m)
+		n.sendDatagram(m)
 	}
+	n.noteSend(r)
 	return nil
 }
 

@@ -17,7 +17,7 @@ const (
 	lastEphemeralPort  = 60999
 )
 
-// A protocol has ports of its own.
+// A protocol is TCP or UDP. Each has its own port numbers.
 type protocol uint8
 
 const (
@@ -25,8 +25,8 @@ const (
 	udp
 )
 
-// has reports whether network is one of package net's names for p.
-func (p protocol) has(network string) bool {
+// matches reports whether network is one of package net's names for p.
+func (p protocol) matches(network string) bool {
 	version, ok := strings.CutPrefix(network, [...]string{"tcp", "udp"}[p])
 	return ok && (version == "" || version == "4" || version == "6")
 }
@@ -51,7 +51,7 @@ type portKey uint32
 
 func (p protocol) key(port uint16) portKey { return portKey(p)<<16 | portKey(port) }
 
-// A binding is a socket's hold on a port.
+// A binding is the address and port that a socket is bound to.
 type binding struct {
 	protocol  protocol
 	addr      netip.AddrPort
@@ -90,7 +90,7 @@ func (st *Stack) parse(p protocol, network, address string) (none netip.AddrPort
 	switch {
 	case network == "unixgram" || network == "unixpacket":
 		return none, errUnixMessages
-	case !p.has(network):
+	case !p.matches(network):
 		return none, net.UnknownNetworkError(network)
 	case address == "":
 		address = ":0"
@@ -155,7 +155,8 @@ func (st *Stack) unbind(b *binding) {
 	}
 }
 
-// bound returns the binding at the end of r, or nil. The source decides among those that share a port.
+// bound returns the binding for the destination of r, or nil. If several share
+// the port, the source address chooses among them.
 func (st *Stack) bound(p protocol, r *route) *binding {
 	all := st.ports[p.key(r.dst.Port())]
 	for i := range all {

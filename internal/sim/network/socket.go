@@ -41,7 +41,7 @@ func (s *socket) events() poller.Interest {
 	return s.readiness() & s.want
 }
 
-// changed must follow whatever may have made s ready.
+// changed queues s for Dispatch if it is ready. Call it after anything that may have made it so.
 func (s *socket) changed() {
 	if !s.queued && s.events() != 0 {
 		s.queued = true
@@ -50,7 +50,7 @@ func (s *socket) changed() {
 	}
 }
 
-// unbind ends the events and frees the port.
+// unbind marks s closed, which stops its events, and frees its port.
 func (s *socket) unbind() {
 	s.closed = true
 	if s.binding != nil {
@@ -66,7 +66,7 @@ func readableIf(ready bool) poller.Interest {
 	return 0
 }
 
-// Ready reports whether Dispatch has anybody to call.
+// Ready reports whether any socket has an event for Dispatch.
 func (st *Stack) Ready() bool {
 	for st.ready.Len() > 0 && (*st.ready.At(0)).events() == 0 {
 		st.ready.Pop().queued = false

@@ -67,7 +67,7 @@ func (st *Stack) Dial(network string, remote net.Addr, _ sock.Options) (sock.Str
 		return nil, os.NewSyscallError("connect", err)
 	}
 	b := &binding{protocol: tcp, addr: r.src}
-	if udp.has(network) {
+	if udp.matches(network) {
 		b.protocol = udp
 	}
 	if st.bind(b) != nil {
@@ -83,7 +83,7 @@ func (st *Stack) Dial(network string, remote net.Addr, _ sock.Options) (sock.Str
 	return s, nil
 }
 
-// routeTo leaves the source port zero.
+// routeTo returns the route to dst, with a source port of zero.
 func (st *Stack) routeTo(dst netip.AddrPort) (route, error) {
 	ip, src, to := dst.Addr(), st.node.ip, st.node
 	switch {
@@ -98,7 +98,7 @@ func (st *Stack) routeTo(dst netip.AddrPort) (route, error) {
 			return route{}, syscall.ENETUNREACH
 		}
 	}
-	return route{st.node, to, netip.AddrPortFrom(src, 0), netip.AddrPortFrom(ip, dst.Port())}, nil
+	return route{st.node.linkTo(to), netip.AddrPortFrom(src, 0), netip.AddrPortFrom(ip, dst.Port())}, nil
 }
 
 // Lookup implements sock.Stack. It takes no time, and no fault touches it.
@@ -112,7 +112,7 @@ func (st *Stack) resolve(host string) ([]netip.Addr, error) {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{ip.Unmap()}, nil
 	}
-	if canonical(host) == "localhost" {
+	if Canonical(host) == "localhost" {
 		return []netip.Addr{loopback4, netip.IPv6Loopback()}, nil
 	}
 	if node := st.node.net.Node(host); node != nil {
@@ -151,7 +151,7 @@ func (st *Stack) dialUnix(network string, remote *net.UnixAddr) (sock.Stream, er
 	case ln.full():
 		return nil, os.NewSyscallError("connect", syscall.EAGAIN)
 	}
-	s := st.newStream(route{from: st.node, to: st.node}, &net.UnixAddr{Net: "unix"}, remote)
+	s := st.newStream(route{link: st.node.linkTo(st.node)}, &net.UnixAddr{Net: "unix"}, remote)
 	s.listener = ln
 	s.connect()
 	return s, nil

@@ -17,24 +17,25 @@ const (
 	window = 1 << 20
 	// A stream counts as writable while it has at least this much room.
 	writableRoom = window / 4
-	// One read in cutOdds stops short at a seeded place.
-	cutOdds = 4
+	// One read in shortReadOdds stops short at a seeded place.
+	shortReadOdds = 4
 )
 
 // A stream is one end of a TCP or Unix connection. Its errors are Linux's.
 type stream struct {
 	socket
 	route
-	remote   net.Addr
-	peer     *stream   // nil until the SYN has arrived
-	listener *listener // that accepts it; of a Unix dialler, the one it is for
-	giveUp   agenda.Entry
-	entry    container.Node[*stream] // in its node's streams
-	listed   bool
+	remote       net.Addr
+	peer         *stream   // nil until the SYN has arrived
+	listener     *listener // the one that accepts it or, for a Unix dialler, that it dials
+	connectTimer agenda.Entry
+	entry        container.Node[*stream] // in its node's streams
+	listed       bool
+	timeout      timeout
 
 	wire    wire
 	payload trace.Message // what Write sends
-	unread  int           // of the window
+	unread  int           // bytes written that the peer has not read
 	input   container.Queue[*message]
 
 	established     bool
@@ -87,11 +88,11 @@ func (s *stream) Read(p []byte) (int, error) {
 	}
 }
 
-// readLimit draws where a read stops. It leaves TLS alone, and the last words
-// before a reset, for which a reader may not come back.
+// readLimit draws where a read stops. It never shortens a read of TLS records, or
+// of the bytes before a reset, since a reader may not read again after that.
 func (s *stream) readLimit(room int) int {
-	first, r := *s.input.At(0), s.net().rand
-	if first.kind != trace.Data || s.reset || r.Uint32N(cutOdds) != 0 {
+	first, r := *s.input.At(0), s.from.rand
+	if first.kind != trace.Data || s.reset || r.Uint32N(shortReadOdds) != 0 {
 		return room
 	}
 	if most := min(room, len(first.data)-first.taken); most > 0 {
@@ -137,7 +138,7 @@ func (s *stream) Write(p []byte) (int, error) {
 		p = p[:min(len(p), window-s.unread)]
 		s.unread += len(p)
 	}
-	s.send(s.payload, p)
+	s.sendPayload(p)
 	return len(p), nil
 }
 
@@ -167,7 +168,7 @@ func (s *stream) Close() error {
 	if s.input.Len() > 0 || !s.established || s.CloseWrite() != nil {
 		return s.Abort()
 	}
-	s.shut()
+	s.closeLocal()
 	s.retireIfDone()
 	return nil
 }
@@ -181,9 +182,9 @@ func (s *stream) abort() {
 	if s.stack.down {
 		return
 	}
-	s.shut()
+	s.closeLocal()
 	if s.peer == nil {
-		s.clearWire() // nobody has heard of it
+		s.clearWire() // its SYN has not arrived, so there is no peer to reset
 	} else {
 		s.sendReset()
 	}
@@ -193,27 +194,28 @@ func (s *stream) abort() {
 func (s *stream) sendReset() {
 	if !s.reset {
 		s.reset = true
+		s.stopRetransmitting()
 		s.send(trace.Reset, nil)
 	}
 }
 
-// shut ends the socket, and tells nobody.
-func (s *stream) shut() {
+// closeLocal closes this end, and sends nothing to the peer.
+func (s *stream) closeLocal() {
 	s.unbind()
-	s.net().agenda.Cancel(&s.giveUp)
+	s.net().agenda.Cancel(&s.connectTimer)
 	s.input = container.Queue[*message]{}
 }
 
-// fail ends the connection from below. What has arrived can still be read.
+// fail ends the connection with an error from the network. What has arrived can still be read.
 func (s *stream) fail(err error) {
 	s.reset, s.err = true, err
-	s.net().agenda.Cancel(&s.giveUp)
+	s.net().agenda.Cancel(&s.connectTimer)
 	s.clearWire()
 	s.retireIfDone()
 	s.changed()
 }
 
-// receive takes over a segment from the peer.
+// receive handles a segment from the peer, and takes ownership of it.
 func (s *stream) receive(m *message) {
 	switch kind := m.kind; {
 	case s.reset:

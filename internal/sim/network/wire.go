@@ -8,10 +8,12 @@ import (
 	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
-// What is lost is sent again, after a time that doubles between these.
 const (
+	// A lost segment is retransmitted after a time that doubles between these two.
 	minRetransmit = 200 * time.Millisecond
 	maxRetransmit = 16 * minRetransmit
+	// maxPiece is the most bytes of a write that travel as one segment.
+	maxPiece = 16 << 10
 )
 
 // A wire holds the segments that a stream has sent and its peer has not received.
@@ -20,17 +22,32 @@ type wire struct {
 	segments container.Queue[*message]
 	next     agenda.Entry
 	backoff  time.Duration            // not zero after a loss
-	heldIn   *container.List[*stream] // while a partition or a crash is in the way
+	heldIn   *container.List[*stream] // while a partition or the peer's crash blocks it
 	hold     container.Node[*stream]
+	orphaned bool // the sending socket is gone, so only a reset is still retransmitted
 }
 
-// stuck reports whether the segments will arrive only if they are sent again.
-func (w *wire) stuck() bool { return w.heldIn != nil || w.backoff > 0 }
+// awaitsRetransmission reports whether the segments will arrive only if they are sent again.
+func (w *wire) awaitsRetransmission() bool { return w.heldIn != nil || w.backoff > 0 }
 
-func (s *stream) send(kind trace.Message, data []byte) {
+// sendPayload sends the bytes of one write. The sizes of a TLS handshake vary
+// from run to run, so those are never split.
+func (s *stream) sendPayload(p []byte) {
+	size := maxPiece
+	if s.payload == trace.Handshake {
+		size = len(p)
+	}
+	for start := 0; start < len(p); start += size {
+		s.send(s.payload, p[start:min(start+size, len(p))]).laterPiece = start > 0
+	}
+	s.net().noteSend(&s.route)
+}
+
+// send queues one segment, and returns it.
+func (s *stream) send(kind trace.Message, data []byte) *message {
 	n := s.net()
 	m := n.newMessage(&s.route, kind, data)
-	m.due = n.arrival(&s.route)
+	m.due, m.laterPiece = s.drawArrival(), false
 	if s.wire.segments.Push(m); s.wire.segments.Len() == 1 {
 		n.agenda.Set(&s.wire.next, m.due)
 	}
@@ -38,12 +55,15 @@ func (s *stream) send(kind trace.Message, data []byte) {
 		s.listed = true
 		s.from.streams.Push(&s.entry, s)
 	}
+	s.updateTimeout(false)
+	return m
 }
 
-// transmit delivers the segments that are due. They share one fate, as a retransmission's would.
+// transmit delivers the segments that are due. One draw of loss covers them all,
+// as one retransmission would carry them all.
 func (s *stream) transmit() {
 	n, w := s.net(), &s.wire
-	if cause := n.obstacle(&s.route); cause != trace.NoCause {
+	if cause := s.drawFailure(); cause != trace.NoCause {
 		s.delay(cause)
 		return
 	}
@@ -61,42 +81,101 @@ func (s *stream) transmit() {
 		n.record(trace.Arrive, w.segments.Pop(), trace.NoCause)
 		if m.kind == trace.Syn {
 			n.recycle(m)
-			s.answer()
+			s.answerSyn()
 		} else {
 			s.peer.receive(m)
 		}
+		s.updateTimeout(false)
+		s.peer.updateTimeout(true)
 	}
 	s.retireIfDone()
 }
 
+// delay handles segments that are due and cannot arrive. It arranges their
+// retransmission, or drops those that nobody would retransmit.
 func (s *stream) delay(cause trace.Cause) {
 	n, w := s.net(), &s.wire
-	first := *w.segments.At(0)
-	if s.from.stack == nil { // nobody is there to send it again
-		n.record(trace.Drop, first, cause)
-		s.clearWire()
+	if w.orphaned {
+		s.dropUnsendable(cause)
+	}
+	if w.segments.Len() == 0 {
+		s.retireIfDone()
 		return
 	}
-	n.record(trace.Delay, first, cause)
+	n.record(trace.Delay, *w.segments.At(0), cause)
 	switch cause {
 	case trace.Partitioned:
-		w.heldIn = &n.link(s.from, s.to).held
+		w.holdIn(&s.blocked, s)
 	case trace.HostDown:
-		w.heldIn = &s.to.held
+		w.holdIn(&s.to.held, s)
 	default:
 		w.backoff = min(max(minRetransmit, 2*w.backoff), maxRetransmit)
 		n.agenda.Set(&w.next, n.agenda.After(w.backoff))
-		return
 	}
-	w.heldIn.Push(&w.hold, s)
+	s.updateTimeout(false)
 }
 
-// release has the held streams send again.
-func release(held *container.List[*stream]) {
+// dropUnsendable drops the segments of an orphaned wire. It keeps a reset while the
+// node is up, as that stands for the answer to whatever the peer sends next.
+func (s *stream) dropUnsendable(cause trace.Cause) {
+	for segments := &s.wire.segments; segments.Len() > 0; {
+		if (*segments.At(0)).kind == trace.Reset && s.from.stack != nil {
+			return
+		}
+		s.net().drop(segments.Pop(), cause)
+	}
+}
+
+// stopRetransmitting is called when an abort or a crash destroys the socket. Segments
+// in flight still arrive if nothing stops them. The others are gone, and so is any
+// FIN behind them, which would make the stream look complete.
+func (s *stream) stopRetransmitting() {
+	w := &s.wire
+	if w.orphaned = true; w.awaitsRetransmission() || s.isCut() {
+		s.dropFrom(0)
+	}
+}
+
+// dropLaterPieces is called in a crash, which may come before the machine has put
+// all of a large write on the network. It draws whether it did, and at which piece.
+func (s *stream) dropLaterPieces() {
+	var later []int
+	for i := range s.wire.segments.Len() {
+		if (*s.wire.segments.At(i)).laterPiece {
+			later = append(later, i)
+		}
+	}
+	if r := s.from.rand; len(later) > 0 && r.IntN(2) == 0 {
+		s.dropFrom(later[r.IntN(len(later))])
+	}
+}
+
+// dropFrom drops the segment at index first, and all behind it.
+func (s *stream) dropFrom(first int) {
+	segments := &s.wire.segments
+	for i := range segments.Len() {
+		if m := segments.Pop(); i < first {
+			segments.Push(m)
+		} else {
+			s.net().drop(m, trace.SenderGone)
+		}
+	}
+	if first == 0 {
+		s.clearWire()
+	}
+}
+
+// retransmit sends again the segments of the streams that were held in a list.
+func retransmit(held *container.List[*stream]) {
 	for s := range held.All() {
 		s.wire.unhold()
-		s.net().agenda.Set(&s.wire.next, s.net().arrival(&s.route))
+		s.net().agenda.Set(&s.wire.next, s.drawArrival())
 	}
+}
+
+func (w *wire) holdIn(held *container.List[*stream], s *stream) {
+	w.heldIn = held
+	held.Push(&w.hold, s)
 }
 
 func (w *wire) unhold() {
@@ -111,9 +190,11 @@ func (s *stream) clearWire() {
 	w.unhold()
 	w.segments, w.backoff = container.Queue[*message]{}, 0
 	s.net().agenda.Cancel(&w.next)
+	s.updateTimeout(false)
 }
 
-// retireIfDone has the node forget a stream that owes its peer nothing, not even a reset after a crash.
+// retireIfDone removes a stream from its node's list once it has nothing more to
+// send. While the node is down all stay, as Boot must reset them.
 func (s *stream) retireIfDone() {
 	if s.listed && (s.closed || s.reset) && s.wire.segments.Len() == 0 && s.from.stack != nil {
 		s.listed = false

@@ -9,7 +9,10 @@ type Event struct {
 	At   time.Duration
 	Size int64  // of a message, in bytes; of a stall, in nanoseconds
 	ID   uint64 // ties a message's departure to its arrival
-	Sum  uint32 // of a message's bytes
+	Sum  uint32 // the checksum of a message's bytes
+
+	File *FileCall // of a File event
+	Text string    // describes a Fault event
 
 	From, To         int32 // equal, unless the event is about a link or a message
 	FromPort, ToPort uint16
@@ -29,11 +32,17 @@ const (
 	Timer
 	JobRun
 	JobResult
+	File
 	Crash
+	Kill
+	Stop
+	Exit
 	Stall
 	Resume
+	Fault // any fault that has no kind of its own
 	Partition
 	Heal
+	ResetConns
 	Send
 	Arrive
 	Drop
@@ -41,13 +50,24 @@ const (
 )
 
 var kindNames = [...]string{
-	"step", "boot", "timer", "run job", "job result", "crash", "stall", "resume",
-	"partition", "heal", "send", "receive", "drop", "delay",
+	"step", "boot", "timer", "run job", "job result", "file",
+	"crash", "kill", "stop", "exit", "stall", "resume", "fault", "partition", "heal", "reset connections",
+	"send", "receive", "drop", "delay",
 }
 
 func (k Kind) String() string { return kindNames[k] }
 
-// A Message says what travels.
+// isFault reports whether the event is a fault, or the effect of one on a message.
+func (e *Event) isFault() bool {
+	switch e.Kind {
+	case Crash, Kill, Exit, Stall, Fault, Partition, Heal, ResetConns, Drop, Delay:
+		return true
+	default:
+		return false
+	}
+}
+
+// A Message is a type of datagram or stream segment.
 type Message uint8
 
 // The kinds of Message.
@@ -59,7 +79,7 @@ const (
 	Ack
 	Data
 	Handshake // of TLS; its size and bytes are not recorded
-	Encrypted // likewise
+	Encrypted // application data under TLS; not recorded either
 	Fin
 	Reset
 )
@@ -84,9 +104,10 @@ const (
 	HostDown
 	PortClosed
 	BufferFull
+	SenderGone
 )
 
-var causeNames = [...]string{"", "lost", "partitioned", "host is down", "port is closed", "buffer is full"}
+var causeNames = [...]string{"", "lost", "partitioned", "host is down", "port is closed", "buffer is full", "its socket is gone"}
 
 func (c Cause) String() string { return causeNames[c] }
 
@@ -106,7 +127,20 @@ func (e *Event) fold(digest uint64) uint64 {
 	if e.Kind != Step {
 		digest = mix(mix(digest, uint64(e.Size)), e.ID<<32|uint64(e.Sum))
 	}
+	if e.File != nil {
+		digest = e.File.fold(digest)
+	}
+	if e.Text != "" {
+		digest = mixText(digest, e.Text)
+	}
 	return digest
+}
+
+func mixText(digest uint64, text string) uint64 {
+	for i := range len(text) {
+		digest = mix(digest, uint64(text[i]))
+	}
+	return mix(digest, uint64(len(text)))
 }
 
 func mix(digest, word uint64) uint64 {

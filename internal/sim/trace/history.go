@@ -14,13 +14,17 @@ func (h *History) add(e *Event) {
 	}
 }
 
-// Difference describes where two logs with histories part, or returns "" if they agree.
+// equal compares what two events add to a digest, which is all that they say.
+func (e *Event) equal(other *Event) bool { return e.fold(0) == other.fold(0) }
+
+// Difference describes the first event in which two logs differ, or returns "" if
+// there is none. Both must have a History.
 func Difference(first, second *Log) string {
 	if first.digest == second.digest {
 		return ""
 	}
 	a, b, i := first.History.events, second.History.events, 0
-	for i < len(a) && i < len(b) && a[i] == b[i] {
+	for i < len(a) && i < len(b) && a[i].equal(&b[i]) {
 		i++
 	}
 	if i == maxHistory {
@@ -33,5 +37,5 @@ func (l *Log) lineAt(i int) string {
 	if i == len(l.History.events) {
 		return "(it had ended)"
 	}
-	return l.Line(l.History.events[i])
+	return l.line(&l.History.events[i])
 }
