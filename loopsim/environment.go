@@ -24,7 +24,7 @@ func (p *process) Clock() env.Clock    { return p }
 func (p *process) Rand() *rand.Rand    { return p.rand }
 func (p *process) Sockets() sock.Stack { return p.stack }
 
-func (p *process) Elapsed() time.Duration { return p.world.agenda.Now() }
+func (p *process) Elapsed() time.Duration { return p.host.clock.read(p.world.agenda.Now()) }
 
 func (p *process) Wait(time.Duration) (quiet bool) { return p.inner.PollWatches() }
 
@@ -33,8 +33,8 @@ func (p *process) Dispatch() {
 	p.inner.DispatchWatches()
 }
 
-func (p *process) Wake()      { p.world.queue.disturb(p) }
-func (p *process) WorkAdded() { p.world.queue.disturb(p) }
+func (p *process) Wake()      { p.world.queue.notify(p) }
+func (p *process) WorkAdded() { p.world.queue.notify(p) }
 
 func (*process) BeginClose(time.Duration) {}
 

@@ -4,40 +4,39 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sim/network"
-	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // SetLatency has each later message between two hosts take from min to max, one
 // way. Datagrams overtake each other within that range; streams keep their order.
 // Traffic within one host takes no time, and meets no fault.
-func (w *World) SetLatency(min, max time.Duration) { w.net.Latency = span("SetLatency", min, max) }
+func (w *World) SetLatency(min, max time.Duration) { w.net.Latency = checkSpan("SetLatency", min, max) }
 
-// SetLinkLatency is SetLatency for both directions between a and b. From then on SetLatency leaves them alone.
+// SetLinkLatency is SetLatency for both directions between a and b. Later calls of SetLatency do not change them.
 func (w *World) SetLinkLatency(a, b string, min, max time.Duration) {
-	x, y := w.ends("SetLinkLatency", a, b)
-	latency := span("SetLinkLatency", min, max)
+	x, y := w.linkEnds("SetLinkLatency", a, b)
+	latency := checkSpan("SetLinkLatency", min, max)
 	w.net.SetLatency(x, y, latency)
 	w.net.SetLatency(y, x, latency)
 }
 
 // SetLoss has messages lost with probability p. A datagram vanishes. A stream
 // sends again after 200 ms, doubling up to 3.2 s, so it is delayed and never damaged.
-func (w *World) SetLoss(p float64) { w.net.SetLoss(probability("SetLoss", p)) }
+func (w *World) SetLoss(p float64) { w.net.SetLoss(checkProbability("SetLoss", p)) }
 
 // SetDuplication has datagrams sent twice with probability p. Each copy meets its own latency and loss.
-func (w *World) SetDuplication(p float64) { w.net.Duplication = probability("SetDuplication", p) }
+func (w *World) SetDuplication(p float64) { w.net.Duplication = checkProbability("SetDuplication", p) }
 
 // Partition cuts both directions between a and b, for messages already on their
 // way too. Datagrams vanish, and streams wait for Heal.
 func (w *World) Partition(a, b string) {
-	x, y := w.ends("Partition", a, b)
+	x, y := w.linkEnds("Partition", a, b)
 	w.net.Cut(x, y)
 	w.net.Cut(y, x)
 }
 
 // PartitionOneWay is Partition for one direction. An open stream still carries
 // bytes the other way, but a new one cannot connect.
-func (w *World) PartitionOneWay(from, to string) { w.net.Cut(w.ends("PartitionOneWay", from, to)) }
+func (w *World) PartitionOneWay(from, to string) { w.net.Cut(w.linkEnds("PartitionOneWay", from, to)) }
 
 // Heal restores both directions between a and b. It does nothing where nothing is
 // cut, as between a host and itself.
@@ -50,7 +49,7 @@ func (w *World) Heal(a, b string) {
 // ResetConns breaks every stream between a and b. Both ends get ECONNRESET at once,
 // even across a partition. Bytes that have arrived can still be read, and those in
 // flight are lost. New connections are not affected.
-func (w *World) ResetConns(a, b string) { w.net.ResetConns(w.ends("ResetConns", a, b)) }
+func (w *World) ResetConns(a, b string) { w.net.ResetConns(w.linkEnds("ResetConns", a, b)) }
 
 // SetTCPTimeouts turns the kernel's own timeouts on or off. While they are on, a
 // stream whose peer cannot be reached fails with ETIMEDOUT: after 150 s of silence
@@ -58,22 +57,8 @@ func (w *World) ResetConns(a, b string) { w.net.ResetConns(w.ends("ResetConns", 
 // undelivered. They are off by default, so a stream waits for ever.
 func (w *World) SetTCPTimeouts(on bool) { w.net.SetTCPTimeouts(on) }
 
-// Stall has a host run nothing for d, as in a long pause for garbage collection.
-// Its clock moves on, and its sockets go on connecting and buffering. Stalls that
-// overlap end with the later one. A host that is down, as "client" is before
-// Run, is left alone.
-func (w *World) Stall(name string, d time.Duration) {
-	h := w.find("Stall", name)
-	if d < 0 {
-		misuse("Stall", "the duration %v is negative", d)
-	}
-	if p := h.process; p != nil {
-		w.record(trace.Stall, h, int64(d))
-		p.stall(w.agenda.After(d))
-	}
-}
-
-func (w *World) ends(caller, a, b string) (x, y *network.Node) {
+// linkEnds returns the nodes of two different hosts, or panics.
+func (w *World) linkEnds(caller, a, b string) (x, y *network.Node) {
 	x, y = w.find(caller, a).node, w.find(caller, b).node
 	if x == y {
 		misuse(caller, "%q is both ends of the link", a)
@@ -81,14 +66,14 @@ func (w *World) ends(caller, a, b string) (x, y *network.Node) {
 	return x, y
 }
 
-func span(caller string, least, most time.Duration) network.Span {
+func checkSpan(caller string, least, most time.Duration) network.Span {
 	if least < 0 || most < least {
 		misuse(caller, "want 0 <= min <= max, not %v and %v", least, most)
 	}
 	return network.Span{Min: least, Max: most}
 }
 
-func probability(caller string, p float64) float64 {
+func checkProbability(caller string, p float64) float64 {
 	if valid := 0 <= p && p <= 1; !valid { // NaN fails both
 		misuse(caller, "want a probability from 0 to 1, not %v", p)
 	}

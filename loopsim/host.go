@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
-	"time"
 
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/loopenv"
@@ -23,7 +21,8 @@ type host struct {
 	main    func(*loop.Task, *loopnet.Network) error
 	node    *network.Node
 	rand    *rand.Rand // seeds the loop of each boot, and draws the delays of jobs
-	process *process   // nil while it is down
+	clock   hostClock
+	process *process // nil while it is down
 }
 
 // A process is a host's loop and sockets, from one boot to its crash.
@@ -37,12 +36,10 @@ type process struct {
 
 	dispatchSockets func() // stack.Dispatch, bound once so that a step allocates nothing
 
-	alarm        agenda.Entry // due when the loop's earliest timer is
-	resume       agenda.Entry // due when a stall ends
-	stalledUntil time.Duration
-	place        int // in the run queue, from 1; zero if it is not there
-	disturbed    atomic.Bool
-	down         bool
+	alarm  agenda.Entry // due when the loop's earliest timer is
+	stall  stall
+	queued queueEntry
+	down   bool
 }
 
 func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) error) *host {
@@ -50,7 +47,7 @@ func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) err
 	if err != nil {
 		misuse("Host", "%q: %v", name, err)
 	}
-	h := &host{name: name, main: main, node: node}
+	h := &host{name: name, main: main, node: node, clock: hostClock{scriptRate: 1}}
 	h.rand = w.newHostRand(h, forProcess)
 	w.hosts = append(w.hosts, h)
 	return h
@@ -72,7 +69,7 @@ func (w *World) boot(h *host) {
 	}
 	p := &process{world: w, host: h, rand: seeded.Key(h.rand.Uint64()).Rand()}
 	p.alarm.Fire = func() { p.wakeFor(trace.Timer) }
-	p.resume.Fire = func() { p.wakeFor(trace.Resume) }
+	p.stall.end.Fire = p.resumeIfDue
 	l, err := loop.New(loopenv.With(p), loop.WithErrorHandler(p.report))
 	if err != nil {
 		w.fail(err)
@@ -80,6 +77,7 @@ func (w *World) boot(h *host) {
 	}
 	p.loop, p.stack, h.process = l, h.node.Boot(l, p.wake), p
 	p.dispatchSockets = p.stack.Dispatch
+	w.logSources.set(logSource{h.name, l.Clock()})
 	l.Go(p.runMain)
 	p.wake()
 }
@@ -133,18 +131,9 @@ func (p *process) reschedule() {
 	}
 	w.queue.remove(p)
 	if hasTimer && wait != agenda.Never {
-		w.agenda.Set(&p.alarm, w.agenda.After(wait))
+		w.agenda.Set(&p.alarm, w.agenda.After(p.host.clock.worldWait(w.agenda.Now(), wait)))
 	} else {
 		w.agenda.Cancel(&p.alarm)
-	}
-}
-
-func (p *process) stalled() bool { return p.world.agenda.Now() < p.stalledUntil }
-
-func (p *process) stall(until time.Duration) {
-	if p.stalledUntil = max(p.stalledUntil, until); p.stalled() {
-		p.unschedule()
-		p.world.agenda.Set(&p.resume, p.stalledUntil)
 	}
 }
 
@@ -158,7 +147,7 @@ func (p *process) unschedule() {
 func (p *process) disconnect() {
 	p.down, p.host.process = true, nil
 	p.unschedule()
-	p.world.agenda.Cancel(&p.resume)
+	p.world.agenda.Cancel(&p.stall.end)
 	p.host.node.Crash()
 }
 

@@ -32,7 +32,7 @@ func (p *process) afterJobDelay(kind trace.Kind, fn func()) {
 		switch {
 		case p.down:
 		case p.stalled():
-			w.agenda.Set(entry, p.stalledUntil)
+			p.afterStall(entry)
 		default:
 			w.record(kind, p.host, 0)
 			fn()

@@ -30,14 +30,14 @@ func (w *World) SetLimits(steps int, virtual time.Duration) {
 	w.limits = limits{steps, virtual}
 }
 
-// failWithDump ends a run that would not end by itself.
+// failWithDump ends a run that would not end by itself. The error describes the last events and the hosts.
 func (w *World) failWithDump(cause error) {
 	var b strings.Builder
 	fmt.Fprintf(&b, "at %v, after %d steps; the last events:\n%s", w.agenda.Now(), w.steps, w.log.Recent())
 	dumped := 0
 	for i, h := range w.hosts {
-		// A host that has work may be the one that spins, so those come in even past the bound.
-		if p := h.process; i < maxDumpedHosts || p != nil && p.place != 0 && dumped < 2*maxDumpedHosts {
+		// A host that has work may be the one that spins, so as many again of those are described.
+		if p := h.process; i < maxDumpedHosts || p != nil && w.queue.has(p) && dumped < 2*maxDumpedHosts {
 			dumped++
 			h.dump(&b)
 		}
@@ -54,14 +54,17 @@ func (h *host) dump(b *strings.Builder) {
 	case p == nil:
 		fmt.Fprintf(b, "\nhost %q is down\n", h.name)
 		return
+	case p.stall.byStorm > 0:
+		state = "is stalled by a storm"
 	case p.stalled():
-		state = fmt.Sprintf("is stalled until %v", p.stalledUntil)
-	case p.place != 0:
+		state = fmt.Sprintf("is stalled until %v", p.stall.until)
+	case p.world.queue.has(p):
 		state = "has work"
 	}
 	fmt.Fprintf(b, "\nhost %q %s\n", h.name, state)
 
-	// A loop names its timers and queued callbacks only from inside, so it gets a last step if it may run.
+	// Dump lists timers and queued callbacks only when the loop itself calls it, so the
+	// host takes one more step if it may run.
 	dump := func() { p.loop.Dump(b) }
 	if !p.stalled() && p.loop.Post(dump) == nil {
 		p.world.step(p)

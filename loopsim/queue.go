@@ -10,31 +10,39 @@ import (
 type runQueue struct {
 	ready []*process
 
-	// A loop that gets work between its steps says so here, maybe from another goroutine.
-	anyDisturbed atomic.Bool
-	mu           sync.Mutex
-	disturbed    []*process
+	// A loop that is given work between its steps, maybe by another goroutine, is listed here.
+	anyNotified atomic.Bool
+	mu          sync.Mutex
+	notified    []*process
 }
 
+// A queueEntry is the part of a process that belongs to the runQueue.
+type queueEntry struct {
+	index    int // in ready, counted from 1; zero if it is not there
+	notified atomic.Bool
+}
+
+func (q *runQueue) has(p *process) bool { return p.queued.index != 0 }
+
 func (q *runQueue) add(p *process) {
-	if p.place == 0 {
+	if !q.has(p) {
 		q.ready = append(q.ready, p)
-		p.place = len(q.ready)
+		p.queued.index = len(q.ready)
 	}
 }
 
 func (q *runQueue) remove(p *process) {
-	if p.place != 0 {
+	if i := p.queued.index; i != 0 {
 		last := q.ready[len(q.ready)-1]
-		q.ready[p.place-1], last.place = last, p.place
-		q.ready, p.place = q.ready[:len(q.ready)-1], 0
+		q.ready[i-1], last.queued.index = last, i
+		q.ready, p.queued.index = q.ready[:len(q.ready)-1], 0
 	}
 }
 
-// pick returns one of the processes, which stays in the queue, or nil.
+// pick returns one of the processes, which stays in the queue, or nil if there is none.
 func (q *runQueue) pick(r *rand.Rand) *process {
-	if q.anyDisturbed.Load() {
-		q.reviewDisturbed()
+	if q.anyNotified.Load() {
+		q.rescheduleNotified()
 	}
 	switch len(q.ready) {
 	case 0:
@@ -46,24 +54,24 @@ func (q *runQueue) pick(r *rand.Rand) *process {
 	}
 }
 
-// disturb has p reviewed before the next pick. Any goroutine may call it.
-func (q *runQueue) disturb(p *process) {
-	if p.disturbed.Swap(true) {
+// notify has p rescheduled before the next pick. Any goroutine may call it.
+func (q *runQueue) notify(p *process) {
+	if p.queued.notified.Swap(true) {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.disturbed = append(q.disturbed, p)
-	q.anyDisturbed.Store(true)
+	q.notified = append(q.notified, p)
+	q.anyNotified.Store(true)
 }
 
-func (q *runQueue) reviewDisturbed() {
+func (q *runQueue) rescheduleNotified() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, p := range q.disturbed {
-		p.disturbed.Store(false)
+	for _, p := range q.notified {
+		p.queued.notified.Store(false)
 		p.reschedule()
 	}
-	q.disturbed = q.disturbed[:0]
-	q.anyDisturbed.Store(false)
+	q.notified = q.notified[:0]
+	q.anyNotified.Store(false)
 }

@@ -32,6 +32,7 @@ type World struct {
 	key                    seeded.Key // every generator derives from it
 	userRand, scheduleRand *rand.Rand
 
+	logSources logSources
 	invariants []func() error
 	limits     limits
 	phase      phase
@@ -91,6 +92,11 @@ func (w *World) SetChromeTrace(out io.Writer) { w.log.SetChrome(out) }
 
 func (w *World) record(kind trace.Kind, h *host, size int64) {
 	w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: kind, From: h.node.ID, To: h.node.ID, Size: size})
+}
+
+// recordFault records a fault that has no kind of event of its own.
+func (w *World) recordFault(h *host, description string) {
+	w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: trace.Fault, From: h.node.ID, To: h.node.ID, Text: description})
 }
 
 func misuse(caller, format string, args ...any) {
