@@ -29,7 +29,8 @@ func (b *buffer) len() int {
 
 func (b *buffer) discard(n int) { b.start += n }
 
-// append moves what is held only if that frees as much as it moves, or doubles the room.
+// append adds p. To make room it moves the contents to the front if that frees as
+// many bytes as it moves, and otherwise to an array of twice their size.
 func (b *buffer) append(p []byte) {
 	if len(p) > cap(b.data)-len(b.data) {
 		held := b.bytes()
@@ -78,7 +79,7 @@ func (pool *bufferPool) release(held **buffer) {
 	}
 }
 
-// scratchPool lends space to read into. All loops share it, so that the many hosts of a simulation keep one buffer warm.
+// scratchPool lends space to read into. All loops share it, so that the many hosts of a simulation share one buffer.
 var scratchPool = sync.Pool{New: func() any { return new([readSize]byte) }}
 
 func borrowScratch() *[readSize]byte { return scratchPool.Get().(*[readSize]byte) }

@@ -5,36 +5,22 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
-const (
-	// A lingering connection is looked at after firstRecheck, and then at doubling intervals.
-	firstRecheck = 50 * time.Millisecond
-	// maxDiscardReads is how many reads a closed connection gets at a time.
-	maxDiscardReads = 4
-	// After maxDiscarded bytes it reads no more, so that a flood blocks its sender and not a fake clock.
-	maxDiscarded = 64 << 20
-	// maxSpareLooks is how often it is looked at while it lingers only as a precaution.
-	maxSpareLooks = 5
-)
-
-// An ending is the state of a Conn that has met an error or been closed.
+// An ending holds what a Conn needs only once it has met an error or been closed.
 type ending struct {
 	readErr, writeErr error
 	cause             error // for OnClose
-	closedByUser      bool
+	closedByUser      bool  // Close or Abort has been called
 	notified          bool
 
-	deadline   time.Time // for flushing and lingering
-	timer      *loop.Timer
-	recheck    time.Duration
-	discarded  int  // bytes of input since the close
-	talking    bool // some came since the last look
-	spareLooks uint8
+	deadline time.Time   // for flushing and lingering
+	timer    *loop.Timer // for that deadline, or for the next check of a lingering connection
+	lingerProgress
 }
 
+// end returns c.ending, and makes it at the first call.
 func (c *Conn) end() *ending {
 	if c.ending == nil {
 		c.ending = new(ending)
@@ -72,11 +58,11 @@ func (c *Conn) OnClose(fn func(err error)) {
 	if c.phase > flushing {
 		c.notifyClosed()
 	} else {
-		c.awaitEnd()
+		c.watchForEnd()
 	}
 }
 
-// closedError is the answer to a call after the end.
+// closedError returns the error for a call on a closed connection.
 func (c *Conn) closedError() error {
 	if e := c.end(); e.cause != nil && !e.closedByUser {
 		return brokenError{e.cause}
@@ -84,40 +70,40 @@ func (c *Conn) closedError() error {
 	return net.ErrClosed
 }
 
-// beginClose begins an orderly close.
+// beginClose ends the connection for the user, and starts to flush it. The cause is for OnClose.
 func (c *Conn) beginClose(cause error) {
 	if c.phase != open {
 		return
 	}
-	if cause == nil && c.inputEnded { // a failure that a task has met is no orderly end
+	if cause == nil && c.readState != receiving { // if a Read has failed, this is not an orderly end
 		cause = c.opError("read", c.end().readErr)
 	}
 	c.leaveOpen(flushing, cause)
 	c.ending.deadline = c.loop().Now().Add(c.cfg.linger)
-	c.writing = false // its task is about to fail
 	c.endOutput()
 	if c.flush(); c.phase == flushing {
-		c.ending.timer = c.loop().CallAt(c.ending.deadline, c.giveUp)
+		c.ending.timer = c.loop().CallAt(c.ending.deadline, c.expire)
 	}
 }
 
 // abort ends the connection now, with a reset.
 func (c *Conn) abort(cause error) {
 	if c.phase <= flushing {
-		c.leaveOpen(lingering, cause)
+		c.leaveOpen(lingering, cause) // only until the release below
 		c.finish()
 	}
 	c.release(c.stream.Abort)
 }
 
-// giveUp ends a closed connection whose time is up.
-func (c *Conn) giveUp() {
+// expire releases a closed connection whose time for flushing and lingering is up.
+func (c *Conn) expire() {
 	if c.phase == flushing {
 		c.abort(c.opError("close", errUnflushed))
 	}
 	c.release(c.stream.Close)
 }
 
+// leaveOpen records the first cause, and ends the calls that are waiting.
 func (c *Conn) leaveOpen(next phase, cause error) {
 	c.phase = next
 	if e := c.end(); e.cause == nil {
@@ -129,12 +115,9 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 	c.waits.wakeWriters()
 }
 
-// finish is the end as the user sees it.
+// finish drops what is unsent, and tells OnClose and the listener that the connection has ended.
 func (c *Conn) finish() {
-	c.buffers().release(&c.out)
-	if c.tls != nil {
-		c.tls.postponed = nil
-	}
+	c.dropOutput()
 	c.onData, c.onEOF, c.onDrain = nil, nil, nil
 	c.ending.stopTimer()
 	c.notifyClosed()
@@ -153,63 +136,7 @@ func (c *Conn) notifyClosed() {
 	c.loop().CallSoon(func() { c.call(func() { fn(e.cause) }) })
 }
 
-// linger follows the flush. Closing a socket that has input unread, or gets more,
-// sends a reset, and that destroys what the peer has not received yet.
-func (c *Conn) linger() {
-	c.phase, c.blocked = lingering, false
-	c.finish()
-	if c.socketEnded || c.kind != sock.Bytes {
-		c.release(c.stream.Close)
-		return
-	}
-	if c.sendState == owesEOF {
-		c.sendEOF()
-	}
-	c.discardInput()
-	c.checkLinger()
-}
-
-// checkLinger lets the socket go if the peer is quiet and has everything. It waits
-// a little for one that has everything and talks on, as some systems drop unread
-// input on a reset. So does a closing loop for one that lacks some and is silent.
-func (c *Conn) checkLinger() {
-	if c.phase != lingering {
-		return
-	}
-	e, l := c.ending, c.loop()
-	closing, delivered, left := c.cfg.network.open.closing, c.stream.Delivered(), e.deadline.Sub(l.Now())
-	if delivered || closing && e.discarded == 0 {
-		e.spareLooks++
-	}
-	if left <= 0 || delivered && !e.talking || e.spareLooks > maxSpareLooks {
-		c.release(c.stream.Close)
-		return
-	}
-	if e.talking = false; !closing { // a closing loop has no timers, and looks at its own pace
-		e.recheck = max(firstRecheck, 2*e.recheck)
-		e.timer = l.CallLater(min(e.recheck, left), c.checkLinger)
-	}
-}
-
-func (c *Conn) discards() bool { return !c.socketEnded && c.ending.discarded < maxDiscarded }
-
-func (c *Conn) discardInput() {
-	scratch := borrowScratch()
-	defer scratchPool.Put(scratch)
-	for i := 0; i < maxDiscardReads && c.discards(); i++ {
-		n, err := c.readSocket(scratch[:])
-		if err != nil {
-			break
-		}
-		c.ending.discarded += n
-		c.ending.talking = true
-	}
-	if c.socketEnded && c.phase == lingering {
-		c.release(c.stream.Close)
-	}
-	c.watch()
-}
-
+// release closes the socket, unless that has been done.
 func (c *Conn) release(closeSocket func() error) {
 	if c.phase != released {
 		c.phase = released

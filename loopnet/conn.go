@@ -28,27 +28,15 @@ type Conn struct {
 	idle   *idleTimer
 	ending *ending
 
-	index       int32 // in the registry
-	phase       phase
-	kind        sock.Kind
-	want        poller.Interest
-	socketEnded bool // a read has found an EOF or a failure
+	index int32 // in the registry
+	phase phase
+	kind  sock.Kind
+	want  poller.Interest // what the socket is watched for
 }
 
 var (
 	_ net.Conn       = (*Conn)(nil)
 	_ loop.Awaitable = (*Conn)(nil)
-)
-
-// A phase is a stage in the life of a Conn.
-type phase uint8
-
-const (
-	connecting phase = iota
-	open
-	flushing  // closed, with bytes unsent
-	lingering // all sent; the socket stays so that late input cannot reset it
-	released
 )
 
 // newConn takes over stream, even if it fails.
@@ -101,6 +89,7 @@ func (c *Conn) setDeadline(q *waitQueue, when time.Time) error {
 	return nil
 }
 
+// queues returns c.waits, and makes it at the first call.
 func (c *Conn) queues() *waitQueues {
 	if c.waits == nil {
 		c.waits = new(waitQueues)
@@ -108,20 +97,20 @@ func (c *Conn) queues() *waitQueues {
 	return c.waits
 }
 
-// onReady takes input first, since a failed write may end the connection.
+// onReady handles an event. It takes input first, since a failed write may end the connection.
 func (c *Conn) onReady(ready poller.Interest) {
 	if ready&poller.Read != 0 {
 		switch {
 		case c.phase != open:
 			c.discardInput()
-		case c.readByTasks():
+		case c.consumer() == tasks:
 			c.noteReadable()
 		default:
-			c.pump()
+			c.readAndDeliver()
 		}
 	}
 	if ready&poller.Write != 0 && c.phase != released {
-		c.blocked = false
+		c.room = maybeWritable
 		c.waits.wakeWriters()
 		c.flush()
 	}
@@ -133,7 +122,7 @@ func (c *Conn) watch() {
 	if c.wantsInput() {
 		want = poller.Read
 	}
-	if c.blocked || c.phase == connecting {
+	if c.room == socketFull || c.phase == connecting {
 		want |= poller.Write
 	}
 	if want != c.want && c.phase != released {
@@ -150,7 +139,7 @@ func (c *Conn) call(fn func()) {
 	fn()
 }
 
-// recoverCallback must be deferred directly.
+// recoverCallback closes the connection if its callback has panicked. It must be deferred directly.
 func (c *Conn) recoverCallback() {
 	if value := recover(); value != nil {
 		c.reportAndClose("callback", caught(value))

@@ -34,7 +34,7 @@ func (timeoutError) Is(target error) bool {
 	return target == os.ErrDeadlineExceeded || target == context.DeadlineExceeded
 }
 
-// A brokenError is the answer to a call on a connection that a failure has closed.
+// A brokenError is the error of a call on a connection that a failure has closed.
 type brokenError struct{ cause error }
 
 func (e brokenError) Error() string      { return "connection is closed: " + e.cause.Error() }
@@ -42,7 +42,7 @@ func (e brokenError) Unwrap() error      { return e.cause }
 func (brokenError) Is(target error) bool { return target == net.ErrClosed }
 func (e brokenError) Timeout() bool      { return errors.Is(e.cause, os.ErrDeadlineExceeded) }
 
-// opError wraps err as package net would. An EOF and the loop's own answers stay bare.
+// opError wraps err as package net would. An EOF and the loop's own errors are not wrapped.
 func opError(op string, source, addr net.Addr, err error) error {
 	switch err {
 	case nil, io.EOF, context.Canceled, ErrNoTask:
@@ -64,5 +64,5 @@ func wrapError(op string, source, addr net.Addr, err error) *net.OpError {
 	return e
 }
 
-// caught must be called from the deferred function that recovered value.
+// caught turns a panic into an error. It must be called from the deferred function that recovered value.
 func caught(value any) error { return &loop.PanicError{Value: value, Stack: debug.Stack()} }

@@ -17,7 +17,7 @@ const (
 	maxSecured = 1024
 )
 
-// handshakes holds a TLS listener's connections until they are handed out. Each shakes hands on a task of its own.
+// handshakes holds a TLS listener's connections until they are handed out. Each handshake runs on a task of its own.
 type handshakes struct {
 	pending container.List[*Conn]
 	done    container.Queue[*Conn]

@@ -28,7 +28,7 @@ func (c *Conn) SetIdleTimeout(d time.Duration) {
 }
 
 func (c *Conn) closeIdle() {
-	if err := c.opError("read", ErrIdle); c.blocked {
+	if err := c.opError("read", ErrIdle); c.room == socketFull {
 		c.abort(err)
 	} else {
 		c.beginClose(err)

@@ -9,57 +9,95 @@ import (
 
 // input is the receiving side of a Conn.
 type input struct {
-	in     *buffer // received and unconsumed; on a message socket, one message
+	in     *buffer // received and not consumed; on a message socket, one message
 	onData func(data []byte) (consumed int)
 	onEOF  func()
 
-	paused     bool
-	taskStyle  bool // the input is left for tasks, unless there is an OnData
-	drained    bool // a read would find nothing, until the next event
-	listening  bool // tasks want the next event
-	offering   bool // OnData is running, with in set aside
-	reoffering bool // OnData is to see in again, without new bytes
-	inputEnded bool // nothing will follow in; with TLS, that may be before socketEnded
-	endHandled bool
+	claim       claim
+	readState   readState
+	socketInput socketInput
+	delivery    delivery
+	paused      bool // by PauseReading, which is allowed in every state
 }
 
-func (c *Conn) readByTasks() bool { return c.taskStyle && c.onData == nil }
+// consumer says who takes the input. OnData comes before any claim by tasks.
+func (c *Conn) consumer() consumer {
+	switch {
+	case c.onData != nil:
+		return callback
+	case c.claim != unclaimed:
+		return tasks
+	default:
+		return nobody
+	}
+}
+
+// claimInput keeps the input, and its end, for Read.
+func (c *Conn) claimInput() { c.claim = max(c.claim, claimed) }
+
+// unclaimInput undoes claimInput, until a task asks for input again.
+func (c *Conn) unclaimInput() { c.claim = unclaimed }
 
 // held reports whether the user or backpressure has stopped the input.
 func (c *Conn) held() bool { return c.paused || c.overHighWater() }
 
+// wantsInput reports whether the socket should be watched for input.
 func (c *Conn) wantsInput() bool {
 	switch {
 	case c.phase != open:
-		return c.phase != connecting && c.discards()
-	case c.inputEnded || c.held():
+		return c.phase != connecting && c.discardsInput()
+	case c.readState != receiving || c.held():
 		return false
-	case c.onData != nil:
+	}
+	switch c.consumer() {
+	case callback:
 		return true
-	case c.taskStyle:
-		return c.listening
-	default: // nobody takes bytes yet, but somebody wants to hear of the end
-		return c.in == nil && (c.onEOF != nil || c.onClose != nil)
+	case tasks:
+		return c.claim == awaited
+	default: // nobody takes bytes yet
+		return c.in == nil && c.awaitsEnd()
 	}
 }
 
-// readSocket is one read. Its error is EAGAIN, io.EOF or a failure.
+// awaitsEnd reports whether a callback wants to hear of the end of the input.
+func (c *Conn) awaitsEnd() bool { return c.onEOF != nil || c.onClose != nil }
+
+// hasInput reports whether there are bytes, an EOF or an error to hand out.
+func (c *Conn) hasInput() bool {
+	return c.in != nil || c.readState != receiving || c.ending != nil && c.ending.readErr != nil
+}
+
+// expectInput makes the next attempt to get input read the socket.
+func (c *Conn) expectInput() {
+	if c.socketInput == drained {
+		c.socketInput = maybeReadable
+	}
+}
+
+// readSocket makes one read. Its error is EAGAIN, io.EOF or a failure.
 func (c *Conn) readSocket(p []byte) (int, error) {
 	n, err := c.stream.Read(p)
 	for err == syscall.EINTR {
 		n, err = c.stream.Read(p)
 	}
-	switch err {
-	case nil:
-		c.drained = n < len(p) && c.kind != sock.Messages
+	switch {
+	case err == nil:
+		c.socketInput = maybeReadable
+		if n < len(p) && c.kind != sock.Messages {
+			c.socketInput = drained
+		}
 		c.idle.touch()
-	case syscall.EAGAIN:
-		c.drained = true
-	default:
-		c.socketEnded = err == io.EOF || c.kind != sock.Messages
+	case err == syscall.EAGAIN:
+		c.socketInput = drained
+	case c.endsInput(err):
+		c.socketInput = exhausted
 	}
 	return n, err
 }
+
+// endsInput reports whether err is the last thing that a read can return.
+// An error on a message socket is handed out once, and ends nothing.
+func (c *Conn) endsInput(err error) bool { return err == io.EOF || c.kind != sock.Messages }
 
 // fill moves what one read gives into c.in.
 func (c *Conn) fill() {
@@ -75,12 +113,14 @@ func (c *Conn) fill() {
 	}
 }
 
-// noteReadError records how the input ended. The error of a message socket is handed out once, and ends nothing.
+// noteReadError records err, to be handed out after the buffered input.
 func (c *Conn) noteReadError(err error) {
 	if err == syscall.EAGAIN {
 		return
 	}
-	c.inputEnded = err == io.EOF || c.kind != sock.Messages
+	if c.endsInput(err) {
+		c.readState = max(c.readState, inputEnded)
+	}
 	if err != io.EOF {
 		c.end().readErr = err
 	}
@@ -91,11 +131,11 @@ func (c *Conn) takeReadError() error {
 	switch e := c.ending; {
 	case e != nil && e.readErr != nil:
 		err := e.readErr
-		if !c.inputEnded {
+		if c.readState == receiving {
 			e.readErr = nil
 		}
 		return err
-	case c.inputEnded:
+	case c.readState != receiving:
 		return io.EOF
 	default:
 		return syscall.EAGAIN
@@ -116,21 +156,23 @@ func (c *Conn) ResumeReading() {
 	c.restartInput()
 }
 
+// restartInput has the consumer look at the input again, after a change in who may take it.
 func (c *Conn) restartInput() {
 	c.waits.wakeReaders()
-	if c.in != nil || c.inputEnded {
-		c.reoffer()
+	if c.in != nil || c.readState != receiving {
+		c.deliverSoon()
 	}
 	c.watch()
 }
 
-func (c *Conn) reoffer() {
-	if c.reoffering || c.phase != open {
+// deliverSoon has the buffered input, or its end, offered after the running callback or task.
+func (c *Conn) deliverSoon() {
+	if c.delivery == deliveryDue || c.phase != open {
 		return
 	}
-	c.reoffering = true
+	c.delivery = deliveryDue
 	c.loop().CallSoon(func() {
-		if c.reoffering {
+		if c.delivery == deliveryDue {
 			c.deliver()
 		}
 	})

@@ -15,8 +15,8 @@ import (
 //
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
-	if c.onData = fn; c.offering {
-		c.reoffer() // what the old function leaves is new to this one
+	if c.onData = fn; c.delivery == delivering {
+		c.deliverSoon() // what the old function leaves is new to this one
 	}
 	c.restartInput()
 }
@@ -28,22 +28,22 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 // None of this applies while tasks take the input: Read gives them the EOF.
 func (c *Conn) OnEOF(fn func()) {
 	if c.onEOF = fn; fn != nil {
-		c.taskStyle = false // until a task asks for input
+		c.unclaimInput()
 	}
-	c.awaitEnd()
+	c.watchForEnd()
 }
 
-// awaitEnd lets a connection that has no OnData notice an EOF.
-func (c *Conn) awaitEnd() {
+// watchForEnd lets a connection that has no OnData notice an EOF.
+func (c *Conn) watchForEnd() {
 	if c.onData == nil {
 		c.restartInput()
 	}
 }
 
-// pump reads once and delivers. In the common case OnData sees the shared read buffer.
-func (c *Conn) pump() {
+// readAndDeliver reads once and delivers. In the common case OnData sees the shared read buffer.
+func (c *Conn) readAndDeliver() {
 	if c.in != nil || c.tls != nil || c.onData == nil {
-		c.pumpBuffered()
+		c.deliverAndRead()
 		return
 	}
 	scratch := borrowScratch()
@@ -56,31 +56,32 @@ func (c *Conn) pump() {
 	c.afterOffer()
 }
 
-// pumpBuffered offers what is waiting before it reads more, or else the input
+// deliverAndRead offers what is waiting before it reads more, or else the input
 // would outgrow a consumer that stops after each frame.
-func (c *Conn) pumpBuffered() {
-	if c.in != nil && (c.reoffering || c.kind == sock.Messages) {
-		if c.deliver(); !c.takesData() || c.inputEnded {
+func (c *Conn) deliverAndRead() {
+	if c.in != nil && (c.delivery == deliveryDue || c.kind == sock.Messages) {
+		if c.deliver(); !c.takesData() || c.readState != receiving {
 			return
 		}
 	}
 	had := c.in.len()
-	if c.fill(); c.in.len() > had || c.reoffering || c.kind == sock.Messages {
+	if c.fill(); c.in.len() > had || c.delivery == deliveryDue || c.kind == sock.Messages {
 		c.offerBuffered()
 	}
 	c.afterOffer()
 }
 
-// deliver is pump without the read.
+// deliver is readAndDeliver without the read.
 func (c *Conn) deliver() {
 	c.offerBuffered()
 	c.afterOffer()
 }
 
+// takesData reports whether OnData may be called now.
 func (c *Conn) takesData() bool { return c.onData != nil && c.phase == open && !c.held() }
 
 func (c *Conn) offerBuffered() {
-	c.reoffering = false
+	c.delivery = notDelivering
 	if c.in == nil || !c.takesData() {
 		return
 	}
@@ -94,10 +95,11 @@ func (c *Conn) offerBuffered() {
 	}
 }
 
-// offer returns the bytes to keep.
+// offer calls OnData for as long as it consumes something, and returns the bytes to keep.
 func (c *Conn) offer(data []byte) (rest []byte) {
 	defer c.recoverCallback()
-	for c.offering = true; ; {
+	c.delivery = delivering
+	for {
 		n := c.onData(data)
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
@@ -114,23 +116,26 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 
 // afterOffer applies the receive limit, and acts on the end of the input once all before it has been offered.
 func (c *Conn) afterOffer() {
-	c.offering = false
+	if c.delivery == delivering {
+		c.delivery = notDelivering
+	}
 	switch {
-	case c.phase != open || c.held() || c.endHandled || c.readByTasks():
-	case c.in != nil && (c.onData == nil || c.reoffering):
+	case c.phase != open || c.held() || c.readState == eofReported || c.consumer() == tasks:
+	case c.in != nil && (c.onData == nil || c.delivery == deliveryDue):
 	case c.in.len() > c.cfg.receiveLimit:
-		c.end().discarded = maxDiscarded // this peer has had its share
+		c.stopDiscarding()
 		c.beginClose(c.limitError("read", "receive", c.cfg.receiveLimit, "unconsumed"))
-	case c.inputEnded || c.ending != nil:
+	case c.readState != receiving || c.ending != nil:
 		c.handleReadError(c.takeReadError())
 	}
 	c.watch()
 }
 
+// handleReadError acts on what follows the input, unless tasks take that.
 func (c *Conn) handleReadError(err error) {
 	switch {
 	case err == syscall.EAGAIN:
-	case !c.inputEnded:
+	case c.readState == receiving:
 		c.cfg.reportSoon(c.opError("read", err))
 	case err != io.EOF:
 		c.abort(c.opError("read", err))
@@ -139,7 +144,7 @@ func (c *Conn) handleReadError(err error) {
 	case c.onEOF == nil:
 		c.beginClose(nil)
 	default:
-		c.endHandled = true
+		c.readState = eofReported
 		c.call(c.onEOF)
 		c.closeIfBothEnded()
 	}
@@ -147,11 +152,12 @@ func (c *Conn) handleReadError(err error) {
 
 // closeIfBothEnded closes a connection that has ended in both directions.
 func (c *Conn) closeIfBothEnded() {
-	if c.endHandled && c.sendState == sentEOF {
+	if c.readState == eofReported && c.writeState == eofSent {
 		c.beginClose(nil)
 	}
 }
 
+// limitError returns the error for a broken limit, and reports it if there is no OnClose to receive it.
 func (c *Conn) limitError(op, name string, limit int, what string) error {
 	err := c.opError(op, fmt.Errorf("%s %w: more than %d bytes %s", name, ErrLimit, limit, what))
 	if c.onClose == nil {

@@ -3,38 +3,25 @@ package loopnet
 import (
 	"syscall"
 
-	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sock"
-	"github.com/tickloop/tickloop/loop"
 )
 
 // joinLimit is how many bytes may wait for the end of the turn. More are written at once.
 const joinLimit = 64 << 10
 
-// maxSalvageReads bounds the reads with which a connection that can no longer write collects its input.
-const maxSalvageReads = 256
+// maxFinalReads bounds the reads with which a connection that can no longer write collects its input.
+const maxFinalReads = 256
 
 // output is the sending side of a Conn.
 type output struct {
-	out     *buffer // unsent; with TLS, encrypted
+	out     *buffer // the unsent bytes, encrypted if there is TLS
 	onDrain func()
 
-	sendState sendState
-	queued    bool // with the flusher
-	blocked   bool // the socket is full, until the next event
-	writing   bool // a task is in the middle of a Write
-	throttled bool // input was stopped by the high-water mark
-	owesDrain bool
+	writeState writeState
+	room       socketRoom
+	inFlusher  bool // flushSoon has queued the connection
+	owesDrain  bool // Send has accepted bytes since OnDrain was last due
 }
-
-type sendState uint8
-
-const (
-	sending sendState = iota
-	owesEOF
-	sentEOF
-	sendFailed
-)
 
 // Send queues a copy of p and never waits. The sends of one turn go out in one
 // write. Watch Buffered and OnDrain to avoid the send limit, past which Send
@@ -47,7 +34,9 @@ func (c *Conn) Send(p []byte) error {
 		return c.opError("write", err)
 	case c.kind == sock.Messages:
 		_, err := c.writeSocket(p)
-		c.blocked = c.writing // only a Write waits for room
+		if c.room = maybeWritable; c.writeState == midWrite { // only a Write waits for room
+			c.room = socketFull
+		}
 		return c.opError("write", err)
 	case len(p) == 0:
 		return nil
@@ -85,24 +74,26 @@ func (c *Conn) CloseWrite() error {
 	}
 	c.endOutput()
 	c.waits.wakeWriters()
-	c.cfg.network.flusher.add(c)
+	c.flushSoon()
 	return nil
 }
 
+// endOutput accepts no more from the user, and has an EOF follow what is buffered.
 func (c *Conn) endOutput() {
-	if c.sendState == sending {
+	if c.writeState < eofPending {
 		c.tls.closeNotify()
-		c.sendState = max(c.sendState, owesEOF) // unless that failed
+		c.writeState = max(c.writeState, eofPending) // unless that failed
 	}
 }
 
+// sendable returns the reason why the user cannot send, or nil.
 func (c *Conn) sendable() error {
 	switch {
 	case c.phase != open:
 		return c.closedError()
-	case c.sendState == sending:
+	case c.writeState < eofPending:
 		return nil
-	case c.sendState == sendFailed:
+	case c.writeState == writeFailed:
 		return c.ending.writeErr
 	default:
 		return syscall.EPIPE
@@ -110,7 +101,7 @@ func (c *Conn) sendable() error {
 }
 
 func (c *Conn) overHighWater() bool {
-	return c.out != nil && c.Buffered() > c.cfg.highWater && c.cfg.listener != nil
+	return c.cfg.listener != nil && c.Buffered() > c.cfg.highWater
 }
 
 func (c *Conn) exceedSendLimit() error {
@@ -121,27 +112,44 @@ func (c *Conn) exceedSendLimit() error {
 
 // queue adds p to the output. It calls none of the user's code.
 func (c *Conn) queue(p []byte) {
-	c.cfg.network.flusher.add(c)
+	c.flushSoon()
 	if c.out.len()+len(p) >= joinLimit {
 		if c.writeBuffered(); c.out == nil {
 			p = p[c.writeSome(p):]
 		}
 	}
-	if len(p) == 0 || c.sendState == sendFailed {
+	if len(p) == 0 || c.writeState == writeFailed {
 		return
 	}
+	before := c.Buffered()
 	c.out = c.buffers().append(c.out, p)
-	c.checkHighWater()
+	c.bufferedChanged(before)
 }
 
-func (c *Conn) checkHighWater() {
-	if c.overHighWater() {
-		c.throttled = true
+// bufferedChanged must follow every change of Buffered. It stops and restarts the input at the high-water mark.
+func (c *Conn) bufferedChanged(before int) {
+	if c.cfg.listener == nil {
+		return
+	}
+	switch wasOver, isOver := before > c.cfg.highWater, c.overHighWater(); {
+	case isOver && !wasOver:
 		c.watch()
+	case wasOver && !isOver:
+		c.restartInput()
 	}
 }
 
-// writeSocket is one write.
+// dropOutput forgets the unsent bytes.
+func (c *Conn) dropOutput() {
+	before := c.Buffered()
+	c.buffers().release(&c.out)
+	if c.tls != nil {
+		c.buffers().release(&c.tls.postponed)
+	}
+	c.bufferedChanged(before)
+}
+
+// writeSocket makes one write.
 func (c *Conn) writeSocket(p []byte) (int, error) {
 	n, err := c.stream.Write(p)
 	for err == syscall.EINTR {
@@ -150,13 +158,15 @@ func (c *Conn) writeSocket(p []byte) (int, error) {
 	if err == nil {
 		c.idle.touch()
 	}
-	c.blocked = err == syscall.EAGAIN || err == nil && n < len(p)
+	if c.room = maybeWritable; err == syscall.EAGAIN || err == nil && n < len(p) {
+		c.room = socketFull
+	}
 	return n, err
 }
 
 // writeSome writes what it can of Send's bytes, which must not land inside those of a Write.
 func (c *Conn) writeSome(p []byte) int {
-	if c.blocked || c.writing && c.tls == nil || c.sendState == sendFailed {
+	if c.room == socketFull || c.writeState == midWrite && c.tls == nil || c.writeState == writeFailed {
 		return 0
 	}
 	n, err := c.writeSocket(p)
@@ -166,20 +176,28 @@ func (c *Conn) writeSome(p []byte) int {
 	return n
 }
 
+// writeBuffered writes what the socket takes of c.out.
 func (c *Conn) writeBuffered() {
-	if out := c.out; out != nil {
-		if out.discard(c.writeSome(out.bytes())); out.len() == 0 {
-			c.buffers().release(&c.out)
-			c.waits.wakeWriters()
-		}
+	if c.out == nil {
+		return
 	}
+	n := c.writeSome(c.out.bytes())
+	if n == 0 {
+		return
+	}
+	before := c.Buffered()
+	if c.out.discard(n); c.out.len() == 0 {
+		c.buffers().release(&c.out)
+		c.waits.wakeWriters()
+	}
+	c.bufferedChanged(before)
 }
 
 func (c *Conn) failOutput(err error) {
-	c.sendState, c.end().writeErr = sendFailed, err
-	c.buffers().release(&c.out)
+	c.writeState, c.end().writeErr = writeFailed, err
+	c.dropOutput()
 	c.waits.wakeWriters()
-	c.cfg.network.flusher.add(c)
+	c.flushSoon()
 }
 
 // flush writes what it can, and does whatever was waiting for that.
@@ -188,12 +206,8 @@ func (c *Conn) flush() {
 		return
 	}
 	c.writeBuffered()
-	if c.throttled && !c.overHighWater() {
-		c.throttled = false
-		c.restartInput()
-	}
 	switch {
-	case c.sendState == sendFailed:
+	case c.writeState == writeFailed:
 		c.afterFailedOutput()
 	case c.Buffered() > 0:
 	case c.phase == flushing:
@@ -205,7 +219,7 @@ func (c *Conn) flush() {
 }
 
 func (c *Conn) afterDrain() {
-	if c.sendState == owesEOF {
+	if c.writeState == eofPending {
 		c.sendEOF()
 	}
 	if c.owesDrain {
@@ -217,7 +231,7 @@ func (c *Conn) afterDrain() {
 }
 
 func (c *Conn) sendEOF() {
-	c.sendState = sentEOF
+	c.writeState = eofSent
 	_ = c.stream.CloseWrite() // it fails only on a reset, which the reading side reports
 }
 
@@ -225,7 +239,7 @@ func (c *Conn) sendEOF() {
 // delivered. Tasks find the error in their next Write, and may go on reading:
 // their connection ends here only if OnClose waits and there is nothing to read.
 func (c *Conn) afterFailedOutput() {
-	if c.phase == open && c.readByTasks() {
+	if c.phase == open && c.consumer() == tasks {
 		if c.onClose == nil {
 			return
 		}
@@ -237,43 +251,12 @@ func (c *Conn) afterFailedOutput() {
 			return
 		}
 	}
-	c.drained = false
-	for range maxSalvageReads {
-		if !c.takesData() || c.drained || c.inputEnded {
+	c.expectInput()
+	for range maxFinalReads {
+		if !c.takesData() || c.socketInput != maybeReadable || c.readState != receiving {
 			break
 		}
-		c.pump()
+		c.readAndDeliver()
 	}
 	c.abort(c.opError("write", c.ending.writeErr))
-}
-
-// The flusher writes, once a turn, the connections that have new output.
-type flusher struct {
-	loop      *loop.Loop
-	conns     container.Queue[*Conn]
-	run       func()
-	scheduled bool
-}
-
-func (f *flusher) init(l *loop.Loop) {
-	f.loop = l
-	f.run = func() {
-		f.scheduled = false
-		for range f.conns.Len() {
-			c := f.conns.Pop()
-			c.queued = false
-			c.flush()
-		}
-	}
-}
-
-func (f *flusher) add(c *Conn) {
-	if !c.queued {
-		c.queued = true
-		f.conns.Push(c)
-	}
-	if !f.scheduled {
-		f.scheduled = true
-		f.loop.CallSoon(f.run)
-	}
 }

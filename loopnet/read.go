@@ -22,7 +22,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
 	q := &c.queues().read
-	c.taskStyle = true
+	c.claimInput()
 	if c.phase == open && q.expired() {
 		return 0, os.ErrDeadlineExceeded
 	}
@@ -35,15 +35,16 @@ func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
 		if interrupted != nil {
 			return 0, interrupted
 		}
-		if c.listen(); c.phase != open {
+		if c.awaitInput(); c.phase != open {
 			continue
 		}
 		if interrupted = q.wait(t); interrupted != nil {
-			c.drained = false // have a last look
+			c.expectInput() // input that arrived at the same time wins
 		}
 	}
 }
 
+// tryRead returns EAGAIN if Read has to wait.
 func (c *Conn) tryRead(p []byte) (int, error) {
 	switch {
 	case c.phase != open:
@@ -54,7 +55,7 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		return 0, nil
 	case c.held():
 		return 0, syscall.EAGAIN
-	case c.hasInput() || c.drained:
+	case c.hasInput() || c.socketInput == drained:
 	case c.tls != nil:
 		if c.fill(); c.phase != open {
 			return 0, c.closedError()
@@ -76,51 +77,51 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 	return n, nil
 }
 
-// hasInput reports whether there are bytes or an error to hand out.
-func (c *Conn) hasInput() bool {
-	return c.in != nil || c.inputEnded || c.ending != nil && c.ending.readErr != nil
-}
-
-// listen asks for the next event. The request stays between reads, which saves
-// two system calls on each, until an event goes unused for a whole turn.
-func (c *Conn) listen() {
-	c.taskStyle, c.listening = true, true
+// awaitInput watches the socket for input on behalf of tasks.
+func (c *Conn) awaitInput() {
+	c.claim = awaited
 	c.watch()
 }
 
+// noteReadable handles a read event while tasks take the input.
 func (c *Conn) noteReadable() {
-	if c.drained {
-		c.drained = false
+	q := &c.queues().read
+	if c.socketInput == drained {
+		c.expectInput()
 		c.idle.touch()
-	} else if c.queues().read.empty() {
-		c.listening = false
+	} else if q.empty() { // the last event has gone unused for a whole turn
+		c.claim = claimed
 		c.watch()
 	}
-	c.waits.wakeReaders()
+	q.wakeAll()
 }
 
 // Ready reports whether Read would return at once. It makes a Conn a source for Select.
 func (c *Conn) Ready() bool {
-	c.taskStyle = true
 	if c.phase != open || c.queues().read.expired() {
 		return true
 	}
-	if c.held() || c.onData != nil {
+	if c.held() || c.consumer() == callback {
 		return false
 	}
-	if !c.hasInput() && (!c.drained || !c.listening) {
-		c.fill()
-	}
-	if !c.hasInput() {
-		c.listen()
-	}
+	c.readAhead()
 	return c.hasInput() || c.phase != open
+}
+
+// readAhead buffers the input that has arrived, unless some is buffered already.
+func (c *Conn) readAhead() {
+	if c.hasInput() || c.socketInput == drained && c.claim == awaited {
+		return
+	}
+	if c.fill(); c.readState != receiving && c.consumer() == nobody && c.awaitsEnd() {
+		c.deliverSoon() // no event will announce the end now
+	}
 }
 
 // Subscribe implements loop.Awaitable.
 func (c *Conn) Subscribe(w loop.Waker) {
 	c.queues().read.subscribe(w)
-	c.listen()
+	c.awaitInput()
 }
 
 // Unsubscribe implements loop.Awaitable.

@@ -213,3 +213,36 @@ func TestReadBesideOnDataPanics(t *testing.T) {
 		testutil.Panics(t, "OnData", func() { _ = readError(b) })
 	})
 }
+
+func TestAskingReadyDoesNotKeepTheEOFFromOnClose(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		closed := r.closeOf(b)
+		testutil.Equal(r, b.Ready(), false)
+		r.check(a.Close())
+		r.check(r.await(closed))
+	})
+}
+
+// The reader resumes before the loop has polled again.
+func TestInterruptedReadTakesInputThatNoEventHasAnnounced(t *testing.T) {
+	onKernel(t, transport{network: "unix"}, func(r *rig) {
+		a, b := r.pair()
+		reading := r.start(func(*loop.Task) error { return readError(b) })
+		r.rest()
+		r.check(b.SetReadDeadline(time.Unix(1, 0)))
+		testutil.Must(io.WriteString(a, "x"))
+		r.check(r.await(reading))
+	})
+}
+
+func TestDeadlineThatPassedFailsAReadEvenIfMovedBeforeItResumes(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		_, b := r.pair()
+		start := r.loop.Now()
+		r.check(b.SetReadDeadline(start.Add(time.Second)))
+		r.loop.CallLater(time.Second, func() { r.check(b.SetReadDeadline(start.Add(time.Hour))) })
+		testutil.ErrorIs(r, readError(b), os.ErrDeadlineExceeded)
+		testutil.Equal(r, r.loop.Since(start), time.Second)
+	})
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// closingRecheck is how often, in real time, a closing loop looks at its lingering connections.
+// closingRecheck is how often, in real time, a closing loop checks its lingering connections.
 const closingRecheck = 20 * time.Millisecond
 
 // The registry knows a loop's open sockets, and closes them with the loop.
@@ -17,7 +17,7 @@ type registry struct {
 	loop    *loop.Loop
 	conns   []*Conn // each knows its index
 	bound   container.List[io.Closer]
-	changed waiters // a connection has gone, or it is time for another look
+	changed waiters // a connection has gone, or the next check is due
 	hooked  bool
 	closing bool
 }
@@ -36,20 +36,21 @@ func (r *registry) removeConn(c *Conn) {
 	r.changed.WakeAll()
 }
 
-// addBound takes a listener or a packet socket.
+// addBound registers a listener or a packet socket.
 func (r *registry) addBound(socket io.Closer) (remove func()) {
 	r.hook()
 	node := r.bound.Add(socket)
 	return func() { r.bound.Remove(node) }
 }
 
-// eachConn lets fn close connections.
+// eachConn calls fn for each connection. It may close them.
 func (r *registry) eachConn(fn func(*Conn)) {
 	for _, c := range slices.Clone(r.conns) {
 		fn(c)
 	}
 }
 
+// hook makes sure that Loop.Close calls closeAll.
 func (r *registry) hook() {
 	if !r.hooked {
 		r.hooked = true
@@ -58,7 +59,7 @@ func (r *registry) hook() {
 }
 
 // closeAll leaves a task that keeps the loop turning while connections flush.
-// At the close timeout the loop unwinds it, and what remains is cut off.
+// At the close timeout the loop unwinds it, and what remains is aborted.
 func (r *registry) closeAll() error {
 	r.hooked, r.closing = false, true
 	for socket := range r.bound.All() {
@@ -71,25 +72,26 @@ func (r *registry) closeAll() error {
 			return t.Shield(func() error { return r.awaitReleased(t, left) })
 		}).OnDone(func(struct{}, error) {
 			for _, c := range left {
-				c.giveUp()
+				c.expire()
 			}
 		})
 	}
 	return nil
 }
 
-// awaitReleased does without the loop's timers, which a paused clock would never fire.
+// awaitReleased waits until the connections have closed their sockets. It times its
+// checks without the loop's timers, which a paused clock would never fire.
 func (r *registry) awaitReleased(t *loop.Task, left []*Conn) error {
 	var recheck *time.Timer
 	due := true
-	ring := r.loop.Notice(func() {
+	markDue := r.loop.Notice(func() {
 		due = true
 		r.changed.WakeAll()
 	})
 	defer func() { recheck.Stop() }()
 	for {
 		if due {
-			due, recheck = false, time.AfterFunc(closingRecheck, ring)
+			due, recheck = false, time.AfterFunc(closingRecheck, markDue)
 			r.eachConn((*Conn).checkLinger)
 		}
 		for len(left) > 0 && left[0].phase == released {

@@ -30,7 +30,7 @@ func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 }
 
 func (c *Conn) serveIn(g *loop.Group, handle func(*loop.Task, *Conn) error) {
-	c.taskStyle = true
+	c.claimInput()
 	loop.SpawnIn(g, func(t *loop.Task) (none struct{}, err error) {
 		if err = handle(t, c); err == nil || t.IsCancellation(err) {
 			c.beginClose(nil)

@@ -17,7 +17,7 @@ import (
 // That package holds mutexes across its I/O, so a task that suspended inside it
 // would freeze the loop when another came in. Only the handshake suspends, while
 // nobody else has the Conn. From then on writes are queued, and a read that finds
-// nothing fails with a temporary error, the one kind that crypto/tls forgets.
+// nothing fails with a temporary error, the only kind after which crypto/tls can go on.
 type session struct {
 	conn       *Conn
 	engine     *tls.Conn
@@ -55,7 +55,8 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 	} else if err != nil {
 		return err
 	}
-	s.handshaker, c.tls, c.taskStyle = nil, s, false
+	s.handshaker, c.tls = nil, s
+	c.unclaimInput()             // the handshake's reads were not the user's
 	c.decrypt(s.ciphertext, nil) // what came with the last flight
 	c.watch()
 	return nil
@@ -84,20 +85,24 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 }
 
 func (c *Conn) sendTLS(p []byte) error {
-	if !c.writing {
+	if c.writeState != midWrite {
 		return c.encrypt(p)
 	}
+	before := c.Buffered()
 	c.tls.postponed = c.buffers().append(c.tls.postponed, p)
-	c.checkHighWater()
+	c.bufferedChanged(before)
 	return nil
 }
 
-// sendPostponed does nothing on nil.
+// sendPostponed encrypts what Send was given during a Write. It does nothing on nil.
 func (s *session) sendPostponed() {
 	if s != nil && s.postponed != nil {
-		postponed := s.postponed
+		c, postponed := s.conn, s.postponed
+		before := c.Buffered()
 		s.postponed = nil
-		_ = s.conn.encrypt(postponed.bytes()) // it fails only if the connection has
+		c.bufferedChanged(before)
+		_ = c.encrypt(postponed.bytes()) // it fails only if the connection has failed
+		c.buffers().release(&postponed)
 	}
 }
 
@@ -108,7 +113,7 @@ func (c *Conn) encrypt(p []byte) error {
 	return nil
 }
 
-// tryWriteTLS encrypts only into an empty buffer, so that a Write feels the peer's pace.
+// tryWriteTLS encrypts only into an empty buffer, so that a slow peer slows the Write.
 func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 	for c.writeBuffered(); c.out == nil && n < len(p) && err == nil; c.writeBuffered() {
 		part := p[n:min(len(p), n+joinLimit)]
@@ -125,7 +130,7 @@ func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 	return n, err
 }
 
-// closeNotify does nothing on nil.
+// closeNotify queues the alert that ends a TLS stream in order. It does nothing on nil.
 func (s *session) closeNotify() {
 	if s != nil {
 		s.sendPostponed()
@@ -169,7 +174,7 @@ func (s *session) awaitFlight() error {
 
 func (s *session) Write(p []byte) (int, error) {
 	c := s.conn
-	if c.phase > flushing || c.sendState != sending {
+	if c.phase > flushing || c.writeState >= eofPending {
 		return 0, io.ErrClosedPipe
 	}
 	if c.queue(p); s.handshaker != nil {
@@ -178,7 +183,7 @@ func (s *session) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Closing and deadlines are the Conn's business.
+// The Conn does the closing and keeps the deadlines, so these do nothing.
 
 func (s *session) LocalAddr() net.Addr            { return s.conn.LocalAddr() }
 func (s *session) RemoteAddr() net.Addr           { return s.conn.RemoteAddr() }

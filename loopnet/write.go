@@ -23,11 +23,13 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
 	q := &c.queues().write
-	c.taskStyle = c.taskStyle || c.onEOF == nil
+	if c.onEOF == nil { // a task that only writes sets OnEOF to hear of the end
+		c.claimInput()
+	}
 	if c.phase == open && q.expired() {
 		return 0, os.ErrDeadlineExceeded
 	}
-	for c.writeBuffered(); c.sendable() == nil && (c.writing || c.out != nil); {
+	for c.writeBuffered(); c.sendable() == nil && (c.writeState == midWrite || c.out != nil); {
 		if err != nil {
 			return 0, err
 		}
@@ -36,7 +38,7 @@ func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
 	if err := c.sendable(); err != nil {
 		return 0, err
 	}
-	c.writing = true
+	c.writeState = midWrite
 	defer c.endWrite()
 	for interrupted := err; ; interrupted = c.awaitRoom(t) {
 		n, err := c.tryWrite(p[written:])
@@ -57,10 +59,10 @@ func (c *Conn) tryWrite(p []byte) (n int, err error) {
 	if c.tls != nil {
 		return c.tryWriteTLS(p)
 	}
-	if !c.blocked {
+	if c.room != socketFull {
 		n, err = c.writeSocket(p)
 	}
-	if c.blocked {
+	if c.room == socketFull {
 		return n, syscall.EAGAIN
 	}
 	if err != nil && c.kind != sock.Messages {
@@ -77,10 +79,12 @@ func (c *Conn) awaitRoom(t *loop.Task) error {
 }
 
 func (c *Conn) endWrite() {
-	c.writing = false
+	if c.writeState == midWrite {
+		c.writeState = writable
+	}
 	c.tls.sendPostponed()
 	c.waits.wakeWriters()
 	if c.out != nil {
-		c.cfg.network.flusher.add(c)
+		c.flushSoon()
 	}
 }

@@ -109,3 +109,19 @@ func TestLastWordsOutliveAFailedWrite(t *testing.T) {
 		testutil.ErrorIs(r, r.await(closed), syscall.EPIPE)
 	})
 }
+
+func TestCloseDuringAWriteFlushesWhatSendAccepted(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		var written int
+		r.loop.Go(func(*loop.Task) error {
+			written, _ = io.WriteString(a, noise)
+			return nil
+		})
+		r.rest()
+		r.send(a, "sent")
+		r.check(a.Close())
+		got, _ := io.ReadAll(b)
+		testutil.Equal(r, string(got) == noise[:written]+"sent", true)
+	})
+}
