@@ -8,7 +8,9 @@ const (
 	// An emptied buffer is kept if it is at most maxSpareSize, up to maxSpareTotal for the loop.
 	maxSpareSize  = 256 << 10
 	maxSpareTotal = 8 << 20
-	minBufferSize = 256
+	// smallBufferSize divides the small spare buffers from the large.
+	smallBufferSize = 4 << 10
+	minBufferSize   = 256
 )
 
 // A buffer is a queue of bytes. A connection holds one only while it is not empty.
@@ -27,8 +29,6 @@ func (b *buffer) len() int {
 	return len(b.data) - b.start
 }
 
-func (b *buffer) discard(n int) { b.start += n }
-
 // append adds p. To make room it moves the contents to the front if that frees as
 // many bytes as it moves, and otherwise to an array of twice their size.
 func (b *buffer) append(p []byte) {
@@ -43,27 +43,60 @@ func (b *buffer) append(p []byte) {
 }
 
 // The bufferPool holds a loop's spare buffers, so that an idle connection needs none.
+// It keeps small and large ones apart, so that a few bytes never hold on to a large one.
 type bufferPool struct {
-	spare     []*buffer
-	spareSize int
+	small, large []*buffer
+	spareSize    int
 }
 
-// append adds p to b, which may be nil.
+// append adds p to b, which may be nil, and returns the buffer that replaces b.
 func (pool *bufferPool) append(b *buffer, p []byte) *buffer {
-	if b == nil {
-		b = pool.get()
+	size := b.len() + len(p)
+	if b == nil || size > smallBufferSize && cap(b.data) <= smallBufferSize {
+		b = pool.move(b, size)
 	}
 	b.append(p)
 	return b
 }
 
-func (pool *bufferPool) get() *buffer {
-	last := len(pool.spare) - 1
-	if last < 0 {
-		return new(buffer)
+// discard drops the first n bytes of b, and returns the buffer that replaces b.
+// That is nil if nothing is left, and a smaller one if little is.
+func (pool *bufferPool) discard(b *buffer, n int) *buffer {
+	b.start += n
+	switch size, room := b.len(), cap(b.data); {
+	case size == 0:
+		pool.release(&b)
+	case room > smallBufferSize && size <= smallBufferSize/2, room > maxSpareSize && size <= room/4:
+		b = pool.move(b, size)
 	}
-	b := pool.spare[last]
-	pool.spare[last], pool.spare = nil, pool.spare[:last]
+	return b
+}
+
+// move returns a buffer that suits size bytes, with the contents of old, which may be nil.
+func (pool *bufferPool) move(old *buffer, size int) *buffer {
+	b := pool.get(size)
+	if old != nil {
+		b.append(old.bytes())
+		pool.release(&old)
+	}
+	return b
+}
+
+func (pool *bufferPool) sparesFor(size int) *[]*buffer {
+	if size <= smallBufferSize {
+		return &pool.small
+	}
+	return &pool.large
+}
+
+func (pool *bufferPool) get(size int) *buffer {
+	spares := pool.sparesFor(size)
+	last := len(*spares) - 1
+	if last < 0 {
+		return &buffer{data: make([]byte, 0, max(size, minBufferSize))}
+	}
+	b := (*spares)[last]
+	(*spares)[last], *spares = nil, (*spares)[:last]
 	pool.spareSize -= cap(b.data)
 	return b
 }
@@ -74,7 +107,8 @@ func (pool *bufferPool) release(held **buffer) {
 	*held = nil
 	if b != nil && cap(b.data) <= maxSpareSize && pool.spareSize+cap(b.data) <= maxSpareTotal {
 		b.data, b.start = b.data[:0], 0
-		pool.spare = append(pool.spare, b)
+		spares := pool.sparesFor(cap(b.data))
+		*spares = append(*spares, b)
 		pool.spareSize += cap(b.data)
 	}
 }

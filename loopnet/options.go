@@ -25,6 +25,8 @@ type config struct {
 	linger           time.Duration
 	highWater        int
 	sendLimit        int
+	totalSendLimit   int       // zero for none
+	sendTotal        sendTotal // kept only under that limit
 	receiveLimit     int
 	report           func(error)
 }
@@ -96,6 +98,15 @@ func WithHighWater(n int) Option {
 func WithSendLimit(n int) Option {
 	mustBePositive("WithSendLimit", n)
 	return func(c *config) { c.sendLimit = n }
+}
+
+// WithTotalSendLimit bounds the sum of Buffered over a listener's connections, including
+// closed ones that are still flushing. Past n, the connection with most unsent is reset,
+// with an error that matches ErrLimit, until the sum fits. Send fails only if its own
+// connection was reset. By default there is no limit.
+func WithTotalSendLimit(n int) Option {
+	mustBePositive("WithTotalSendLimit", n)
+	return func(c *config) { c.totalSendLimit = n }
 }
 
 // WithReceiveLimit closes a connection whose OnData leaves more than n bytes

@@ -17,6 +17,7 @@ type output struct {
 	out     *buffer // the unsent bytes, encrypted if there is TLS
 	onDrain func()
 
+	senderRank int32 // one more than the index in the listener's sendTotal, or zero
 	writeState writeState
 	room       socketRoom
 	inFlusher  bool // flushSoon has queued the connection
@@ -44,11 +45,16 @@ func (c *Conn) Send(p []byte) error {
 		return c.exceedSendLimit()
 	}
 	c.owesDrain = true
+	var err error
 	if c.tls != nil {
-		return c.opError("write", c.sendTLS(p))
+		err = c.sendTLS(p)
+	} else {
+		c.queue(p)
 	}
-	c.queue(p)
-	return nil
+	if c.cfg.enforceTotalSendLimit(); c.phase != open {
+		err = c.closedError()
+	}
+	return c.opError("write", err)
 }
 
 // Buffered returns the number of bytes that the kernel has yet to take.
@@ -126,10 +132,14 @@ func (c *Conn) queue(p []byte) {
 	c.bufferedChanged(before)
 }
 
-// bufferedChanged must follow every change of Buffered. It stops and restarts the input at the high-water mark.
+// bufferedChanged must follow every change of Buffered. It keeps the listener's
+// total, and stops and restarts the input at the high-water mark.
 func (c *Conn) bufferedChanged(before int) {
 	if c.cfg.listener == nil {
 		return
+	}
+	if c.cfg.totalSendLimit > 0 {
+		c.cfg.sendTotal.update(c, c.Buffered())
 	}
 	switch wasOver, isOver := before > c.cfg.highWater, c.overHighWater(); {
 	case isOver && !wasOver:
@@ -186,8 +196,7 @@ func (c *Conn) writeBuffered() {
 		return
 	}
 	before := c.Buffered()
-	if c.out.discard(n); c.out.len() == 0 {
-		c.buffers().release(&c.out)
+	if c.out = c.buffers().discard(c.out, n); c.out == nil {
 		c.waits.wakeWriters()
 	}
 	c.bufferedChanged(before)
@@ -215,6 +224,7 @@ func (c *Conn) flush() {
 	case c.phase == open:
 		c.afterDrain()
 	}
+	c.cfg.enforceTotalSendLimit() // for what TLS itself has queued
 	c.watch()
 }
 

@@ -71,8 +71,10 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		return 0, c.takeReadError()
 	}
 	n := copy(p, c.in.bytes())
-	if c.in.discard(n); c.in.len() == 0 || c.kind == sock.Messages {
+	if c.kind == sock.Messages { // the rest of the message is dropped
 		c.buffers().release(&c.in)
+	} else {
+		c.in = c.buffers().discard(c.in, n)
 	}
 	return n, nil
 }

@@ -121,7 +121,7 @@ func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 			n += len(part)
 		}
 	}
-	if err == nil {
+	if c.cfg.enforceTotalSendLimit(); err == nil {
 		err = c.sendable()
 	}
 	if err == nil && n < len(p) {

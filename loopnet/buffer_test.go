@@ -1,0 +1,48 @@
+package loopnet_test
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// liveHeap collects twice, which empties every sync.Pool.
+func liveHeap() int {
+	runtime.GC()
+	return int(testutil.LiveHeap())
+}
+
+func TestByteLeftAfterALargeFrameKeepsASmallBuffer(t *testing.T) {
+	for _, frame := range []int{3 << 20, 200 << 10} {
+		onKernel(t, tcp, func(r *rig) {
+			const conns = 8
+			dialled, served := r.clients(r.listen(), conns)
+			before := liveHeap()
+			for i, c := range served {
+				c.OnData(func(data []byte) int { return len(data) / (frame + 1) * frame })
+				r.send(dialled[i], noise[:frame+1])
+				r.rest()
+			}
+			r.atMost("bytes kept", liveHeap()-before, 1<<20) // the loop's spare buffers
+			for _, c := range served {
+				c.OnData(nil)
+				r.expect(c, noise[frame:frame+1])
+			}
+		})
+	}
+}
+
+func TestUnsentTailOfALargeSendKeepsASmallBuffer(t *testing.T) {
+	onKernel(t, transport{network: "unix"}, func(r *rig) {
+		a, b := r.pair(loopnet.WithSendLimit(flood))
+		before := liveHeap()
+		r.send(a, noise)
+		for taken := 0; a.Buffered() > 512<<10; taken += 32 << 10 {
+			r.expect(b, noise[taken:taken+32<<10])
+		}
+		testutil.Equal(r, a.Buffered() > 0, true)
+		r.atMost("bytes kept", liveHeap()-before, 3<<20)
+	})
+}
