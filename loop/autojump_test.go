@@ -174,3 +174,24 @@ func TestDeadlockIsFoundWhenTheLastKeepAliveGoes(t *testing.T) {
 	r.later(r.KeepAlive("signal"))
 	testutil.ErrorIs(t, r.RunTask(t.Context(), parkForEver), loop.ErrDeadlock)
 }
+
+func TestLoopLooksAgainAfterTheGraceBeforeItJumps(t *testing.T) {
+	for name, afterGrace := range map[string]func(r *rig) (busy bool){
+		"busy":          func(*rig) bool { return true },
+		"earlier timer": func(r *rig) bool { r.CallLater(time.Second, doNothing); return false },
+		"autojump off":  func(r *rig) bool { r.Clock().SetAutojump(false); return false },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := fakeRig(t, loop.Autojump(), loop.Grace(time.Millisecond))
+			r.CallLater(time.Hour, r.stamp("timer"))
+			asked := 0
+			r.AddBusyCheck("changes its mind", func() bool {
+				asked++
+				return asked == 2 && afterGrace(r)
+			})
+			r.once()
+			testutil.Equal(t, asked, 2)
+			r.wantElapsed(0)
+		})
+	}
+}

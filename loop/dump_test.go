@@ -54,7 +54,7 @@ func (r *rig) repeatSoon(fn func()) {
 	r.CallSoon(func() { r.CallEvery(time.Hour, loop.Burst, fn).Reset(0) })
 }
 
-// awaitNamed is goNamed from a task that awaits the new one, and so takes its turn for it.
+// awaitNamed is goNamed from a task that awaits the new one.
 func (r *rig) awaitNamed(name string, fn func()) {
 	r.Go(func(task *loop.Task) error { return testutil.Second(r.goNamed(name, fn).Await(task)) })
 }

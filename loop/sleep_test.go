@@ -108,3 +108,14 @@ func TestSettlingTasksResumeOneAtATime(t *testing.T) {
 	testutil.Check(t, l.RunFor(time.Second))
 	events.Want(t, "a", "a's effect", "b", "b's effect")
 }
+
+func TestSleepWhoseDeadlineHasComeSucceedsThoughCancelledBeforeItsTimerFired(t *testing.T) {
+	inTask(t, func(task *loop.Task, l *loop.Loop) {
+		sleeper := l.Go(sleepThen(time.Hour, nil))
+		l.CallLater(time.Second, func() {
+			sleeper.Cancel()
+			l.Clock().Advance(time.Hour)
+		})
+		testutil.Check(t, testutil.Second(sleeper.Await(task)))
+	})
+}

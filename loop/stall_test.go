@@ -43,7 +43,7 @@ func TestWaitingIsNoStall(t *testing.T) {
 	const after = 20 * time.Millisecond
 	for _, clock := range []*loop.FakeClock{nil, loop.NewFakeClock(loop.Autojump(), loop.Grace(3*after))} {
 		r := newRig(t, loop.WithClock(clock), loop.WithStallHandler(after, func(stack []byte) {
-			if strings.Contains(string(stack), "(*Loop).sleepOn") {
+			if strings.Contains(string(stack), ").sleepOn") {
 				t.Errorf("a wait was reported as a stall:\n%s", stack)
 			}
 		}))

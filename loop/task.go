@@ -135,7 +135,6 @@ func (t *Task) end(err error) {
 	t.co.timer.Cancel()
 	t.co.task, t.co.chosen, t.co = nil, nil, nil
 	t.state = taskEnded
-	t.epoch++
 	t.root.endContext()
 	if t.named {
 		s.names.remove(t)

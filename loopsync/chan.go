@@ -20,8 +20,8 @@ type Chan[T any] struct {
 	buffer    container.Queue[T]
 	capacity  int
 	closed    bool
-	senders   line[T]
-	receivers line[T]
+	senders   waitQueue[T]
+	receivers waitQueue[T]
 	selectors container.Waiters[loop.Waker]
 }
 
@@ -43,14 +43,14 @@ func (c *Chan[T]) Send(t *loop.Task, v T) error {
 		return err
 	}
 	c.selectors.WakeAll()
-	k := c.senders.join(v)
-	defer c.senders.leave(k)
-	for k.awaits(t) { // here and in Recv, as each frame above a Park makes the switch dearer
+	w := c.senders.add(v)
+	defer c.senders.remove(w)
+	for w.pending(t) { // not in a shared function, as each frame above Park slows the coroutine switch
 		if err := t.Park(); err != nil {
 			return err
 		}
 	}
-	return k.err
+	return w.err
 }
 
 // Recv waits for an item. It returns ErrClosed once c is closed and drained.
@@ -61,14 +61,14 @@ func (c *Chan[T]) Recv(t *loop.Task) (v T, err error) {
 	if c.Ready() {
 		return c.TryRecv()
 	}
-	k := c.receivers.join(v)
-	defer c.receivers.leave(k)
-	for k.awaits(t) {
+	w := c.receivers.add(v)
+	defer c.receivers.remove(w)
+	for w.pending(t) {
 		if err := t.Park(); err != nil {
 			return v, err
 		}
 	}
-	return k.item, k.err
+	return w.item, w.err
 }
 
 // TrySend is Send that returns ErrWouldBlock instead of waiting. Callbacks may use it.
@@ -78,7 +78,7 @@ func (c *Chan[T]) TrySend(v T) error {
 	case c.closed:
 		return ErrClosed
 	case !c.receivers.empty():
-		c.receivers.serve(v, nil)
+		c.receivers.complete(v, nil)
 	case c.buffer.Len() < c.capacity:
 		c.buffer.Push(v)
 		c.selectors.WakeAll()
@@ -95,11 +95,11 @@ func (c *Chan[T]) TryRecv() (T, error) {
 	case c.buffer.Len() > 0:
 		v := c.buffer.Pop()
 		if !c.senders.empty() {
-			c.buffer.Push(c.senders.serve(zero, nil))
+			c.buffer.Push(c.senders.complete(zero, nil))
 		}
 		return v, nil
 	case !c.senders.empty():
-		return c.senders.serve(zero, nil), nil
+		return c.senders.complete(zero, nil), nil
 	case c.closed:
 		return zero, ErrClosed
 	default:
@@ -112,10 +112,10 @@ func (c *Chan[T]) Close() {
 	var zero T
 	c.closed = true
 	for !c.senders.empty() {
-		c.senders.serve(zero, ErrClosed)
+		c.senders.complete(zero, ErrClosed)
 	}
 	for !c.receivers.empty() {
-		c.receivers.serve(zero, ErrClosed)
+		c.receivers.complete(zero, ErrClosed)
 	}
 	c.selectors.WakeAll()
 }

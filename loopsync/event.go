@@ -8,7 +8,7 @@ import (
 // An Event is a flag that tasks can wait for. The zero value is clear.
 type Event struct {
 	set       bool
-	waiters   line[struct{}]
+	waiters   waitQueue[struct{}]
 	selectors container.Waiters[loop.Waker]
 }
 
@@ -16,7 +16,7 @@ type Event struct {
 func (e *Event) Set() {
 	e.set = true
 	for !e.waiters.empty() {
-		e.waiters.serve(struct{}{}, nil)
+		e.waiters.complete(struct{}{}, nil)
 	}
 	e.selectors.WakeAll()
 }

@@ -6,7 +6,7 @@ import "github.com/tickloop/tickloop/loop"
 // wait needs none. The zero value is unlocked.
 type Mutex struct {
 	locked  bool
-	waiters line[struct{}]
+	waiters waitQueue[struct{}]
 }
 
 // Lock waits for the lock. If it returns an error it does not hold it.
@@ -30,6 +30,6 @@ func (m *Mutex) Unlock() {
 	case m.waiters.empty():
 		m.locked = false
 	default:
-		m.waiters.serve(struct{}{}, nil)
+		m.waiters.complete(struct{}{}, nil)
 	}
 }

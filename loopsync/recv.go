@@ -15,18 +15,18 @@ func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return v, err
 	}
-	all := *loop.Local(t.Loop(), func(*loop.Loop) *listeners { return &listeners{} })
-	ls, ok := all[ch].(*listener[T])
+	all := *loop.Local(t.Loop(), func(*loop.Loop) *receivers { return &receivers{} })
+	rc, ok := all[ch].(*receiver[T])
 	if !ok {
 		select {
 		case v, open := <-ch:
 			return received(v, open)
 		default:
-			ls = startListener(t.Loop(), ch, all)
+			rc = startReceiver(t.Loop(), ch, all)
 		}
 	}
 	r := new(request[T])
-	if err := ls.wait(t, r); !r.served {
+	if err := rc.wait(t, r); !r.served {
 		return v, err
 	}
 	return received(r.value, r.open)
@@ -39,117 +39,117 @@ func received[T any](v T, open bool) (T, error) {
 	return v, nil
 }
 
-// listeners maps each channel that a loop's tasks wait on to its *listener.
-type listeners map[any]any
+// receivers maps each channel that a loop's tasks wait on to its *receiver.
+type receivers map[any]any
 
-// A listener is a goroutine that receives from one channel, one value for each request.
-type listener[T any] struct {
-	ch     <-chan T
-	orders chan func() // closed to end the goroutine
-	done   chan struct{}
+// A receiver is a goroutine that receives from one channel, one value for each request.
+type receiver[T any] struct {
+	ch    <-chan T
+	calls chan func() // closed to end the goroutine
+	done  chan struct{}
 
-	tasks int // the loop's: how many are in wait
+	tasks int // owned by the loop: how many are in wait
 	stop  func()
 
-	line    container.List[*request[T]] // the goroutine's: those not yet served
-	transit int                         // the goroutine's: those served whose task has not resumed
+	queue   container.List[*request[T]] // owned by the goroutine: the requests not yet served
+	transit int                         // owned by the goroutine: those served whose task has not resumed
 }
 
-// A request is one Recv. Its result is the listener's until wait returns.
+// A request is one Recv. The receiver's goroutine owns its result until wait returns.
 type request[T any] struct {
 	node         container.Node[*request[T]]
-	ring         func()
+	notify       func()
 	value        T
 	open, served bool
 }
 
-func startListener[T any](l *loop.Loop, ch <-chan T, all listeners) *listener[T] {
-	ls := &listener[T]{ch: ch, orders: make(chan func()), done: make(chan struct{})}
-	all[ch] = ls
-	release, removeCheck := l.KeepAlive("loopsync.Recv"), l.AddTransitCheck("loopsync.Recv", ls.inTransit)
-	ls.stop = func() {
+func startReceiver[T any](l *loop.Loop, ch <-chan T, all receivers) *receiver[T] {
+	rc := &receiver[T]{ch: ch, calls: make(chan func()), done: make(chan struct{})}
+	all[ch] = rc
+	release, removeCheck := l.KeepAlive("loopsync.Recv"), l.AddTransitCheck("loopsync.Recv", rc.inTransit)
+	rc.stop = func() {
 		delete(all, ch)
 		removeCheck()
 		release()
-		close(ls.orders)
-		<-ls.done
+		close(rc.calls)
+		<-rc.done
 	}
-	go ls.listen()
-	return ls
+	go rc.run()
+	return rc
 }
 
-// wait keeps r in line until it is served or t is cancelled.
-func (ls *listener[T]) wait(t *loop.Task, r *request[T]) error {
+// wait keeps r in the queue until it is served or t is cancelled.
+func (rc *receiver[T]) wait(t *loop.Task, r *request[T]) error {
 	var arrived Event
-	r.ring = t.Loop().Notice(arrived.Set)
-	ls.tasks++
-	ls.do(func() { ls.line.Push(&r.node, r) })
-	defer ls.leave(r)
+	r.notify = t.Loop().Notice(arrived.Set)
+	rc.tasks++
+	rc.do(func() { rc.queue.Push(&r.node, r) })
+	defer rc.leave(r)
 	return arrived.Wait(t)
 }
 
-func (ls *listener[T]) leave(r *request[T]) {
-	ls.do(func() {
-		if !ls.line.Remove(&r.node) {
-			ls.transit--
+func (rc *receiver[T]) leave(r *request[T]) {
+	rc.do(func() {
+		if !rc.queue.Remove(&r.node) {
+			rc.transit--
 		}
 	})
-	if ls.tasks--; ls.tasks == 0 {
-		ls.stop()
+	if rc.tasks--; rc.tasks == 0 {
+		rc.stop()
 	}
 }
 
-func (ls *listener[T]) inTransit() (some bool) {
-	ls.do(func() { some = ls.transit > 0 })
+func (rc *receiver[T]) inTransit() (some bool) {
+	rc.do(func() { some = rc.transit > 0 })
 	return some
 }
 
-// do runs fn on the goroutine, once that has handed out what was sent so far.
-func (ls *listener[T]) do(fn func()) {
-	ls.orders <- fn
-	<-ls.done
+// do runs fn on the goroutine, after it has handed out the values sent so far.
+func (rc *receiver[T]) do(fn func()) {
+	rc.calls <- fn
+	<-rc.done
 }
 
-func (ls *listener[T]) listen() {
-	defer close(ls.done)
+func (rc *receiver[T]) run() {
+	defer close(rc.done)
 	for {
 		select {
-		case v, open := <-ls.source():
-			ls.serve(v, open)
-		case fn, ok := <-ls.orders:
+		case v, open := <-rc.source():
+			rc.serve(v, open)
+		case fn, ok := <-rc.calls:
 			if !ok {
 				return
 			}
-			ls.catchUp()
+			rc.drainChannel()
 			fn()
-			ls.done <- struct{}{}
+			rc.done <- struct{}{}
 		}
 	}
 }
 
-func (ls *listener[T]) catchUp() {
+func (rc *receiver[T]) drainChannel() {
 	for {
 		select {
-		case v, open := <-ls.source():
-			ls.serve(v, open)
+		case v, open := <-rc.source():
+			rc.serve(v, open)
 		default:
 			return
 		}
 	}
 }
 
-// source is nil while nobody is in line, so that nothing is taken.
-func (ls *listener[T]) source() <-chan T {
-	if ls.line.Len() == 0 {
+// source is nil while nobody is in the queue, so that nothing is taken.
+func (rc *receiver[T]) source() <-chan T {
+	if rc.queue.Len() == 0 {
 		return nil
 	}
-	return ls.ch
+	return rc.ch
 }
 
-func (ls *listener[T]) serve(v T, open bool) {
-	r := ls.line.Front().Value
-	ls.line.Remove(&r.node)
-	ls.transit++
+func (rc *receiver[T]) serve(v T, open bool) {
+	r := rc.queue.Front().Value
+	rc.queue.Remove(&r.node)
+	rc.transit++
 	r.value, r.open, r.served = v, open, true
-	r.ring()
+	r.notify()
 }

@@ -9,7 +9,7 @@ import (
 // A Semaphore is a count of permits.
 type Semaphore struct {
 	permits int
-	waiters line[struct{}]
+	waiters waitQueue[struct{}]
 }
 
 // NewSemaphore returns a Semaphore with n permits. It panics if n is negative.
@@ -42,6 +42,6 @@ func (s *Semaphore) Release() {
 	if s.waiters.empty() {
 		s.permits++
 	} else {
-		s.waiters.serve(struct{}{}, nil)
+		s.waiters.complete(struct{}{}, nil)
 	}
 }

@@ -42,7 +42,7 @@ func Run(tb testing.TB, main func(*loop.Task) error, opts ...loop.Option) {
 	}()
 	select {
 	case <-done:
-	case <-w.hopeless:
+	case <-w.unstoppable:
 		tb.FailNow()
 	}
 

@@ -17,22 +17,22 @@ const (
 	defaultStall  = "10s"
 	// samplesPerStall counts samples rather than time, so a machine that was suspended does not fail a test.
 	samplesPerStall = 10
-	// timeToTurn is how long a stalled loop gets to show, by one more turn, that it has heard Stop.
-	timeToTurn = 2 * time.Second
-	// timeToClose is how long it then gets to close: more than the default close timeout.
-	timeToClose = 6 * time.Second
+	// turnTimeout is how long a stalled loop gets to take one more turn after Stop.
+	turnTimeout = 2 * time.Second
+	// closeTimeout is how long it then gets to close: more than the default close timeout.
+	closeTimeout = 6 * time.Second
 )
 
 // A watcher fails a test whose loop makes no progress in real time.
 type watcher struct {
-	quit     chan struct{}
-	hopeless chan struct{} // closed if the loop did not stop either
-	running  sync.WaitGroup
+	quit        chan struct{}
+	unstoppable chan struct{} // closed if the stalled loop did not obey Stop
+	running     sync.WaitGroup
 }
 
 func watch(tb testing.TB, l *loop.Loop) *watcher {
 	tb.Helper()
-	w := &watcher{quit: make(chan struct{}), hopeless: make(chan struct{})}
+	w := &watcher{quit: make(chan struct{}), unstoppable: make(chan struct{})}
 	limit, err := time.ParseDuration(cmp.Or(os.Getenv(stallVariable), defaultStall))
 	if err != nil {
 		tb.Errorf("looptest: %s: %v", stallVariable, err)
@@ -50,7 +50,7 @@ func watch(tb testing.TB, l *loop.Loop) *watcher {
 		tb.Errorf("%s", report)
 		if w.stopFails(l) {
 			fmt.Fprintln(os.Stderr, report) // the test may never return to print it
-			close(w.hopeless)
+			close(w.unstoppable)
 		}
 	})
 	return w
@@ -76,7 +76,7 @@ func (w *watcher) awaitStall(l *loop.Loop, limit time.Duration) (stalled bool) {
 func (w *watcher) stopFails(l *loop.Loop) bool {
 	turns := l.Stats().Turns
 	l.Stop()
-	return w.pause(timeToTurn) && (l.Stats().Turns == turns || w.pause(timeToClose)) && l.Stats().Running
+	return w.pause(turnTimeout) && (l.Stats().Turns == turns || w.pause(closeTimeout)) && l.Stats().Running
 }
 
 // pause reports whether d passed before the test ended.

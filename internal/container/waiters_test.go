@@ -29,8 +29,14 @@ func TestWaitersAgreeWithASlice(t *testing.T) {
 				t.Fatalf("woke %v, want %v", woken, model)
 			}
 			model, woken = nil, nil
+		case op < 8:
+			testutil.Equal(t, set.WakeFirst(), len(model) > 0)
+			if first := model[:min(1, len(model))]; !slices.Equal(woken, first) {
+				t.Fatalf("woke %v, want %v", woken, first)
+			}
+			model, woken = model[len(woken):], nil
 		case op < 20:
-			set.Remove(w)
+			testutil.Equal(t, set.Remove(w), slices.Contains(model, w.id))
 			model = slices.DeleteFunc(model, func(id int) bool { return id == w.id })
 		default:
 			set.Add(w)
