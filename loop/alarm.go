@@ -42,10 +42,17 @@ func (a *Alarm) set(when instant) {
 }
 
 // Ready reports whether the deadline has come.
-func (a *Alarm) Ready() bool { return a.when != never && a.when <= a.timer.loop.clock.now() }
+func (a *Alarm) Ready() bool {
+	return a != nil && a.when != never && a.when <= a.timer.loop.clock.now()
+}
+
+func (a *Alarm) deadline() instant { return a.when }
 
 // Subscribe implements Awaitable.
 func (a *Alarm) Subscribe(w Waker) {
+	if a == nil {
+		return
+	}
 	a.waiters.Add(w)
 	if !a.timer.pending() {
 		a.timer.arm(a.when)
@@ -54,6 +61,9 @@ func (a *Alarm) Subscribe(w Waker) {
 
 // Unsubscribe implements Awaitable.
 func (a *Alarm) Unsubscribe(w Waker) {
+	if a == nil {
+		return
+	}
 	if a.waiters.Remove(w); a.waiters.Empty() {
 		a.timer.Cancel()
 	}

@@ -91,11 +91,11 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		}
 	case jumpAfterGrace:
 		if l.wait(c.grace) && (c.grace == 0 || l.mayStillJump(next)) {
-			c.jumpTo(target)
+			l.jumpTo(target)
 		}
 	case jumpNow:
 		if l.wait(0) {
-			c.jumpTo(target)
+			l.jumpTo(target)
 		}
 	case giveUp:
 		if s.arrived || mode.detectDeadlock {
@@ -113,6 +113,12 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		}
 	}
 	return progressing
+}
+
+// jumpTo must follow a poll that found nothing. No input can come during the jump, so that poll covers it.
+func (l *Loop) jumpTo(target instant) {
+	l.clock.fake.jumpTo(target)
+	l.input.polled = target
 }
 
 // askBusy returns the busy level, and whether the loop is still idle until next.

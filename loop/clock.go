@@ -66,10 +66,15 @@ func (c *timebase) paused() bool { return c.fake != nil && !c.fake.running.Load(
 func (c *timebase) movedByLoop() bool { return c.paused() && c.fake.source == nil }
 
 // after returns the deadline d from a fresh reading.
-func (c *timebase) after(d time.Duration) instant { return c.round(c.now().add(d)) }
+func (c *timebase) after(d time.Duration) instant {
+	if d <= 0 {
+		return c.now()
+	}
+	return c.round(c.now().add(d))
+}
 
 // at returns the deadline for t.
-func (c *timebase) at(t time.Time) instant { return c.round(c.instantOf(t)) }
+func (c *timebase) at(t time.Time) instant { return c.roundIfAhead(c.instantOf(t)) }
 
 func (c *timebase) instantOf(t time.Time) instant {
 	if c.fake == nil && t == t.Round(0) { //nolint:staticcheck // only == shows that t has no monotonic part
@@ -89,6 +94,14 @@ func (c *timebase) wallEpoch() time.Time {
 }
 
 func (c *timebase) timeOf(t instant) time.Time { return c.epoch.Add(time.Duration(t)) }
+
+// roundIfAhead is round, except that a deadline which has come stays as it is.
+func (c *timebase) roundIfAhead(t instant) instant {
+	if c.resolution == 0 || t <= c.now() {
+		return t
+	}
+	return c.round(t)
+}
 
 // round rounds t up to the resolution.
 func (c *timebase) round(t instant) instant {

@@ -13,9 +13,9 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 		l.inbox.clearWake()
 		l.gauges.turns.Add(1)
 
-		l.env.Dispatch()
+		l.runIO()
 		l.runPosted()
-		l.runTimers()
+		l.runTimers(mode)
 		for range l.ready.Len() {
 			if co := l.runReady(); co != nil {
 				co.next()
@@ -44,6 +44,6 @@ func (l *Loop) turn(mode runMode) (result turnResult) {
 // call runs one callback and reports its panic.
 func (l *Loop) call(fn func()) {
 	defer l.reportPanic()
-	l.watchdog.step()
+	l.watchdog.step(fn)
 	fn()
 }

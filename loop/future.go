@@ -37,10 +37,13 @@ func NewPromise[T any](l *Loop) (f *Future[T], settle func(T, error)) {
 }
 
 // Await waits for the result. If t is cancelled first it returns
-// context.Canceled and leaves the future alone.
+// context.Canceled and leaves the future alone. It panics if the future is t's own.
 func (f *Future[T]) Await(t *Task) (T, error) {
 	err := t.CheckpointFor(f)
 	for err == nil && !f.done {
+		if f.isResultOf(t) {
+			panic(awaitsItself)
+		}
 		w := t.Waker()
 		f.waiters.Add(w)
 		for t.blocked() { // this is Park, without its frame; see drive
@@ -84,13 +87,25 @@ func (f *Future[T]) Cancel() {
 }
 
 // Ready reports whether the future is done.
-func (f *Future[T]) Ready() bool { return f.done }
+func (f *Future[T]) Ready() bool { return f != nil && f.done }
 
 // Subscribe implements Awaitable.
-func (f *Future[T]) Subscribe(w Waker) { f.waiters.Add(w) }
+func (f *Future[T]) Subscribe(w Waker) {
+	if f != nil {
+		f.waiters.Add(w)
+	}
+}
 
 // Unsubscribe implements Awaitable.
-func (f *Future[T]) Unsubscribe(w Waker) { f.waiters.Remove(w) }
+func (f *Future[T]) Unsubscribe(w Waker) {
+	if f != nil {
+		f.waiters.Remove(w)
+	}
+}
+
+const awaitsItself = "loop: a task waits for its own future, which cannot be done until the task ends"
+
+func (f *Future[T]) isResultOf(t *Task) bool { return f != nil && f.source == &t.root }
 
 func (f *Future[T]) take() (T, error) {
 	f.expected = true

@@ -91,3 +91,22 @@ func TestResultThatTiesWithATimeoutIsDelivered(t *testing.T) {
 		})
 	}
 }
+
+func TestTaskThatAwaitsItsOwnFuturePanics(t *testing.T) {
+	for name, wait := range map[string]func(*loop.Task, *loop.Future[int]){
+		"Await":   func(task *loop.Task, f *loop.Future[int]) { _, _ = f.Await(task) },
+		"WaitFor": func(task *loop.Task, f *loop.Future[int]) { _, _ = loop.WaitFor(task, 1, f) },
+		"Select":  func(task *loop.Task, f *loop.Future[int]) { _, _ = task.Select(f) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inTask(t, func(task *loop.Task, l *loop.Loop) {
+				var own *loop.Future[int]
+				own = loop.Spawn(l, func(task *loop.Task) (int, error) {
+					wait(task, own)
+					return 0, nil
+				})
+				testutil.Contains(t, testutil.Second(own.Await(task)), "panic", "its own future")
+			})
+		})
+	}
+}

@@ -104,4 +104,5 @@ type groupTask struct {
 }
 
 func (c *groupTask) run(t *Task) error { return c.fn(t) }
+func (c *groupTask) code() uintptr     { return codeOf(c.fn) }
 func (c *groupTask) finish(err error)  { c.task.group.record(&c.task.root, err) }

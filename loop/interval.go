@@ -51,10 +51,7 @@ func (iv *Interval) SetMissedTickBehavior(b MissedTickBehavior) {
 func (iv *Interval) Reset() { iv.ResetAfter(iv.schedule.period) }
 
 // ResetImmediately restarts the schedule, with the next tick due at once.
-func (iv *Interval) ResetImmediately() {
-	iv.schedule.due = iv.clock.now()
-	iv.alarm.set(iv.schedule.due) // not rounded up: at once
-}
+func (iv *Interval) ResetImmediately() { iv.ResetAfter(0) }
 
 // ResetAfter restarts the schedule, with the next tick d from now.
 func (iv *Interval) ResetAfter(d time.Duration) { iv.setDue(iv.clock.now().add(d)) }
@@ -64,14 +61,24 @@ func (iv *Interval) ResetAt(when time.Time) { iv.setDue(iv.clock.instantOf(when)
 
 func (iv *Interval) setDue(due instant) {
 	iv.schedule.due = due
-	iv.alarm.set(iv.clock.round(due))
+	iv.alarm.set(iv.clock.roundIfAhead(due))
 }
 
 // Ready reports whether a tick is due.
-func (iv *Interval) Ready() bool { return iv.alarm.Ready() }
+func (iv *Interval) Ready() bool { return iv.source().Ready() }
 
 // Subscribe implements Awaitable.
-func (iv *Interval) Subscribe(w Waker) { iv.alarm.Subscribe(w) }
+func (iv *Interval) Subscribe(w Waker) { iv.source().Subscribe(w) }
 
 // Unsubscribe implements Awaitable.
-func (iv *Interval) Unsubscribe(w Waker) { iv.alarm.Unsubscribe(w) }
+func (iv *Interval) Unsubscribe(w Waker) { iv.source().Unsubscribe(w) }
+
+func (iv *Interval) deadline() instant { return iv.alarm.when }
+
+// source returns the alarm, or nil for a nil Interval.
+func (iv *Interval) source() *Alarm {
+	if iv == nil {
+		return nil
+	}
+	return &iv.alarm
+}

@@ -29,6 +29,7 @@ type Loop struct {
 	tasks   scheduler
 	inbox   inbox
 	watcher watcher
+	input   inputProgress
 	busy    busyRegistry
 	helpers helperPool
 	errors  reporter
@@ -50,7 +51,7 @@ type Loop struct {
 // another open loop.
 func New(opts ...Option) (*Loop, error) {
 	cfg := newConfig(opts)
-	l := &Loop{values: context.Background()}
+	l := &Loop{values: context.Background(), rand: cfg.rand}
 	l.errors.handler, l.closer.timeout, l.watcher.loop = cfg.errorHandler, cfg.closeTimeout, l
 	if err := l.chooseEnvironment(&cfg); err != nil {
 		return nil, err
@@ -72,8 +73,8 @@ func Run(ctx context.Context, main func(*Task) error, opts ...Option) (err error
 	return l.RunTask(ctx, main)
 }
 
-// Rand returns the loop's random number generator. In a simulation it is
-// seeded, so jitter drawn from it replays. It is not for secrets.
+// Rand returns the loop's random number generator. It is seeded by WithSeed, by
+// looptest and in a simulation, so jitter drawn from it replays. It is not for secrets.
 func (l *Loop) Rand() *rand.Rand {
 	if l.rand == nil {
 		l.rand = l.env.Rand()

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/env"
@@ -17,6 +18,7 @@ type config struct {
 	closeTimeout time.Duration
 	stallAfter   time.Duration
 	stallHandler func(stack []byte)
+	rand         *rand.Rand // nil for the environment's
 	maxPosts     int
 	maxHelpers   int
 	maxJobQueue  int
@@ -37,7 +39,8 @@ func WithClock(c *FakeClock) Option {
 }
 
 // WithResolution rounds deadlines up to multiples of d from the loop's start,
-// so that nearby timers share a wake-up. The default, zero, is exact.
+// so that nearby timers share a wake-up. A deadline that has already come is not
+// rounded. The default, zero, is exact.
 func WithResolution(d time.Duration) Option {
 	mustBeAtLeast("WithResolution", d, 0)
 	return func(c *config) { c.resolution = d }
@@ -58,9 +61,19 @@ func WithCloseTimeout(d time.Duration) Option {
 // WithStallHandler calls fn, off the loop, when one callback or one step of a
 // task has run for after in real time. It is called once for each stall, with
 // the stack of the code that is running. Close waits for it to return.
+//
+// Taking a stack stops the process for about 20 µs a goroutine, and each task is one.
+// If that would exceed both 20 ms and half of after, or if the stall ends
+// meanwhile, fn gets a line that names the task or callback instead.
 func WithStallHandler(after time.Duration, fn func(stack []byte)) Option {
 	mustBeAtLeast("WithStallHandler", after, 1)
 	return func(c *config) { c.stallAfter, c.stallHandler = after, fn }
+}
+
+// WithSeed seeds the generator that Rand returns. Each loop that is given the
+// option has a generator of its own, and draws the same numbers.
+func WithSeed(seed uint64) Option {
+	return func(c *config) { c.rand = rand.New(rand.NewPCG(seed, 0)) }
 }
 
 // WithPostLimit sets how many posted functions may wait before Post and Submit

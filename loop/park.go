@@ -64,8 +64,10 @@ func (t *Task) CheckpointFor(source Awaitable) error {
 			return nil
 		}
 	}
+	// A Timeout must not expire just because the waits before it used up the budget.
+	exempt := t.lateTimeout && !t.scope.cancelled
 	t.spendBudget()
-	if t.scope.cancelled {
+	if t.scope.cancelled && !exempt {
 		return t.cancelError()
 	}
 	return nil
@@ -100,23 +102,43 @@ func (t *Task) endPark() error {
 // Select waits until one of the sources is ready, and returns the lowest such
 // index, or -1 and context.Canceled. It consumes nothing: make the source's own
 // call next, which then succeeds at once even if t has been cancelled meanwhile.
-// A nil source is never ready.
+// A nil source is never ready, nor is a nil pointer to one of this module's sources.
 func (t *Task) Select(sources ...Awaitable) (int, error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return -1, err
 	}
+	if len(sources) == 1 {
+		t.mustNotAwaitItself(sources[0])
+	}
 	var err error
-	for {
-		for i, source := range sources {
-			if source != nil && source.Ready() {
-				t.co.chosen = source
-				return i, nil
-			}
-		}
-		if err != nil {
+	for yielded := false; ; {
+		switch i := firstReady(sources); {
+		case i > 0 && !yielded && t.loop.inputMayPrecede(sources[i]):
+			yielded = true
+			t.yield() // an earlier source may turn out to have been in time
+		case i >= 0:
+			t.co.chosen = sources[i]
+			return i, nil
+		case err != nil:
 			return -1, err
+		default:
+			err = t.parkOn(sources...)
 		}
-		err = t.parkOn(sources...)
+	}
+}
+
+func firstReady(sources []Awaitable) int {
+	for i, source := range sources {
+		if source != nil && source.Ready() {
+			return i
+		}
+	}
+	return -1
+}
+
+func (t *Task) mustNotAwaitItself(source Awaitable) {
+	if f, ok := source.(interface{ isResultOf(*Task) bool }); ok && f.isResultOf(t) {
+		panic(awaitsItself)
 	}
 }
 

@@ -30,10 +30,10 @@ const (
 
 // poll is the first phase of a turn. It gathers I/O events, and waits only if there is nothing else to do.
 func (l *Loop) poll(mode runMode) turnResult {
+	l.input.beginTurn()
 	if l.hasWork() {
-		// A busy loop may skip the system call, unless a timer is due or a task has yielded to let I/O in.
-		if l.watcher.active() && (mode.once || l.tasks.yielded.Len() > 0 || !l.watcher.maySkipPoll() || l.timerDue()) {
-			l.wait(0)
+		if l.watcher.active() {
+			l.pollWhileBusy(mode)
 		}
 		return progressing
 	}
@@ -47,6 +47,7 @@ func (l *Loop) poll(mode runMode) turnResult {
 	next := l.timers.nextWithin(horizon)
 	switch {
 	case next <= now:
+		l.input.polled = now
 		l.wait(0)
 	case l.tasks.settling.Len() > 0:
 		if l.wait(0) {
@@ -62,6 +63,20 @@ func (l *Loop) poll(mode runMode) turnResult {
 		l.wait(min(next, mode.until).since(now))
 	}
 	return progressing
+}
+
+// pollWhileBusy may skip the system call, unless a timer is due or a task has yielded to let I/O in.
+func (l *Loop) pollWhileBusy(mode runMode) {
+	if bound := l.timers.bound(); bound != never {
+		if now := l.clock.now(); bound <= now {
+			l.input.polled = now
+			l.wait(0)
+			return
+		}
+	}
+	if mode.once || l.tasks.yielded.Len() > 0 || !l.watcher.maySkipPoll() {
+		l.wait(0)
+	}
 }
 
 // wait gathers I/O events, sleeping for up to d of real time if there are none.

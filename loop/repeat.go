@@ -33,6 +33,7 @@ func (r *repeater) tick() {
 	}
 	s.advance(clock)
 	tm.arm(clock.round(s.due))
+	tm.loop.watchdog.step(r.fn)
 	r.fn()
 }
 

@@ -39,7 +39,7 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 		defer l.attach(ctx)()
 		m := l.newGoTask(main)
 		m.expected = true
-		defer func() { m.expected = false }() // a deadlock or Goexit may leave main running
+		defer func() { m.expected = m.done }() // a deadlock or Goexit may leave main running
 		l.start(&m.task, m, nil)
 
 		var cause error

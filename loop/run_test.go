@@ -177,3 +177,20 @@ func TestGoexitInACallbackEndsTheCallerAndLosesNoOtherCallback(t *testing.T) {
 		r.once()
 	})
 }
+
+func TestMainsFailureComesOnceWhileAnotherTaskIsOverItsBudget(t *testing.T) {
+	r := fakeRig(t)
+	r.Go(func(task *loop.Task) (err error) {
+		for err == nil {
+			err = task.Checkpoint()
+		}
+		return err
+	})
+	testutil.Equal(t, r.RunTask(t.Context(), func(*loop.Task) error { return errDiskFull }), errDiskFull)
+	r.task(func(task *loop.Task) error {
+		for range 4 {
+			testutil.Check(t, task.Yield())
+		}
+		return nil
+	})
+}

@@ -19,7 +19,8 @@ type scheduler struct {
 	scopes   []*timedScope // spare
 	names    taskNames
 
-	overBudget int // how many of the yielded tasks are at the start of a wait
+	wakeups    uint64 // of parked tasks, since the loop was made
+	overBudget int    // how many of the yielded tasks are at the start of a wait
 }
 
 // count returns the number of tasks. Any goroutine may call it.

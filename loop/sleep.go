@@ -16,13 +16,14 @@ func (t *Task) sleep(d time.Duration, when *time.Time) error {
 	t.mustBeRunning()
 	clock, timer := &t.loop.clock, &t.co.timer
 	now := clock.now()
-	until := clock.round(now.add(d))
+	until := now.add(d)
 	if when != nil {
-		until = clock.at(*when)
+		until = clock.instantOf(*when)
 	}
 	if err := t.CheckpointFor(nil); err != nil || until <= now {
 		return err
 	}
+	until = clock.round(until)
 	for timer.arm(until); timer.pending(); {
 		if t.blocked() {
 			t.suspend(taskParked)

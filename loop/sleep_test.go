@@ -119,3 +119,22 @@ func TestSleepWhoseDeadlineHasComeSucceedsThoughCancelledBeforeItsTimerFired(t *
 		testutil.Check(t, testutil.Second(sleeper.Await(task)))
 	})
 }
+
+func TestDeadlineThatHasComeIsNotRoundedUp(t *testing.T) {
+	inTask(t, func(task *loop.Task, l *loop.Loop) {
+		l.Clock().Advance(1500 * time.Millisecond)
+		past := l.Now().Add(-time.Millisecond)
+		testutil.Check(t, task.Sleep(0))
+		testutil.Check(t, task.SleepUntil(past))
+		testutil.Check(t, l.After(0).Wait(task))
+		testutil.Must(l.IntervalAt(past, time.Hour).Tick(task))
+		testutil.Equal(t, task.Timeout(0, task.Park), loop.ErrElapsed)
+		testutil.Equal(t, task.TimeoutAt(past, task.Park), loop.ErrElapsed)
+		l.CallAt(past, task.Waker().Wake)
+		testutil.Check(t, task.Park())
+		wantVirtualTime(t, l, 1500*time.Millisecond)
+
+		testutil.Check(t, task.Sleep(1))
+		wantVirtualTime(t, l, 2*time.Second)
+	}, loop.WithResolution(time.Second))
+}

@@ -32,6 +32,8 @@ func (l *Loop) newGoTask(fn func(*Task) error) *goTask {
 
 func (g *goTask) run(t *Task) error { return g.fn(t) }
 
+func (g *goTask) code() uintptr { return codeOf(g.fn) }
+
 func (g *goTask) finish(err error) {
 	g.fn = nil
 	if err == nil || g.task.root.isCancellation(err) {
@@ -59,6 +61,8 @@ func (v *valueTask[T]) run(t *Task) (err error) {
 	v.value, err = v.fn(t)
 	return err
 }
+
+func (v *valueTask[T]) code() uintptr { return codeOf(v.fn) }
 
 func (v *valueTask[T]) finish(err error) {
 	v.fn = nil

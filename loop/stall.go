@@ -1,13 +1,24 @@
 package loop
 
 import (
+	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 )
 
+const (
+	// traceCost is about how long runtime.Stack stops the process for each goroutine.
+	traceCost = 20 * time.Microsecond
+	// minTraceBudget is the stop that is worth a stack, however short the stalls that are reported.
+	minTraceBudget = 20 * time.Millisecond
+)
+
 // A watchdog notices a step that runs too long. Its methods do nothing on nil.
 type watchdog struct {
-	beat       atomic.Uint64 // changes with each step; odd while one runs
+	beat       atomic.Uint64        // changes with each step; odd while one runs
+	task       atomic.Pointer[Task] // of the step; nil for a callback
+	code       atomic.Uintptr       // of the step's function
 	quit, done chan struct{}
 }
 
@@ -16,12 +27,34 @@ func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte)) *wa
 	go func() {
 		defer close(w.done)
 		w.watch(after, func(beat uint64) {
-			if stack := l.activeStack(); w.beat.Load() == beat { // else it shows something else
-				handler(stack)
+			if report := w.describe(l, beat, max(after/2, minTraceBudget)); report != nil {
+				handler(report)
 			}
 		})
 	}()
 	return w
+}
+
+// describe returns the stack of the step that has the given beat, if that can be had
+// within budget, and otherwise its name. It returns nil if the step has already ended.
+func (w *watchdog) describe(l *Loop, beat uint64, budget time.Duration) []byte {
+	culprit := "callback"
+	if t := w.task.Load(); t != nil {
+		culprit = fmt.Sprintf("task %q", l.tasks.names.get(t))
+	}
+	code := w.code.Load()
+	if w.beat.Load() != beat {
+		return nil
+	}
+	goroutines := runtime.NumGoroutine()
+	reason := fmt.Sprintf("tracing %d goroutines would take too long", goroutines)
+	if time.Duration(goroutines)*traceCost <= budget {
+		if stack := l.activeStack(); w.beat.Load() == beat {
+			return stack
+		}
+		reason = "the stall ended first"
+	}
+	return fmt.Appendf(nil, "%s %s stalled the loop; there is no stack, as %s\n", culprit, describeCode(code), reason)
 }
 
 // watch samples the beat, so the loop reads no clock for it. A stall is
@@ -46,15 +79,36 @@ func (w *watchdog) watch(after time.Duration, report func(beat uint64)) {
 	}
 }
 
-func (w *watchdog) step() {
+// step notes that a callback begins. The argument is a function of any type.
+func (w *watchdog) step(fn any) {
 	if w != nil {
-		w.beat.Store(w.beat.Load() | 1 + 2)
+		w.begin(nil, fn)
 	}
 }
 
+// stepTask notes that a task resumes.
+func (w *watchdog) stepTask(t *Task) {
+	if w != nil {
+		w.begin(t, nil)
+	}
+}
+
+// begin moves the beat first, so that describe cannot take this step's name for the last one's.
+func (w *watchdog) begin(t *Task, fn any) {
+	w.beat.Store(w.beat.Load() | 1 + 2)
+	w.task.Store(t)
+	if t != nil {
+		w.code.Store(t.body.code())
+	} else {
+		w.code.Store(codeOf(fn))
+	}
+}
+
+// rest notes that no step is running.
 func (w *watchdog) rest() {
 	if w != nil {
 		w.beat.Store(w.beat.Load() | 1 + 1)
+		w.task.Store(nil)
 	}
 }
 

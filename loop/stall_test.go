@@ -2,6 +2,7 @@ package loop_test
 
 import (
 	"context"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -56,4 +57,29 @@ func TestWaitingIsNoStall(t *testing.T) {
 		})
 		testutil.Check(t, r.Close())
 	}
+}
+
+func TestStallAmongManyTasksIsReportedByNameWithoutStoppingThem(t *testing.T) {
+	blamed := make(chan string, 100)
+	r := newRig(t, loop.WithStallHandler(20*time.Millisecond, func(report []byte) { blamed <- string(report) }))
+	for range 3000 {
+		r.Go(parkForEver)
+	}
+	r.once()
+	awaitBlame := func(want string) {
+		for deadline := time.After(hangLimit); ; {
+			select {
+			case report := <-blamed:
+				if strings.Contains(report, want) && strings.Contains(report, "no stack") {
+					return
+				}
+			case <-deadline:
+				t.Errorf("no report named %s", want)
+				return
+			}
+		}
+	}
+	r.goNamed("culprit", func() { awaitBlame(`task "culprit"`) })
+	r.CallSoon(func() { awaitBlame("callback " + reflect.TypeFor[rig]().PkgPath() + "." + t.Name()) })
+	r.once()
 }

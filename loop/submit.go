@@ -51,6 +51,8 @@ func (s *submission[T]) run(t *Task) (err error) {
 	return err
 }
 
+func (s *submission[T]) code() uintptr { return codeOf(s.fn) }
+
 func (s *submission[T]) finish(err error) {
 	if s.err = err; s.task.root.isCancellation(err) {
 		s.err = withContextError(s.ctx, err)

@@ -20,6 +20,7 @@ type Task struct {
 
 	state       taskState
 	woken       bool
+	lateTimeout bool // a Timeout began when some of the budget was already spent
 	named       bool
 	unwinding   bool  // Close has given up on it, so every wait panics
 	budgetSpent uint8 // waits since it last suspended
@@ -39,6 +40,7 @@ const (
 // A taskBody is what a task runs, and where its result goes.
 type taskBody interface {
 	run(*Task) error
+	code() uintptr // of the user's function, for reports
 	finish(error)
 }
 
@@ -94,8 +96,8 @@ func (l *Loop) enterTask(t *Task) *coroutine {
 		t.co.task = t
 	}
 	l.tasks.current, t.state, t.budgetSpent = t, taskRunning, 0
-	t.co.chosen = nil
-	l.watchdog.step()
+	t.co.chosen, t.lateTimeout = nil, false
+	l.watchdog.stepTask(t)
 	return t.co
 }
 
@@ -109,6 +111,7 @@ func (t *Task) suspend(state taskState) {
 func (t *Task) unpark() {
 	if t.state == taskParked {
 		t.state = taskQueued
+		t.loop.tasks.wakeups++
 		t.loop.enqueue(runnable{task: t})
 	}
 }

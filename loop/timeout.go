@@ -48,6 +48,7 @@ func (t *Task) timeout(deadline instant, body func() error) error {
 	s := t.enterTimed(false)
 	defer s.exit()
 	s.timer.arm(deadline)
+	t.lateTimeout = t.lateTimeout || t.budgetSpent > 0
 	err := body()
 	if s.isCancellation(err) && !s.outer.cancelled {
 		return ErrElapsed
@@ -59,6 +60,7 @@ func (t *Task) timeout(deadline instant, body func() error) error {
 // f and waits for it to settle. It then returns f's result, unless that is the
 // cancellation: then the error is ErrElapsed or context.Canceled.
 func WaitFor[T any](t *Task, d time.Duration, f *Future[T]) (value T, err error) {
+	t.mustNotAwaitItself(f)
 	err = t.Timeout(d, func() error {
 		if t.await(f) != nil {
 			f.Cancel()

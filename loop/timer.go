@@ -74,30 +74,3 @@ func (tm *Timer) arm(when instant) {
 		l.noteWork()
 	}
 }
-
-// timerDue reports whether a timer may be due. It can be true for one that was cancelled or moved.
-func (l *Loop) timerDue() bool {
-	bound := l.timers.bound()
-	return bound != never && bound <= l.clock.now()
-}
-
-// runTimers is the phase of a turn that fires the timers that are due.
-func (l *Loop) runTimers() {
-	bound := l.timers.bound()
-	if bound == never {
-		return
-	}
-	now := l.clock.now()
-	if bound > now {
-		return
-	}
-	next := l.timers.nextWithin(now)
-	if next > now {
-		return
-	}
-	l.gauges.noteLag(now.since(max(next, l.clock.origin)))
-	l.timers.takeDue(now)
-	for tm := l.timers.nextDue(); tm != nil; tm = l.timers.nextDue() {
-		l.call(tm.fn)
-	}
-}

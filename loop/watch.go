@@ -42,6 +42,6 @@ func (w *Watch) Close() error {
 // callWatch is call for the function of a Watch.
 func (l *Loop) callWatch(w *Watch, ready poller.Interest) {
 	defer l.reportPanic()
-	l.watchdog.step()
+	l.watchdog.step(w.fn)
 	w.fn(ready)
 }

@@ -110,6 +110,14 @@ func (ws *watcher) maySkipPoll() bool {
 // poll gathers the events that are there now, and reports whether there were none.
 func (ws *watcher) poll() (quiet bool) { return ws.armed == 0 || ws.wait(0) }
 
+// hasEvents is a poll in the middle of a turn. It keeps no event, as the next turn's poll finds them again.
+func (ws *watcher) hasEvents() bool {
+	quiet := ws.poll()
+	clear(ws.events)
+	ws.events = ws.events[:0]
+	return !quiet
+}
+
 // prepareToWait must come before wait and interrupt, and reports whether they can be used.
 func (ws *watcher) prepareToWait() bool { return ws.check(ws.openPoller()) }
 

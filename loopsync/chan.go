@@ -22,7 +22,9 @@ type Chan[T any] struct {
 	closed    bool
 	senders   waitQueue[T]
 	receivers waitQueue[T]
-	selectors container.Waiters[loop.Waker]
+	selectors container.Waiters[loop.Waker] // each item wakes one
+	passOn    func()                        // passWakeUpOn, bound at its first use
+	passing   bool                          // passOn is queued
 }
 
 // NewChan returns a channel that buffers up to capacity items. With capacity 0
@@ -42,7 +44,7 @@ func (c *Chan[T]) Send(t *loop.Task, v T) error {
 	if err := c.TrySend(v); err != ErrWouldBlock {
 		return err
 	}
-	c.selectors.WakeAll()
+	c.selectors.WakeFirst()
 	w := c.senders.add(v)
 	defer c.senders.remove(w)
 	for w.pending(t) { // not in a shared function, as each frame above Park slows the coroutine switch
@@ -81,7 +83,7 @@ func (c *Chan[T]) TrySend(v T) error {
 		c.receivers.complete(v, nil)
 	case c.buffer.Len() < c.capacity:
 		c.buffer.Push(v)
-		c.selectors.WakeAll()
+		c.selectors.WakeFirst()
 	default:
 		return ErrWouldBlock
 	}
@@ -123,11 +125,34 @@ func (c *Chan[T]) Close() {
 // Len returns the number of buffered items.
 func (c *Chan[T]) Len() int { return c.buffer.Len() }
 
-// Ready reports whether Recv would return at once.
-func (c *Chan[T]) Ready() bool { return c.buffer.Len() > 0 || !c.senders.empty() || c.closed }
+// Ready reports whether Recv would return at once. A nil Chan is never ready.
+func (c *Chan[T]) Ready() bool {
+	return c != nil && (c.buffer.Len() > 0 || !c.senders.empty() || c.closed)
+}
 
 // Subscribe implements loop.Awaitable.
-func (c *Chan[T]) Subscribe(w loop.Waker) { c.selectors.Add(w) }
+func (c *Chan[T]) Subscribe(w loop.Waker) {
+	if c != nil {
+		c.selectors.Add(w)
+	}
+}
 
 // Unsubscribe implements loop.Awaitable.
-func (c *Chan[T]) Unsubscribe(w loop.Waker) { c.selectors.Remove(w) }
+func (c *Chan[T]) Unsubscribe(w loop.Waker) {
+	if c == nil || c.selectors.Remove(w) || c.selectors.Empty() || c.passing || w.Loop() == nil {
+		return
+	}
+	// This task was woken for an item, but may not take it. Look again once it has had the chance.
+	if c.passOn == nil {
+		c.passOn = c.passWakeUpOn
+	}
+	c.passing = true
+	w.Loop().CallSoon(c.passOn)
+}
+
+// passWakeUpOn wakes the next task in Select if an item has been left.
+func (c *Chan[T]) passWakeUpOn() {
+	if c.passing = false; c.Ready() {
+		c.selectors.WakeFirst()
+	}
+}

@@ -32,11 +32,19 @@ func (e *Event) Wait(t *loop.Task) error {
 	return e.waiters.wait(t)
 }
 
-// Ready reports whether the flag is set.
-func (e *Event) Ready() bool { return e.set }
+// Ready reports whether the flag is set. A nil Event is never ready.
+func (e *Event) Ready() bool { return e != nil && e.set }
 
 // Subscribe implements loop.Awaitable.
-func (e *Event) Subscribe(w loop.Waker) { e.selectors.Add(w) }
+func (e *Event) Subscribe(w loop.Waker) {
+	if e != nil {
+		e.selectors.Add(w)
+	}
+}
 
 // Unsubscribe implements loop.Awaitable.
-func (e *Event) Unsubscribe(w loop.Waker) { e.selectors.Remove(w) }
+func (e *Event) Unsubscribe(w loop.Waker) {
+	if e != nil {
+		e.selectors.Remove(w)
+	}
+}

@@ -1,5 +1,5 @@
 // Package looptest runs a test on a loop whose clock jumps ahead whenever
-// everyone is just waiting, so that an hour of timeouts takes no real time and
+// everyone is just waiting, so that an hour of timeouts passes at once and
 // always comes out the same:
 //
 //	func TestRetry(t *testing.T) {
@@ -7,6 +7,9 @@
 //			return task.Sleep(time.Hour) // returns at once
 //		})
 //	}
+//
+// While a socket is open, each jump first waits 10 ms of real time for bytes from
+// outside. A test whose peers are all on its own loop avoids that with [NoGrace].
 //
 // A test has stalled when its loop has run for 10 seconds of real time without a
 // jump, while something held the clock or the clock stood still. It then fails
@@ -22,8 +25,13 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// Run runs main on a new loop, with an autojump clock unless opts give another,
-// and closes the loop. It ends the test on an error, a panic, a deadlock or a
+// defaultSeed seeds Loop.Rand, unless a test gives loop.WithSeed.
+const defaultSeed = 1
+
+// Run runs main on a new loop, with an autojump clock and a fixed seed unless
+// opts give others, and closes the loop.
+//
+// It ends the test on an error, a panic, a deadlock or a
 // stall. Callbacks and tasks may call tb.Fatal and tb.Skip.
 func Run(tb testing.TB, main func(*loop.Task) error, opts ...loop.Option) {
 	tb.Helper()
@@ -74,9 +82,22 @@ func New(tb testing.TB, opts ...loop.Option) *loop.Loop {
 	return l
 }
 
+// NoGrace returns an option that gives each loop a new autojump clock with
+// loop.Grace(0). Use it when all of a test's peers are on its own loop: the clock
+// then jumps without first waiting, in real time, for bytes from outside.
+func NoGrace() loop.Option {
+	return perLoop(func() loop.Option { return loop.WithClock(loop.NewFakeClock(loop.Autojump(), loop.Grace(0))) })
+}
+
+// perLoop returns an option that is made afresh for each loop. It is generic so
+// that it need not name the unexported type that an option acts on.
+func perLoop[Option ~func(*Config), Config any](create func() Option) Option {
+	return func(c *Config) { create()(c) }
+}
+
 func open(tb testing.TB, opts []loop.Option) *loop.Loop {
 	tb.Helper()
-	l, err := loop.New(append([]loop.Option{loop.WithClock(loop.NewFakeClock(loop.Autojump()))}, opts...)...)
+	l, err := loop.New(append([]loop.Option{loop.WithClock(loop.NewFakeClock(loop.Autojump())), loop.WithSeed(defaultSeed)}, opts...)...)
 	if err != nil {
 		tb.Fatalf("looptest: %v", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/looptest"
+	"github.com/tickloop/tickloop/poller"
 )
 
 func TestMain(m *testing.M) { testutil.Main(m) }
@@ -105,4 +106,29 @@ func TestNewClosesTheLoopWhenTheTestEnds(t *testing.T) {
 		testutil.Check(tb, l.Run(tb.Context()))
 	})
 	testutil.Equal(t, text, "looptest: closed at 1h0m0s\n")
+}
+
+func TestRandIsSeededTheSameUnlessASeedIsGiven(t *testing.T) {
+	draw := func(opts ...loop.Option) uint64 { return looptest.New(t, opts...).Rand().Uint64() }
+	seeded := loop.WithSeed(7)
+	testutil.Equal(t, draw(), draw())
+	testutil.Equal(t, draw(seeded), draw(seeded))
+	testutil.Equal(t, draw(seeded) == draw(), false)
+}
+
+func TestNoGraceGivesEachLoopItsOwnClockThatJumpsAtOnce(t *testing.T) {
+	noGrace := looptest.NoGrace()
+	other := looptest.New(t, noGrace)
+	looptest.Run(t, func(task *loop.Task) error {
+		fd, _ := testutil.SocketPair(t)
+		defer testutil.Must(task.Loop().Watch(fd, poller.Read, func(poller.Interest) {})).Close() //nolint:errcheck // the loop closes it too
+		const jumps = 10_000
+		start := time.Now()
+		for i := 0; i < jumps && time.Since(start) < jumps*loop.AutojumpGrace/5; i++ {
+			testutil.Check(t, task.Sleep(time.Second))
+		}
+		testutil.Equal(t, task.Loop().Clock().Elapsed(), jumps*time.Second)
+		return nil
+	}, noGrace)
+	testutil.Equal(t, other.Clock().Elapsed(), 0)
 }
