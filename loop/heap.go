@@ -10,6 +10,7 @@ import (
 const (
 	minCompaction    = 64   // fewer dead entries are not worth a pass
 	refreshesPerPass = 32   // refreshing one entry costs about as much as a pass over this many
+	maxRecent        = 1024 // timers that wait to be inserted
 	minShrink        = 4096 // a smaller table is not worth giving back
 )
 
@@ -17,16 +18,20 @@ const (
 // slot that points to its Timer. An entry is dead if the slot is nil, and stale
 // if the Timer has since been given a later key. When such an entry reaches the
 // top, a dead one is removed and a stale one is refreshed.
+//
+// New entries are inserted lazily, when one of them may be the earliest or there are
+// many. Most timeouts are cancelled before that, and never reach the heap.
 type timerHeap struct {
-	entries keyHeap
-	newest  *Timer // inserted lazily, and not at all if it is cancelled first
-	due     []key  // taken out by takeDue; due[fired:] have yet to fire
-	fired   int
-	slots   []*Timer
-	free    []uint32
-	serial  uint64
-	live    atomic.Int64
-	dead    int
+	entries     keyHeap
+	recent      []key   // entries that have yet to be inserted
+	recentBound instant // no deadline in recent is earlier
+	due         []key   // taken out by takeDue; due[fired:] have yet to fire
+	fired       int
+	slots       []*Timer
+	free        []uint32
+	serial      uint64
+	live        atomic.Int64
+	dead        int
 }
 
 // count returns the number of pending timers. Any goroutine may call it.
@@ -45,31 +50,45 @@ func (h *timerHeap) set(tm *Timer, when instant) {
 		}
 		h.cancel(tm)
 	}
-	h.serial += serialUnit
-	if h.insertNewest(); len(h.slots)-len(h.free) > slotMask {
-		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
+	if len(h.recent) == maxRecent {
+		h.insertRecent()
 	}
-	tm.key, h.newest = key{when, h.serial | tm.key.tag&kindMask}, tm
+	if len(h.recent) == 0 || when < h.recentBound {
+		h.recentBound = when
+	}
+	h.serial += serialUnit
+	tm.key = key{when, h.serial | tm.key.tag&kindMask | h.takeSlot(tm)}
+	h.recent = append(h.recent, tm.key)
 	h.live.Add(1)
 }
 
-// insertNewest must come before any use of the entries or slots as a whole.
-func (h *timerHeap) insertNewest() {
-	if h.newest != nil {
-		h.insert()
+func (h *timerHeap) takeSlot(tm *Timer) uint64 {
+	if last := len(h.free) - 1; last >= 0 {
+		slot := h.free[last]
+		h.slots[slot], h.free = tm, h.free[:last]
+		return uint64(slot)
 	}
+	return h.addSlot(tm)
 }
 
-func (h *timerHeap) insert() {
-	tm, slot := h.newest, len(h.slots)
-	if n := len(h.free); n > 0 {
-		slot, h.free = int(h.free[n-1]), h.free[:n-1]
-		h.slots[slot] = tm
-	} else {
-		h.slots = append(h.slots, tm)
+func (h *timerHeap) addSlot(tm *Timer) uint64 {
+	if len(h.slots) > slotMask {
+		panic(fmt.Sprintf("loop: more than %d timers, counting those just cancelled", slotMask+1))
 	}
-	tm.key.tag, h.newest = tm.key.tag|uint64(slot), nil
-	h.entries.push(tm.key)
+	h.slots = append(h.slots, tm)
+	return uint64(len(h.slots) - 1)
+}
+
+// insertRecent must come before any use of the entries as a whole.
+func (h *timerHeap) insertRecent() {
+	for _, k := range h.recent {
+		if h.slots[k.slot()] == nil {
+			h.freeSlot(k)
+		} else {
+			h.entries.push(k)
+		}
+	}
+	h.recent = h.recent[:0]
 }
 
 // detach marks tm as not pending, and returns the slot it had.
@@ -83,17 +102,9 @@ func (h *timerHeap) detach(tm *Timer) uint32 {
 
 // cancel removes a pending timer.
 func (h *timerHeap) cancel(tm *Timer) {
-	if tm == h.newest {
-		tm.key.tag, h.newest = tm.key.tag&kindMask, nil
-		h.live.Add(-1)
-		if h.dead >= minCompaction {
-			h.reclaim()
-		}
-		return
-	}
 	slot := h.detach(tm)
-	if last := len(h.entries) - 1; last >= 0 && h.entries[last].slot() == slot {
-		h.entries, h.free = h.entries[:last], append(h.free, slot)
+	if last := len(h.recent) - 1; last >= 0 && h.recent[last].slot() == slot {
+		h.recent, h.free = h.recent[:last], append(h.free, slot)
 	} else {
 		h.dead++
 	}
@@ -103,10 +114,14 @@ func (h *timerHeap) cancel(tm *Timer) {
 // bound returns a lower bound on the deadlines, leaving out those that takeDue set
 // aside. It is cheaper than next, as it reads no Timer.
 func (h *timerHeap) bound() instant {
-	if h.insertNewest(); len(h.entries) == 0 {
-		return never
+	bound := never
+	if len(h.entries) > 0 {
+		bound = h.entries[0].when
 	}
-	return h.entries[0].when
+	if len(h.recent) > 0 {
+		bound = min(bound, h.recentBound)
+	}
+	return bound
 }
 
 // next returns the earliest live deadline, or never.
@@ -126,10 +141,20 @@ func (h *timerHeap) nextWithin(horizon instant) instant {
 	return next
 }
 
-// top returns the deadline of the top entry. First it removes dead entries from the
-// top, and refreshes stale ones unless they are beyond horizon.
+// top returns the earliest deadline, as nextWithin does, apart from those that takeDue
+// set aside. If there is one, its entry is then at the top of the heap.
 func (h *timerHeap) top(horizon instant) instant {
-	h.insertNewest()
+	when := h.refreshTop(horizon)
+	if len(h.recent) > 0 && h.recentBound <= when {
+		h.insertRecent()
+		return h.refreshTop(horizon)
+	}
+	return when
+}
+
+// refreshTop returns the deadline of the top entry. First it removes dead entries from the
+// top, and refreshes stale ones unless they are beyond horizon.
+func (h *timerHeap) refreshTop(horizon instant) instant {
 	for refreshed := 0; len(h.entries) > 0; refreshed++ {
 		k := h.entries[0]
 		switch tm := h.slots[k.slot()]; {
@@ -149,7 +174,7 @@ func (h *timerHeap) top(horizon instant) instant {
 
 // takeDue sets aside the timers that are due, so that new ones wait for the next turn.
 func (h *timerHeap) takeDue(now instant) {
-	for h.insertNewest(); len(h.entries) > 0 && h.entries[0].when <= now && h.top(now) <= now; {
+	for h.bound() <= now && h.top(now) <= now {
 		h.due = append(h.due, h.entries[0])
 		h.entries.pop()
 	}
@@ -200,6 +225,7 @@ func (h *timerHeap) reclaim() {
 }
 
 func (h *timerHeap) compact() {
+	h.recent = h.withoutDead(h.recent)
 	h.entries = h.withoutDead(h.entries)
 	h.due = h.due[:h.fired+len(h.withoutDead(h.due[h.fired:]))]
 	h.entries.heapify()
@@ -228,7 +254,6 @@ func (h *timerHeap) withoutDead(keys []key) []key {
 }
 
 func (h *timerHeap) pendingTimers() []*Timer {
-	h.insertNewest()
 	timers := make([]*Timer, 0, h.live.Load())
 	for _, tm := range h.slots {
 		if tm != nil {
@@ -251,7 +276,7 @@ func (h *timerHeap) inOrder() []*Timer {
 func (h *timerHeap) shrink() {
 	timers := h.pendingTimers()
 	h.slots, h.entries = timers, make(keyHeap, len(timers))
-	h.due, h.free, h.dead = nil, nil, 0
+	h.recent, h.due, h.free, h.dead = nil, nil, nil, 0
 	for slot, tm := range timers {
 		tm.key.tag = tm.key.tag&^slotMask | uint64(slot)
 		h.entries[slot] = tm.key
@@ -266,7 +291,7 @@ func (h *timerHeap) renumber() {
 	for _, tm := range h.pendingTimers() {
 		tags = append(tags, &tm.key.tag)
 	}
-	for _, keys := range [][]key{h.entries, h.due[h.fired:]} {
+	for _, keys := range [][]key{h.entries, h.recent, h.due[h.fired:]} {
 		for i := range keys {
 			tags = append(tags, &keys[i].tag)
 		}
