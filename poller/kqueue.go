@@ -95,7 +95,7 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 	case (b.watched[fd]^want)&direction == 0:
 		return nil
 	case want&direction != 0:
-		if err := b.change(fd, filter, unix.EV_ADD); err == unix.EPIPE && direction == Write {
+		if err := b.change(fd, filter, unix.EV_ADD); direction == Write && isBrokenPipe(fd, err) {
 			b.brokenPipes = append(b.brokenPipes, fd)
 		} else if err != nil {
 			return err
@@ -109,6 +109,13 @@ func (b *backend) setFilter(fd, filter int, direction, want Interest) error {
 	}
 	b.watched[fd] ^= direction
 	return nil
+}
+
+// isBrokenPipe reports whether err, from adding a write filter, means that fd is a pipe
+// with no reader. FreeBSD says EPIPE. NetBSD says EBADF, as it would for a closed descriptor.
+func isBrokenPipe(fd int, err error) bool {
+	var stat unix.Stat_t
+	return err == unix.EPIPE || err == unix.EBADF && unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO
 }
 
 func (b *backend) wait(timeout time.Duration) ([]Event, error) {
@@ -125,7 +132,7 @@ func (b *backend) wait(timeout time.Duration) ([]Event, error) {
 		spec := unix.NsecToTimespec(int64(min(left, maxTimeout)))
 		n, err := unix.Kevent(b.kq, nil, b.raw, &spec)
 		switch {
-		case err == unix.EINTR:
+		case err == unix.EINTR || err == unix.ETIMEDOUT: // macOS gives the latter, though no manual says so
 		case err != nil:
 			return nil, os.NewSyscallError("kevent", err)
 		case n == len(b.raw):

@@ -103,6 +103,30 @@ func TestHangUpCountsAsReadyUnlessForgotten(t *testing.T) {
 	}
 }
 
+// The BSDs differ in how they refuse such a pipe, and the kqueue stand-in answers as each in turn.
+func TestPipeWithNoReaderIsWritable(t *testing.T) {
+	p := open(t)
+	for range 3 {
+		var pipe [2]int
+		testutil.Check(t, unix.Pipe(pipe[:]))
+		testutil.Check(t, unix.Close(pipe[0]))
+		testutil.Check(t, p.Set(pipe[1], poller.Write))
+		wantEvents(t, p, longTimeout, poller.Event{FD: pipe[1], Ready: poller.Write})
+		testutil.Check(t, p.Set(pipe[1], 0))
+		wantTimeout(t, p, time.Millisecond)
+		testutil.Check(t, unix.Close(pipe[1]))
+	}
+}
+
+func TestClosedDescriptorIsNotTakenForABrokenPipe(t *testing.T) {
+	p := open(t)
+	a, _ := testutil.SocketPair(t)
+	fd := testutil.Must(unix.Dup(a))
+	testutil.Check(t, p.Set(fd, poller.Read))
+	testutil.Check(t, unix.Close(fd))
+	testutil.ErrorIs(t, p.Set(fd, poller.Read|poller.Write), unix.EBADF)
+}
+
 func TestMoreReadyDescriptorsThanOneWaitReturnsAreServedInTurn(t *testing.T) {
 	p := open(t)
 	unseen := map[int]bool{}
