@@ -5,7 +5,7 @@ APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 MODULE := github.com/tickloop/tickloop
 SOAK ?= 60s
 
-.PHONY: test lint api api-release demo bench conformance interop soak
+.PHONY: test lint api api-release kqueue demo bench conformance interop soak
 
 # The second run covers what the race detector hides: allocation counts and the raw system calls.
 test:
@@ -29,6 +29,11 @@ api: $(APIDIFF)
 api-release: $(APIDIFF)
 	GOFLAGS=-trimpath $(APIDIFF) -m -w api/released.zip $(MODULE)
 	zip -qd api/released.zip '*/internal/*' '*/cmd/*' '*/examples/*'
+
+# Linux only: the kqueue back end, over a stand-in for the kernel's kevent.
+kqueue:
+	internal/testutil/kqueue/overlay.sh .tools/kqueue
+	go test -overlay .tools/kqueue/overlay.json ./poller ./loop ./loopnet
 
 demo:
 	go run ./cmd/loopdemo
