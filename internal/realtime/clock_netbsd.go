@@ -1,0 +1,4 @@
+package realtime
+
+// monotonicClockID is CLOCK_MONOTONIC of <sys/time.h>, which package unix lacks on NetBSD.
+const monotonicClockID = 3

@@ -1,0 +1,41 @@
+// Package realtime tells real time even in a testing/synctest bubble, where
+// package time tells the bubble's.
+package realtime
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The same instant on package time's clock and on the kernel's.
+var epoch, kernelEpoch = time.Now(), kernelClock()
+
+// Now returns the real time since the program began.
+func Now() time.Duration {
+	if now := time.Now(); hasMonotonic(now) {
+		return now.Sub(epoch)
+	}
+	return kernelClock() - kernelEpoch
+}
+
+// InBubble reports whether the calling goroutine is in a bubble.
+func InBubble() bool { return !hasMonotonic(time.Now()) }
+
+// hasMonotonic is true of every result of time.Now outside a bubble, and of none inside.
+func hasMonotonic(t time.Time) bool {
+	return t != t.Round(0) //nolint:staticcheck // Equal ignores the monotonic reading
+}
+
+// kernelClock makes a system call, which time.Now does not.
+func kernelClock() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(monotonicClockID, &now) // every supported system has this clock
+	return time.Duration(now.Nano())
+}
+
+// Sleep blocks the calling thread for about d, or until a signal. A bubble's clock stands still meanwhile.
+func Sleep(d time.Duration) {
+	timeout := unix.NsecToTimeval(int64(d))
+	_, _ = unix.Select(0, nil, nil, nil, &timeout) // with no descriptors it can only be interrupted
+}
