@@ -3,6 +3,7 @@ package loop
 import (
 	"time"
 
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/poller"
 )
 
@@ -84,10 +85,10 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 	case waitFrozen:
 		l.wait(recheckEvery)
 	case waitFollowingRealTime:
-		start := time.Now()
+		start := realtime.Now()
 		l.wait(min(recheckEvery, target.since(c.read())))
 		if !c.running.Load() {
-			c.move(time.Since(start), target)
+			c.move(realtime.Now()-start, target)
 		}
 	case jumpAfterGrace:
 		if l.wait(c.grace) && (c.grace == 0 || l.mayStillJump(next)) {

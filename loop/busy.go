@@ -25,7 +25,7 @@ func (l *Loop) register(e *busyEntry) (release func()) {
 
 // noteBusyChange has an idle loop decide again what to do with its clock.
 func (l *Loop) noteBusyChange() {
-	if l.clock.fake != nil {
+	if l.env.SkipsIdleTime() {
 		l.inbox.wake()
 	}
 }

@@ -22,6 +22,7 @@ const (
 type busyRegistry struct {
 	holds, keepAlives atomic.Int64
 	scratch           []*busyEntry // for level
+	jobLevel          busyLevel    // of a helper job
 
 	mu      sync.Mutex
 	entries container.List[*busyEntry] // holds, helper jobs and keep-alives

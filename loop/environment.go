@@ -1,6 +1,9 @@
 package loop
 
-import "github.com/tickloop/tickloop/internal/env"
+import (
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/realtime"
+)
 
 // Simulated makes the loop a host of a simulated world.
 //
@@ -9,13 +12,25 @@ func Simulated(host *env.Host) Option {
 	return func(c *config) { c.SetEnvironment(host.Environment) }
 }
 
-// SetEnvironment is exported for package loopenv.
+// These methods are exported for package loopenv.
+
 func (c *config) SetEnvironment(e env.Environment) { c.environment = e }
+func (c *config) SetBubble(b env.Bubble)           { c.bubble = b }
+func (c *config) HasClock() bool                   { return c.clock != nil }
 
 // chooseEnvironment is the one place where a loop gets its environment and its clock.
 func (l *Loop) chooseEnvironment(cfg *config) error {
-	if l.env = cfg.environment; l.env == nil {
+	l.busy.jobLevel = working
+	switch {
+	case cfg.environment != nil:
+		l.env = cfg.environment
+	case !realtime.InBubble():
 		l.env = newKernel(l)
+	case cfg.clock != nil:
+		l.env = newKernelInBubble(l)
+	default:
+		l.env = newKernelOnBubbleTime(l, cfg.bubble)
+		l.busy.jobLevel = notBusy // a job's goroutine is in the bubble, whose clock waits for it
 	}
 	l.inbox.init(l.env, cfg.maxPosts) // before the clock, which may wake the loop from any goroutine
 	Local(l, func(*Loop) *env.Host { return &env.Host{Environment: l.env} })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 // AutojumpGrace is the real time for which a loop that watches descriptors
@@ -29,7 +30,7 @@ type FakeClock struct {
 
 	mu        sync.Mutex // held to change running, and to read the clock while it is set
 	running   atomic.Bool
-	resumedAt time.Time
+	resumedAt time.Duration // on realtime's clock
 }
 
 // A ClockOption configures a FakeClock.
@@ -94,7 +95,7 @@ func (c *FakeClock) SetAutojump(on bool) {
 func (c *FakeClock) Resume() {
 	c.mu.Lock()
 	if !c.running.Load() {
-		c.resumedAt = time.Now()
+		c.resumedAt = realtime.Now()
 		c.running.Store(true)
 	}
 	c.mu.Unlock()
@@ -105,7 +106,7 @@ func (c *FakeClock) Resume() {
 func (c *FakeClock) Pause() {
 	c.mu.Lock()
 	if c.running.Load() {
-		c.move(time.Since(c.resumedAt), latest)
+		c.move(realtime.Now()-c.resumedAt, latest)
 		c.running.Store(false)
 	}
 	c.mu.Unlock()
@@ -133,7 +134,7 @@ func (c *FakeClock) readRunning() instant {
 	if !c.running.Load() {
 		return c.readPaused()
 	}
-	return min(c.readPaused().add(time.Since(c.resumedAt)), latest)
+	return min(c.readPaused().add(realtime.Now()-c.resumedAt), latest)
 }
 
 // move adds d to the reading, but does not take it past limit.

@@ -1,12 +1,14 @@
 package loop
 
 import (
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/poller"
 )
 
@@ -37,13 +39,24 @@ func (*kernel) Rand() *rand.Rand { return rand.New(rand.NewPCG(rand.Uint64(), ra
 func (*kernel) WorkAdded()       {}
 func (k *kernel) Dispatch()      { k.loop.watcher.dispatch() }
 
+func (k *kernel) SkipsIdleTime() bool { return k.loop.clock.fake != nil }
+
+func (k *kernel) Goroutines() env.Goroutines {
+	fake := k.loop.clock.fake != nil
+	return env.Goroutines{UseLoopSockets: fake, HoldClock: fake, ReportPanic: logLatePanic}
+}
+
+// logLatePanic is enough, as Close has already returned an error that names the goroutine.
+func logLatePanic(err error) {
+	slog.Error("loop: a goroutine that Close left has panicked", "error", err)
+}
+
 func (k *kernel) Wait(d time.Duration) (quiet bool) {
 	switch l := k.loop; {
 	case d == 0 || l.inbox.wasWoken():
 		return l.watcher.poll()
 	case d == poller.Forever && !l.watcher.active():
-		k.sleepOnChannel()
-		return false
+		return k.sleepOnChannel(nil)
 	default:
 		return k.sleepOnPoller(d)
 	}
@@ -52,12 +65,18 @@ func (k *kernel) Wait(d time.Duration) (quiet bool) {
 // Both sleeps set asleep before they check the inbox for the last time, so no
 // wake-up is missed. One that was meant for an earlier sleep is ignored.
 
-func (k *kernel) sleepOnChannel() {
+// sleepOnChannel reports whether timeout, which may be nil, came before a wake-up.
+func (k *kernel) sleepOnChannel(timeout <-chan time.Time) (timedOut bool) {
 	k.loop.watchdog.rest()
+	defer k.asleep.Store(awake)
 	for k.asleep.Store(onChannel); !k.loop.inbox.wasWoken(); k.asleep.Store(onChannel) {
-		<-k.wakeCh
+		select {
+		case <-k.wakeCh:
+		case <-timeout:
+			return true
+		}
 	}
-	k.asleep.Store(awake)
+	return false
 }
 
 func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
@@ -67,9 +86,9 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 	}
 	l.watchdog.rest()
 	defer k.asleep.Store(awake)
-	var start time.Time
+	var start time.Duration
 	if d != poller.Forever {
-		start = time.Now()
+		start = realtime.Now()
 	}
 	for left := d; left > 0; {
 		k.asleep.Store(onPoller)
@@ -77,7 +96,7 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 			return false
 		}
 		if d != poller.Forever {
-			left = d - time.Since(start)
+			left = d - (realtime.Now() - start)
 		}
 	}
 	return true

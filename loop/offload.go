@@ -28,7 +28,7 @@ func Offload[T any](l *Loop, job func(context.Context) (T, error)) *Future[T] {
 		value, err = job(ctx)
 		return err
 	}
-	j.release = l.register(&busyEntry{kind: "helper job", code: j.code, level: working})
+	j.release = l.register(&busyEntry{kind: "helper job", code: j.code, level: l.busy.jobLevel})
 	f.source = j
 	l.helpers.add(j)
 	return f

@@ -23,6 +23,7 @@ type config struct {
 	maxHelpers   int
 	maxJobQueue  int
 	environment  env.Environment // nil for the kernel
+	bubble       env.Bubble      // nil unless a bubble was made for the loop
 }
 
 func newConfig(opts []Option) config {

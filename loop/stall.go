@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 const (
@@ -20,17 +22,26 @@ type watchdog struct {
 	task       atomic.Pointer[Task] // of the step; nil for a callback
 	code       atomic.Uintptr       // of the step's function
 	quit, done chan struct{}
+	stepped    chan struct{} // nil outside a synctest bubble
 }
 
 func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte)) *watchdog {
 	w := &watchdog{quit: make(chan struct{}), done: make(chan struct{})}
+	report := func(beat uint64) {
+		if text := w.describe(l, beat, max(after/2, minTraceBudget)); text != nil {
+			handler(text)
+		}
+	}
+	if realtime.InBubble() {
+		w.stepped = make(chan struct{}, 1)
+	}
 	go func() {
 		defer close(w.done)
-		w.watch(after, func(beat uint64) {
-			if report := w.describe(l, beat, max(after/2, minTraceBudget)); report != nil {
-				handler(report)
-			}
-		})
+		if w.stepped != nil {
+			w.watchInBubble(l, after, report)
+		} else {
+			w.watch(after, report)
+		}
 	}()
 	return w
 }
@@ -101,6 +112,9 @@ func (w *watchdog) begin(t *Task, fn any) {
 		w.code.Store(t.body.code())
 	} else {
 		w.code.Store(codeOf(fn))
+	}
+	if w.stepped != nil {
+		w.noteStep()
 	}
 }
 

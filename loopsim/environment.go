@@ -33,8 +33,15 @@ func (p *process) Dispatch() {
 	p.inner.DispatchWatches()
 }
 
-func (p *process) Wake()      { p.world.queue.notify(p) }
+func (p *process) Wake() {
+	p.world.queue.notify(p)
+	p.world.pacer.wake()
+}
+
 func (p *process) WorkAdded() { p.world.queue.notify(p) }
+
+func (*process) SkipsIdleTime() bool          { return true }
+func (p *process) Goroutines() env.Goroutines { return p.world.pacer.goroutines() }
 
 func (*process) BeginClose(time.Duration) {}
 

@@ -1,7 +1,9 @@
 package loopsim
 
 import (
+	"cmp"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -68,6 +70,9 @@ func (q *runQueue) notify(p *process) {
 func (q *runQueue) rescheduleNotified() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if len(q.notified) > 1 { // the order in which goroutines arrived must not count
+		slices.SortFunc(q.notified, func(a, b *process) int { return cmp.Compare(a.host.node.ID, b.host.node.ID) })
+	}
 	for _, p := range q.notified {
 		p.queued.notified.Store(false)
 		p.reschedule()

@@ -34,7 +34,9 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	case ended:
 		return fmt.Errorf("loopsim: Run: the world has run already: %w", loop.ErrClosed)
 	}
+	w.pacer.beginRun()
 	w.phase = running
+	defer w.pacer.endRun()
 	defer func() {
 		if traceErr := w.log.Close(); traceErr != nil {
 			w.fail(fmt.Errorf("loopsim: writing the trace: %w", traceErr))
@@ -48,7 +50,7 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	for !w.finished {
 		switch p := w.queue.pick(w.scheduleRand); {
 		case p == nil:
-			w.advance()
+			w.pacer.advance()
 		case w.steps >= w.limits.steps:
 			w.failWithDump(fmt.Errorf("%w: %d steps (SetLimits changes that)", ErrLimit, w.limits.steps))
 		default:
@@ -89,24 +91,14 @@ func (w *World) step(p *process) {
 	if p.down {
 		p.close()
 	}
+	w.pacer.settle()
 	p.reschedule()
 	for _, check := range w.invariants {
 		if err := check(); err != nil {
 			w.fail(fmt.Errorf("loopsim: invariant broken at %v, after a step of host %q: %w", w.agenda.Now(), p.host.name, err))
 		}
 	}
-}
-
-// advance moves time to the next entry on the agenda, and fires it. Every host must be idle.
-func (w *World) advance() {
-	switch next, ok := w.agenda.Next(); {
-	case !ok:
-		w.failWithDump(fmt.Errorf("loopsim: %w: the script is waiting, and nothing is left to wake it", loop.ErrDeadlock))
-	case next > w.limits.time:
-		w.failWithDump(fmt.Errorf("%w: %v of virtual time (SetLimits changes that)", ErrLimit, w.limits.time))
-	default:
-		w.agenda.Advance()
-	}
+	w.pacer.endStep()
 }
 
 // fail ends the run. If err is not nil, it becomes part of Run's result.

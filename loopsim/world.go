@@ -20,7 +20,7 @@ const clientName = "client"
 // A World is a set of hosts, the network between them, and their common time.
 //
 // Its methods may be called before Run, and during it by the script, by any host
-// and by invariants, but not from other goroutines. They panic on a host's name
+// and by invariants, but from other goroutines only through [World.Do]. They panic on a host's name
 // that is unknown and on a value out of range.
 type World struct {
 	agenda agenda.Agenda
@@ -28,6 +28,7 @@ type World struct {
 	net    *network.Net
 	hosts  []*host // by their nodes' IDs, so the client is first
 	queue  runQueue
+	pacer  pacer
 
 	key                    seeded.Key // every generator derives from it
 	userRand, scheduleRand *rand.Rand
@@ -39,6 +40,7 @@ type World struct {
 	stepping   *process
 	steps      int
 	finished   bool // the script has returned, or something has failed
+	bubbled    bool // Bubble has been called
 	err        error
 }
 
@@ -46,6 +48,7 @@ type World struct {
 // 1 to 5 ms, and no faults.
 func New(seed uint64) *World {
 	w := &World{key: seeded.Key(seed), limits: defaultLimits}
+	w.pacer = agendaPacer{w}
 	w.userRand = w.keyFor(forUser).Rand()
 	w.scheduleRand = rand.New(w.keyFor(forSchedule).Timed(&w.agenda))
 	w.net = network.New(&w.agenda, &w.log, w.keyFor(forNetwork))
@@ -78,6 +81,9 @@ func (w *World) Rand() *rand.Rand { return w.userRand }
 // Digest returns a hash of every event so far: steps, faults, and messages with
 // their times and bytes, except the bytes and sizes of TLS. Two runs of one
 // program with one seed have the same digest. It may change between releases.
+//
+// In a [World.Bubble] equal digests are likely and not promised, and prove less: they
+// leave out the bytes and sizes of goroutine code's traffic, and all that goroutines do otherwise.
 func (w *World) Digest() uint64 { return w.log.Digest() }
 
 // SetTrace has each later event written to out as a line of text. A nil out

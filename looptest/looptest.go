@@ -39,30 +39,46 @@ func Run(tb testing.TB, main func(*loop.Task) error, opts ...loop.Option) {
 	w := watch(tb, l)
 	defer w.stop()
 
-	// The loop has its own goroutine, so that the test can fail even if the loop never comes back.
-	var runErr, closeErr error
-	returned, done := false, make(chan struct{})
-	go func() {
-		defer close(done)
-		defer func() { closeErr = l.Close() }()
-		runErr = l.RunTask(context.WithoutCancel(tb.Context()), main)
-		returned = true
-	}()
+	r := start(tb, l, main)
 	select {
-	case <-done:
+	case <-r.done:
 	case <-w.unstoppable:
 		tb.FailNow()
 	}
+	r.report(tb)
+}
 
-	if closeErr != nil {
-		tb.Errorf("looptest: %v", closeErr)
+// A run is a main task and the closing of its loop. It has a goroutine of its
+// own, so that the test can fail even if the loop never comes back.
+type run struct {
+	done             chan struct{}
+	returned         bool
+	runErr, closeErr error
+}
+
+func start(tb testing.TB, l *loop.Loop, main func(*loop.Task) error) *run {
+	r := &run{done: make(chan struct{})}
+	go func() {
+		defer close(r.done)
+		defer func() { r.closeErr = l.Close() }()
+		r.runErr = l.RunTask(context.WithoutCancel(tb.Context()), main)
+		r.returned = true
+	}()
+	return r
+}
+
+// report ends the test unless the run, which must be done, succeeded.
+func (r *run) report(tb testing.TB) {
+	tb.Helper()
+	if r.closeErr != nil {
+		tb.Errorf("looptest: %v", r.closeErr)
 	}
 	switch {
-	case !returned: // tb.Fatal or tb.Skip, which meant to end this goroutine
+	case !r.returned: // tb.Fatal or tb.Skip, which meant to end this goroutine
 		runtime.Goexit()
-	case runErr != nil:
-		tb.Fatalf("looptest: %v", runErr)
-	case closeErr != nil:
+	case r.runErr != nil:
+		tb.Fatalf("looptest: %v", r.runErr)
+	case r.closeErr != nil:
 		tb.FailNow()
 	}
 }

@@ -1,7 +1,6 @@
 package looptest
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -9,12 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/bubble"
 	"github.com/tickloop/tickloop/loop"
 )
 
 const (
-	stallVariable = "TICKLOOP_STALL"
-	defaultStall  = "10s"
 	// samplesPerStall counts samples rather than time, so a machine that was suspended does not fail a test.
 	samplesPerStall = 10
 	// turnTimeout is how long a stalled loop gets to take one more turn after Stop.
@@ -33,10 +31,7 @@ type watcher struct {
 func watch(tb testing.TB, l *loop.Loop) *watcher {
 	tb.Helper()
 	w := &watcher{quit: make(chan struct{}), unstoppable: make(chan struct{})}
-	limit, err := time.ParseDuration(cmp.Or(os.Getenv(stallVariable), defaultStall))
-	if err != nil {
-		tb.Errorf("looptest: %s: %v", stallVariable, err)
-	}
+	limit := bubble.StallLimit(tb, "looptest")
 	if limit <= 0 {
 		return w
 	}
@@ -46,7 +41,7 @@ func watch(tb testing.TB, l *loop.Loop) *watcher {
 		}
 		var dump strings.Builder
 		l.Dump(&dump)
-		report := fmt.Sprintf("looptest: stalled: no progress in %v of real time (%s changes that)\n%s", limit, stallVariable, &dump)
+		report := fmt.Sprintf("looptest: stalled: no progress in %v of real time (%s changes that)\n%s", limit, bubble.StallVariable, &dump)
 		tb.Errorf("%s", report)
 		if w.stopFails(l) {
 			fmt.Fprintln(os.Stderr, report) // the test may never return to print it

@@ -21,6 +21,11 @@ type Environment interface {
 	Attach(Loop)
 	// Clock returns the time that the loop must follow, or nil to leave that to the loop's options.
 	Clock() Clock
+	// SkipsIdleTime reports whether the loop's clock may jump while the loop waits for
+	// I/O, so that whatever is busy must be registered. Any goroutine may call it.
+	SkipsIdleTime() bool
+	// Goroutines returns the rules for goroutine code that runs beside the loop.
+	Goroutines() Goroutines
 	// Rand returns the loop's generator, unless an option seeds one. It is called at most once.
 	Rand() *rand.Rand
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -32,7 +34,7 @@ type tracker struct {
 
 	holds      map[*clockHold]struct{} // the active ones
 	progressed bool                    // a hold was taken or renewed since the last call of inTransit
-	quietSince time.Time               // when inTransit last saw progress, in real time
+	quietSince time.Duration           // when inTransit last saw progress, in real time
 }
 
 // A route identifies a connection by the address of its dialling end and the port that was dialled.
@@ -51,7 +53,7 @@ type clockHold struct {
 // Count wraps stack so that l's fake clock can jump with no grace period.
 // If l runs on real time, it returns stack itself.
 func Count(l *loop.Loop, stack sock.Stack) sock.Stack {
-	if l.Clock() == nil {
+	if !loopenv.Of(l).SkipsIdleTime() {
 		return stack
 	}
 	t := &tracker{
@@ -81,10 +83,10 @@ func (t *tracker) inTransit() bool {
 		return false
 	}
 	if t.progressed {
-		t.progressed, t.quietSince = false, time.Now()
+		t.progressed, t.quietSince = false, realtime.Now()
 		return true
 	}
-	quiet := time.Since(t.quietSince)
+	quiet := realtime.Now() - t.quietSince
 	for h := range t.holds {
 		if quiet > h.lossTimeout {
 			h.assumeLost()

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -54,7 +55,7 @@ func (s fixture) pair() (dialled, accepted sock.Stream) {
 // heldAfter reports whether the clock is still held once nothing has happened for quiet.
 func (s fixture) heldAfter(quiet time.Duration) bool {
 	s.tracker.inTransit()
-	s.tracker.quietSince = time.Now().Add(-quiet)
+	s.tracker.quietSince = realtime.Now() - quiet
 	s.tracker.inTransit()
 	return s.tracker.inTransit()
 }

@@ -15,6 +15,25 @@ func with[Option ~func(*Config), Config any](e env.Environment) Option {
 	return func(c *Config) { any(c).(interface{ SetEnvironment(env.Environment) }).SetEnvironment(e) }
 }
 
+// WithBubble returns the option for a loop that b was made for. The bubble's clock
+// then moves while the loop waits for I/O, unless something holds it.
+func WithBubble(b env.Bubble) loop.Option { return withBubble[loop.Option](b) }
+
+func withBubble[Option ~func(*Config), Config any](b env.Bubble) Option {
+	return func(c *Config) { any(c).(interface{ SetBubble(env.Bubble) }).SetBubble(b) }
+}
+
+// GivesClock reports whether any of opts gives a loop a FakeClock.
+func GivesClock[Option ~func(*Config), Config any](opts []Option) bool {
+	for _, opt := range opts {
+		c := new(Config)
+		if opt(c); any(c).(interface{ HasClock() bool }).HasClock() {
+			return true
+		}
+	}
+	return false
+}
+
 // Of returns the environment that l runs in.
 func Of(l *loop.Loop) env.Environment {
 	return loop.Local[env.Host](l, nil).Environment // loop.New has stored it

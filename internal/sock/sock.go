@@ -35,6 +35,9 @@ type Stack interface {
 type Options struct {
 	ReusePort bool
 	Control   func(network, address string, c syscall.RawConn) error
+	// Opaque says that the traffic, in both directions, differs from run to run. A
+	// simulation lets neither its bytes nor its sizes steer the schedule or the digest.
+	Opaque bool
 }
 
 // A Socket has the methods that streams, listeners and packet sockets share.

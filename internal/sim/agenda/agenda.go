@@ -20,6 +20,7 @@ type Entry struct {
 // Its zero value is empty, at time zero.
 type Agenda struct {
 	now    atomic.Int64
+	source func() time.Duration // see Follow
 	heap   []slot
 	serial uint64 // counts the calls of Set, to order ties
 }
@@ -35,7 +36,16 @@ func (s *slot) before(other *slot) bool {
 }
 
 // Now returns the time since the world began. Any goroutine may call it.
-func (a *Agenda) Now() time.Duration { return time.Duration(a.now.Load()) }
+func (a *Agenda) Now() time.Duration {
+	if a.source != nil {
+		return a.source()
+	}
+	return time.Duration(a.now.Load())
+}
+
+// Follow has Now return the reading of source, a clock that moves by itself. From
+// then on Advance must not be called until the earliest entry is due.
+func (a *Agenda) Follow(source func() time.Duration) { a.source = source }
 
 // After returns the time d from now, or Never. A negative d is zero.
 func (a *Agenda) After(d time.Duration) time.Duration {

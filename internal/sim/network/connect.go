@@ -73,6 +73,10 @@ func (s *stream) answerSyn() {
 	if peer.listener == nil {
 		peer.abort()
 	} else {
+		if s.opaque || peer.listener.opaque {
+			s.makeOpaque()
+			peer.makeOpaque()
+		}
 		peer.send(trace.SynAck, nil)
 	}
 }

@@ -36,7 +36,7 @@ func (n *Net) deliverDatagram(m *message) {
 		b.packet.receive(m)
 		return
 	}
-	back, answer := m.reverse(), m.kind == trace.Datagram && m.wantsError
+	back, answer := m.reverse(), m.kind != trace.Unreachable && m.wantsError
 	if n.drop(m, trace.PortClosed); answer {
 		n.sendDatagram(n.newMessage(&back, trace.Unreachable, nil))
 	}

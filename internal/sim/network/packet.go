@@ -28,8 +28,8 @@ type packet struct {
 	refused bool // the next call reports ECONNREFUSED, as a datagram met a closed port
 }
 
-func (st *Stack) newPacket(b *binding) *packet {
-	s := &packet{socket: socket{stack: st, local: udp.addr(b.addr), binding: b}}
+func (st *Stack) newPacket(b *binding, opts sock.Options) *packet {
+	s := &packet{socket: socket{stack: st, local: udp.addr(b.addr), binding: b, opaque: opts.Opaque}}
 	s.readiness = func() poller.Interest { return readableIf(s.input.Len() > 0 || s.refused) | poller.Write }
 	b.packet = s
 	return s
@@ -120,7 +120,7 @@ func (s *packet) send(r *route, p []byte) error {
 		copies = 2
 	}
 	for range copies {
-		m := n.newMessage(r, trace.Datagram, p)
+		m := n.newMessage(r, s.messageKind(r), p)
 		m.wantsError = s.peer.IsValid()
 		n.sendDatagram(m)
 	}

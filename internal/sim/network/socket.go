@@ -16,6 +16,9 @@ type socket struct {
 	want      poller.Interest
 	queued    bool // in the stack's ready queue
 	closed    bool
+	opaque    bool // see sock.Options
+	// unreadBytes is set on an opaque stream.
+	unreadBytes func() int
 }
 
 func (s *socket) Notify(fn func(poller.Interest)) error {
@@ -81,7 +84,7 @@ func (st *Stack) Dispatch() {
 		events := s.events()
 		if s.queued = events != 0; s.queued {
 			st.ready.Push(s)
-			s.notify(events)
+			s.dispatch(events)
 		}
 	}
 }

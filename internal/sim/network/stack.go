@@ -37,14 +37,14 @@ var _ sock.Stack = (*Stack)(nil)
 // Listen implements sock.Stack.
 func (st *Stack) Listen(network, address string, opts sock.Options) (sock.Listener, error) {
 	if network == "unix" {
-		return st.listenUnix(address)
+		return st.listenUnix(address, opts)
 	}
 	b, err := st.bindAddress(tcp, network, address, opts)
 	if err != nil {
 		return nil, err
 	}
 	b.listener = st.newListener(tcp.addr(b.addr))
-	b.listener.binding = b
+	b.listener.binding, b.listener.opaque = b, opts.Opaque
 	return b.listener, nil
 }
 
@@ -54,13 +54,13 @@ func (st *Stack) ListenPacket(network, address string, opts sock.Options) (sock.
 	if err != nil {
 		return nil, err
 	}
-	return st.newPacket(b), nil
+	return st.newPacket(b, opts), nil
 }
 
 // Dial implements sock.Stack.
-func (st *Stack) Dial(network string, remote net.Addr, _ sock.Options) (sock.Stream, error) {
+func (st *Stack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
 	if path, ok := remote.(*net.UnixAddr); ok {
-		return st.dialUnix(network, path)
+		return st.dialUnix(network, path, opts)
 	}
 	r, err := st.routeTo(sock.AddrPort(remote))
 	if err != nil {
@@ -75,10 +75,10 @@ func (st *Stack) Dial(network string, remote net.Addr, _ sock.Options) (sock.Str
 	}
 	r.src = b.addr
 	if b.protocol == udp {
-		return st.newPacket(b).connect(r), nil
+		return st.newPacket(b, opts).connect(r), nil
 	}
 	s := st.newStream(r, tcp.addr(r.src), tcp.addr(r.dst))
-	s.binding = b
+	s.binding, s.opaque = b, opts.Opaque
 	s.connect()
 	return s, nil
 }
@@ -129,17 +129,17 @@ func (*Stack) AdoptListener(*os.File) (sock.Listener, error) { return nil, errNo
 
 // Unix addresses are names in a table of the stack's, and no file is made.
 
-func (st *Stack) listenUnix(path string) (sock.Listener, error) {
+func (st *Stack) listenUnix(path string, opts sock.Options) (sock.Listener, error) {
 	addr := &net.UnixAddr{Net: "unix", Name: path}
 	if st.paths[path] != nil {
 		return nil, &net.OpError{Op: "listen", Net: "unix", Addr: addr, Err: os.NewSyscallError("bind", syscall.EADDRINUSE)}
 	}
 	ln := st.newListener(addr)
-	ln.path, st.paths[path] = path, ln
+	ln.path, ln.opaque, st.paths[path] = path, opts.Opaque, ln
 	return ln, nil
 }
 
-func (st *Stack) dialUnix(network string, remote *net.UnixAddr) (sock.Stream, error) {
+func (st *Stack) dialUnix(network string, remote *net.UnixAddr, opts sock.Options) (sock.Stream, error) {
 	ln := st.paths[remote.Name]
 	switch {
 	case network != "unix":
@@ -152,7 +152,7 @@ func (st *Stack) dialUnix(network string, remote *net.UnixAddr) (sock.Stream, er
 		return nil, os.NewSyscallError("connect", syscall.EAGAIN)
 	}
 	s := st.newStream(route{link: st.node.linkTo(st.node)}, &net.UnixAddr{Net: "unix"}, remote)
-	s.listener = ln
+	s.listener, s.opaque = ln, opts.Opaque
 	s.connect()
 	return s, nil
 }

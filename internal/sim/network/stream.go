@@ -60,8 +60,12 @@ func (s *stream) RemoteAddr() net.Addr { return s.remote }
 func (s *stream) Delivered() bool      { return s.wire.segments.Len() == 0 || s.stack.down }
 
 func (s *stream) Handshaking(active bool) {
-	if s.payload = trace.Encrypted; active {
+	switch {
+	case s.opaque:
+	case active:
 		s.payload = trace.Handshake
+	default:
+		s.payload = trace.Encrypted
 	}
 }
 

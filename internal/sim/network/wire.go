@@ -34,7 +34,7 @@ func (w *wire) awaitsRetransmission() bool { return w.heldIn != nil || w.backoff
 // from run to run, so those are never split.
 func (s *stream) sendPayload(p []byte) {
 	size := maxPiece
-	if s.payload == trace.Handshake {
+	if s.payload == trace.Handshake || s.opaque {
 		size = len(p)
 	}
 	for start := 0; start < len(p); start += size {

@@ -1,0 +1,169 @@
+// Package bubble runs a test in a testing/synctest bubble, for looptest and loopsim.
+//
+// It adds what real libraries need in order to run in one bubble after another.
+// It also watches the bubble from outside, so that a test which would hang, or
+// make package synctest panic, fails instead and shows the goroutines at fault.
+package bubble
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/realtime"
+)
+
+const (
+	// timeToExit is how much virtual time goroutines get to end after the test.
+	timeToExit = 10 * time.Minute
+	// EndOfTime is near the last instant that a bubble's clock can show. A test that gets there is deadlocked.
+	EndOfTime = 250 * 365 * 24 * time.Hour
+)
+
+// A Bubble is one call of Test. Its methods are for the goroutines inside it.
+type Bubble struct {
+	caller string // begins each report
+	start  time.Time
+	id     atomic.Pointer[string] // as tracebacks show it
+
+	// What the watcher outside sees. A change in either of the first two is progress.
+	elapsed, steps atomic.Int64
+	testEnded      atomic.Bool
+
+	stalled     atomic.Bool
+	describe    func() string
+	description chan string // made outside, so that sending on it stops the clock
+	deadlocked  chan struct{}
+}
+
+// Test runs test in a new bubble, as synctest.Test does. Its reports begin with caller.
+func Test(t *testing.T, caller string, test func(*testing.T, *Bubble)) {
+	t.Helper()
+	if realtime.InBubble() {
+		t.Fatalf("%s: called inside another synctest bubble", caller)
+	}
+	limit := StallLimit(t, caller)
+	useResolver()
+	emptyPools()
+	defer emptyPools()
+
+	b := &Bubble{caller: caller, describe: func() string { return "" }, description: make(chan string)}
+	var inner *testing.T
+	var failure string
+	done := make(chan struct{})
+	go func() { // so that the test can end even if the bubble never does
+		defer close(done)
+		defer func() { failure = b.explainPanic(recover()) }()
+		synctest.Test(t, func(t *testing.T) {
+			t.Helper()
+			inner = t
+			b.begin(t)
+			test(t, b)
+		})
+	}()
+	switch {
+	case !b.watch(done, limit):
+		t.Fatal(b.abandon(limit))
+	case failure != "":
+		t.Fatal(failure)
+	case inner.Failed():
+		t.FailNow()
+	case inner.Skipped():
+		t.SkipNow()
+	}
+}
+
+// useResolver has package net make its global channels outside any bubble.
+var useResolver = sync.OnceFunc(func() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_, _ = net.DefaultResolver.LookupHost(ctx, "localhost") // the answer does not matter
+})
+
+// emptyPools keeps a pooled timer or channel from crossing the edge of a bubble,
+// which is a fatal error. What is in a sync.Pool survives one collection, and not two.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
+}
+
+// begin runs in the bubble, before the test.
+func (b *Bubble) begin(t *testing.T) {
+	id := ownBubbleID()
+	b.id.Store(&id)
+	b.start, b.deadlocked = time.Now(), make(chan struct{})
+	stop := make(chan struct{})
+	go b.followClock(stop)
+	t.Cleanup(func() { // it is the first, so it runs after the test's own
+		close(stop)
+		b.testEnded.Store(true)
+		time.Sleep(timeToExit)
+		synctest.Wait()
+		b.stopIfStalled()
+	})
+}
+
+// followClock shows the watcher that the clock is moving, even while no loop
+// takes a turn. Its sleeps grow with the clock's reading, so there are few of them.
+func (b *Bubble) followClock(stop <-chan struct{}) {
+	for elapsed := time.Duration(0); elapsed < EndOfTime; elapsed = time.Since(b.start) {
+		b.elapsed.Store(int64(elapsed))
+		select {
+		case <-stop:
+			return
+		case <-time.After(max(elapsed/64, time.Millisecond)):
+			b.stopIfStalled()
+		}
+	}
+	close(b.deadlocked)
+}
+
+// Deadlocked returns a channel that is closed if every goroutine is blocked and no timer is left to wake one.
+func (b *Bubble) Deadlocked() <-chan struct{} { return b.deadlocked }
+
+// SetDescription has the report of a stall include the result of describe, if
+// Checkpoint is still being called. It is called from there.
+func (b *Bubble) SetDescription(describe func() string) { b.describe = describe }
+
+// Checkpoint shows the watcher the clock's reading. It never returns once the test has been given up as stalled.
+func (b *Bubble) Checkpoint() {
+	b.elapsed.Store(int64(time.Since(b.start)))
+	if b.stalled.Load() {
+		b.description <- b.describe()
+		b.stopIfStalled()
+	}
+}
+
+// Step counts as progress even if the clock stands still. It is for a caller that has its own limit on steps.
+func (b *Bubble) Step() {
+	b.steps.Add(1)
+	b.stopIfStalled()
+}
+
+// stopIfStalled stops the clock for ever, so that the bubble does not go on to report to a test that has ended.
+func (b *Bubble) stopIfStalled() {
+	for b.stalled.Load() {
+		b.description <- ""
+	}
+}
+
+// explainPanic turns the panic of a bubble whose goroutines are blocked for ever into a report.
+func (b *Bubble) explainPanic(value any) string {
+	switch {
+	case value == nil:
+		return ""
+	case !strings.HasPrefix(fmt.Sprint(value), "deadlock"):
+		panic(value)
+	case b.testEnded.Load():
+		return fmt.Sprintf("%s: goroutines are left %v of virtual time after the test:\n\n%s", b.caller, timeToExit, b.Stacks())
+	default:
+		return fmt.Sprintf("%s: deadlock: every goroutine is blocked, and no timer is left to wake one:\n\n%s", b.caller, b.Stacks())
+	}
+}

@@ -1,0 +1,185 @@
+package loopstd
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+var errLoopClosed = fmt.Errorf("the loop has closed: %w", net.ErrClosed)
+
+// A bridge joins goroutines to the sockets of one loop.
+//
+// The two sides meet in one place only. Goroutines note what they want, under mu.
+// The sockets' callbacks note what has happened, in fields that only the loop
+// touches. Once a turn, exchange takes mu, applies the first and publishes the
+// second. It goes in order of socket and not of arrival, and no goroutine can act
+// in the middle of it, so Go's scheduler does not decide what the loop does.
+type bridge struct {
+	loop   *loop.Loop
+	notify func() // has exchange run
+
+	// Only the loop touches these.
+	open       container.List[*front]
+	withNews   []*front
+	lastID     uint64
+	removeHook func()
+
+	mu       sync.Mutex // also guards all that goroutines see of every front
+	withWork []*front
+	requests []request
+	closed   bool
+}
+
+// A front is the part that the bridge knows of a socket, or of a dial in progress.
+type front struct {
+	bridge  *bridge
+	id      uint64 // in the order in which the loop opened them
+	node    container.Node[*front]
+	owner   exchanger
+	hasNews bool // in withNews
+	hasWork bool // in withWork
+}
+
+// An exchanger's methods are called on the loop, with the bridge's mutex held.
+type exchanger interface {
+	// exchange applies what goroutines have asked for, and publishes what has happened.
+	exchange()
+	// disconnect makes every call fail, as the loop is closing.
+	disconnect()
+}
+
+// A request is a call that the loop must make for a goroutine.
+type request struct {
+	kind             requestKind
+	origin           uint64 // the ID of the Net or the socket that asks
+	network, address string
+	// One of these is called, with the bridge's mutex held.
+	apply, refuse func()
+}
+
+// Requests are applied in this order.
+type requestKind uint8
+
+const (
+	listenRequest requestKind = iota
+	dialRequest
+	sendRequest
+)
+
+func compareRequests(a, b request) int {
+	return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.origin, b.origin),
+		cmp.Compare(a.network, b.network), cmp.Compare(a.address, b.address))
+}
+
+func newBridge(l *loop.Loop) *bridge {
+	b := &bridge{loop: l, removeHook: func() {}}
+	b.notify = l.Notice(b.exchange)
+	return b
+}
+
+func (b *bridge) network() *loopnet.Network { return loopnet.New(b.loop) }
+
+func (b *bridge) newID() uint64 {
+	b.lastID++
+	return b.lastID
+}
+
+// add and remove belong to the loop.
+func (b *bridge) add(f *front, owner exchanger) {
+	f.bridge, f.owner, f.id = b, owner, b.newID()
+	b.open.Push(&f.node, f)
+}
+
+func (b *bridge) remove(f *front) { b.open.Remove(&f.node) }
+
+// noteNews is how the loop asks for an exchange.
+func (f *front) noteNews() {
+	if b := f.bridge; !f.hasNews {
+		f.hasNews, b.withNews = true, append(b.withNews, f)
+		b.notify()
+	}
+}
+
+// noteWork is how a goroutine that holds the mutex asks for an exchange.
+func (f *front) noteWork() {
+	if b := f.bridge; !f.hasWork && !b.closed {
+		f.hasWork, b.withWork = true, append(b.withWork, f)
+		b.notify()
+	}
+}
+
+// enqueue is for a goroutine that does not hold the mutex.
+func (b *bridge) enqueue(r request) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		r.refuse()
+		return
+	}
+	b.requests = append(b.requests, r)
+	b.notify()
+}
+
+// call enqueues r with fn as its action, and waits. It reports false if the loop has closed instead.
+func (b *bridge) call(r request, fn func()) (applied bool) {
+	done := make(chan bool, 1)
+	r.apply = func() {
+		fn()
+		done <- true
+	}
+	r.refuse = func() { done <- false }
+	b.enqueue(r)
+	return <-done
+}
+
+func (b *bridge) exchange() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	fronts := append(b.withWork, b.withNews...)
+	b.withNews = b.withNews[:0]
+	slices.SortFunc(fronts, func(x, y *front) int { return cmp.Compare(x.id, y.id) })
+	for _, f := range slices.Compact(fronts) {
+		if f.hasWork, f.hasNews = false, false; !b.closed {
+			f.owner.exchange()
+		}
+	}
+	clear(fronts)
+	b.withWork = fronts[:0]
+
+	// Requests come last, so that an address is free again once its socket's Close has returned.
+	slices.SortStableFunc(b.requests, compareRequests)
+	for _, r := range b.requests {
+		r.apply()
+	}
+	b.requests = nil
+}
+
+// closeWithLoop has the loop call close. Each Run calls it last, so that close
+// comes before loopnet closes the sockets, and what was written is still sent.
+func (b *bridge) closeWithLoop() {
+	b.removeHook()
+	b.removeHook = b.loop.OnClose(b.close)
+}
+
+func (b *bridge) close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	for _, r := range b.requests {
+		r.refuse()
+	}
+	b.requests = nil
+	for b.open.Len() > 0 {
+		f := b.open.Front().Value
+		b.remove(f)
+		f.owner.disconnect()
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package loopstd
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"net"
+	"slices"
+	"syscall"
+
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// maxUnsent is how many bytes a front takes from writers before they wait. It is
+// large because HTTP/2 holds a mutex across Write, and a bubble's clock cannot
+// move while another goroutine wants that mutex.
+const maxUnsent = 16 << 20
+
+// A connection is what the fronts of streams and of connected message sockets share.
+type connection struct {
+	socket
+	input
+
+	// Only the loop touches these.
+	conn                *loopnet.Conn
+	inputEnd, outputEnd error // why nothing more will arrive, or be sent
+
+	readErr, writeErr error // the same, once published
+}
+
+// newFront takes over conn.
+func newFront(b *bridge, conn *loopnet.Conn) net.Conn {
+	switch conn.LocalAddr().Network() {
+	case "udp", "unixgram", "unixpacket":
+		c := new(messageConn)
+		c.init(b, c, conn)
+		return c
+	default:
+		c := new(streamConn)
+		c.init(b, c, conn)
+		conn.OnDrain(c.onDrain)
+		return c
+	}
+}
+
+func dialFront(t *loop.Task, b *bridge, network, address string) (net.Conn, error) {
+	var c net.Conn
+	// Only a message socket has errors that do not close it, and so reach the handler.
+	onError := loopnet.WithErrorHandler(func(err error) {
+		if c, ok := c.(*messageConn); ok {
+			c.onError(err)
+		}
+	})
+	conn, err := b.network().Dial(t, network, address, append(slices.Clip(frontOptions), onError)...)
+	if err != nil {
+		return nil, err
+	}
+	c = newFront(b, conn)
+	return c, nil
+}
+
+func (c *connection) init(b *bridge, owner exchanger, conn *loopnet.Conn) {
+	c.socket.init(b, owner, conn.LocalAddr(), conn.RemoteAddr())
+	c.conn = conn
+	conn.OnEOF(func() {
+		c.inputEnd = io.EOF
+		c.noteNews()
+	})
+	conn.OnData(func(data []byte) int {
+		c.arrived = append(c.arrived, message{data: bytes.Clone(data)})
+		c.noteNews()
+		return len(data)
+	})
+	conn.OnClose(c.onClose)
+}
+
+func (c *connection) onClose(err error) {
+	err = cmp.Or(cause(err), error(syscall.EPIPE)) // with no error, both directions had ended
+	c.outputEnd = cmp.Or(c.outputEnd, err)
+	if err == syscall.EPIPE {
+		err = io.EOF // the peer had closed before it reset
+	}
+	c.inputEnd = cmp.Or(c.inputEnd, err)
+	c.noteNews()
+}
+
+func (c *connection) RemoteAddr() net.Addr { return c.remote }
+
+func (c *connection) publish() {
+	c.input.publish(func(paused bool) {
+		if paused {
+			c.conn.PauseReading()
+		} else {
+			c.conn.ResumeReading()
+		}
+	})
+	if c.readErr, c.writeErr = c.inputEnd, c.outputEnd; c.readable() {
+		c.readers.wakeAll()
+	}
+	c.writers.wakeAll()
+}
+
+func (c *connection) readable() bool { return c.hasInput() || c.readErr != nil }
+
+// read waits for input, and has take remove some.
+func (c *connection) read(p []byte, take func(p []byte) (int, error)) (int, error) {
+	c.lock()
+	defer c.unlock()
+	if len(p) == 0 {
+		return 0, c.opError("read", c.checkOpen())
+	}
+	if err := c.await(&c.readers, c.readable); err != nil {
+		return 0, c.opError("read", err)
+	}
+	if !c.hasInput() {
+		return 0, c.opError("read", c.readErr)
+	}
+	n, err := take(p)
+	if c.roomMade() {
+		c.noteWork()
+	}
+	return n, c.opError("read", err)
+}
+
+// release closes the loop's socket, which sends what it was given.
+func (c *connection) release() {
+	c.conn.OnClose(nil)
+	c.conn.Close()
+	c.input = input{}
+	c.markDisconnected()
+}
+
+func (c *connection) abort() {
+	c.conn.Abort()
+	c.release()
+}

@@ -1,0 +1,77 @@
+package loopstd
+
+import (
+	"net"
+
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// maxUnaccepted is how many connections a front holds before it leaves further ones in its socket's queue.
+const maxUnaccepted = 128
+
+// A listener is the front of a listening socket.
+type listener struct {
+	socket
+
+	// Only the loop touches these.
+	ln      *loopnet.Listener
+	arrived []net.Conn
+
+	published []net.Conn
+}
+
+func newListener(b *bridge, network, address string) (net.Listener, error) {
+	inner, err := b.network().Listen(network, address, frontOptions...)
+	if err != nil {
+		return nil, err
+	}
+	ln := &listener{ln: inner}
+	ln.init(b, ln, inner.Addr(), nil)
+	inner.OnAccept(ln.onAccept)
+	return ln, nil
+}
+
+func (ln *listener) onAccept(conn *loopnet.Conn) {
+	ln.arrived = append(ln.arrived, newFront(ln.bridge, conn))
+	ln.noteNews()
+}
+
+func (ln *listener) Addr() net.Addr { return ln.local }
+
+func (ln *listener) Accept() (net.Conn, error) {
+	ln.lock()
+	defer ln.unlock()
+	if err := ln.await(&ln.readers, func() bool { return len(ln.published) > 0 }); err != nil {
+		return nil, ln.opError("accept", err)
+	}
+	if len(ln.published) == maxUnaccepted {
+		ln.noteWork()
+	}
+	conn := ln.published[0]
+	ln.published[0], ln.published = nil, ln.published[1:]
+	return conn, nil
+}
+
+func (ln *listener) exchange() {
+	if ln.closed {
+		ln.disconnect()
+		return
+	}
+	ln.published, ln.arrived = append(ln.published, ln.arrived...), nil
+	if len(ln.published) < maxUnaccepted {
+		ln.ln.OnAccept(ln.onAccept)
+	} else {
+		ln.ln.OnAccept(nil)
+	}
+	ln.readers.wakeAll()
+}
+
+// disconnect resets the connections that were never accepted, as the kernel does.
+func (ln *listener) disconnect() {
+	ln.ln.Close()
+	for _, conn := range append(ln.published, ln.arrived...) {
+		conn.(interface{ abort() }).abort()
+	}
+	ln.published, ln.arrived = nil, nil
+	ln.markDisconnected()
+}

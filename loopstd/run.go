@@ -1,0 +1,150 @@
+package loopstd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"sync"
+
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/loop"
+)
+
+var errGoexit = errors.New("loopstd: the function given to Run was ended by runtime.Goexit")
+
+// Run calls fn on a new goroutine, suspends t until it returns, and returns its
+// error. A panic becomes a *loop.PanicError. In a cancelled scope Run returns
+// context.Canceled and does not call fn.
+//
+// When t is cancelled, ctx ends, and then the listeners and packet sockets of n
+// are closed, so that a Serve returns. Run still waits for fn, which can finish
+// its connections and dial new ones. If fn's error then matches net.ErrClosed, Run
+// returns context.Canceled. When fn returns, ctx ends and those sockets are closed
+// too. Connections are always fn's to close.
+//
+// Loop.Close waits for fn until its close timeout, and names fn in its error if it
+// is still running. A simulated crash or kill, and the end of a world, wait for
+// nobody: ctx ends, every socket fails, and goroutines that live on reach no one.
+//
+// Goroutines cannot follow a FakeClock, so Run keeps one from jumping, as an
+// Offload job does; test with looptest.Bubble. In a simulated world Run fails
+// unless it is inside loopsim.World.Bubble.
+func Run(t *loop.Task, fn func(ctx context.Context, n *Net) error) error {
+	if fn == nil {
+		panic("loopstd: Run: nil function")
+	}
+	if err := t.CheckpointFor(nil); err != nil {
+		return err
+	}
+	l := t.Loop()
+	rules := loopenv.Of(l).Goroutines()
+	if rules.Refusal != nil {
+		return fmt.Errorf("loopstd: Run: %w", rules.Refusal)
+	}
+	if rules.HoldClock {
+		defer l.Hold("loopstd.Run, whose goroutines need looptest.Bubble to run on virtual time")()
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	r := &run{fn: fn, ctx: ctx, cancel: cancel, rules: rules, net: &Net{ctx: ctx, sockets: systemSockets{}}}
+	if rules.UseLoopSockets {
+		b := loop.Local(l, newBridge)
+		r.net.sockets = b.newSockets()
+		defer b.closeWithLoop()
+	}
+	return r.wait(t)
+}
+
+// A run is one call of Run.
+type run struct {
+	fn     func(context.Context, *Net) error
+	ctx    context.Context
+	cancel context.CancelFunc
+	net    *Net
+	rules  env.Goroutines
+
+	mu        sync.Mutex
+	returned  bool // fn has, with err
+	abandoned bool // the task was unwound, so nobody waits for fn
+	err       error
+}
+
+// wait starts fn and waits for it.
+func (r *run) wait(t *loop.Task) error {
+	finished, settle := loop.NewPromise[struct{}](t.Loop())
+	go r.call(t.Loop().Notice(func() { settle(struct{}{}, nil) }))
+
+	unwound := true
+	defer func() {
+		if unwound {
+			r.abandon(t.Loop())
+		}
+	}()
+	if _, cancelled := finished.Await(t); cancelled != nil {
+		r.stop()
+		_ = t.Shield(func() error { // nothing can cancel this wait
+			_, err := finished.Await(t)
+			return err
+		})
+	}
+	unwound = false
+	return r.err
+}
+
+// call is the body of the goroutine.
+func (r *run) call(notify func()) {
+	err := errGoexit
+	defer func() {
+		if value := recover(); value != nil {
+			err = &loop.PanicError{Value: value, Stack: debug.Stack()}
+		} else if r.ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
+			err = context.Canceled
+		}
+		r.stop()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.returned, r.err = true, err; r.abandoned {
+			r.reportPanic()
+		} else {
+			notify()
+		}
+	}()
+	err = r.fn(r.ctx, r.net)
+}
+
+// stop ends the context first, so that a Serve which returns finds it ended.
+func (r *run) stop() {
+	r.cancel()
+	r.net.closeBound()
+}
+
+// abandon is for a loop that is closing and will wait no longer.
+func (r *run) abandon(l *loop.Loop) {
+	r.stop()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.abandoned = true; r.returned {
+		r.reportPanic()
+	} else if !r.rules.OutliveLoop {
+		l.OnClose(func() error {
+			return fmt.Errorf("loopstd: Close left a goroutine: %s has not returned to Run", describe(r.fn))
+		})
+	}
+}
+
+// reportPanic keeps a panic from being lost when Run cannot return it.
+func (r *run) reportPanic() {
+	if panicked, ok := errors.AsType[*loop.PanicError](r.err); ok {
+		r.rules.ReportPanic(fmt.Errorf("loopstd: after its loop was closed: %w", panicked))
+	}
+}
+
+func describe(fn func(context.Context, *Net) error) string {
+	code := runtime.FuncForPC(reflect.ValueOf(fn).Pointer())
+	file, line := code.FileLine(code.Entry())
+	return fmt.Sprintf("%s (%s:%d)", code.Name(), file, line)
+}

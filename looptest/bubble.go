@@ -1,0 +1,57 @@
+package looptest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tickloop/tickloop/internal/bubble"
+	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Bubble is Run for a loop that shares virtual time with goroutine code, such as
+// what loopstd.Run starts. It runs main in a testing/synctest bubble, on real
+// sockets. Use the T that main is given, and make channels and timers inside main.
+//
+// The loop's clock is package time's, which begins at midnight UTC on 2000-01-01.
+// It moves only when every goroutine is durably blocked and no byte is on its way
+// between two of the loop's sockets. Any other peer needs a Loop.Hold, which stops
+// the clock while the loop waits on a descriptor. An Offload job is a goroutine
+// like any other, and does not hold it. For several loops, use loopsim.World.Bubble.
+//
+// The test fails, with the stacks of its goroutines, on a deadlock; on a stall,
+// as when a goroutine wants a sync.Mutex whose holder waits for virtual time; and
+// if goroutines are left ten virtual minutes after main and the T's cleanups.
+//
+// Bubble panics if opts give a clock.
+func Bubble(t *testing.T, main func(*testing.T, *loop.Task) error, opts ...loop.Option) {
+	t.Helper()
+	if main == nil {
+		panic("looptest: Bubble: nil function")
+	}
+	if loopenv.GivesClock(opts) {
+		panic("looptest: Bubble: the loop's clock is the bubble's, so WithClock and NoGrace do not apply")
+	}
+	bubble.Test(t, "looptest", func(t *testing.T, b *bubble.Bubble) {
+		t.Helper()
+		l := open(t, append([]loop.Option{loop.WithClock(nil), loopenv.WithBubble(b)}, opts...))
+		b.SetDescription(func() string {
+			var dump strings.Builder
+			l.Dump(&dump)
+			return dump.String()
+		})
+		r := start(t, l, func(task *loop.Task) error { return main(t, task) })
+		select {
+		case <-r.done:
+		case <-b.Deadlocked():
+			t.Errorf("looptest: %v: every goroutine is blocked, and no timer is left to wake one. "+
+				"A peer that is not on this loop needs a Hold.\n\n%s", loop.ErrDeadlock, b.Stacks())
+			l.Stop()
+			<-r.done
+		}
+		if t.Skipped() { // by a goroutine, whose exit is then no error
+			r.runErr = nil
+		}
+		r.report(t)
+	})
+}
