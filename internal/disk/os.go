@@ -1,0 +1,60 @@
+package disk
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// osFS is the FS of package os.
+type osFS struct{}
+
+// An osFile is the kernel's File.
+type osFile struct {
+	*os.File
+	pageCache
+}
+
+func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
+	f, err := os.OpenFile(name, flag, perm)
+	if err != nil {
+		return nil, err
+	}
+	return &osFile{f, newPageCache(f, flag)}, nil
+}
+
+func (osFS) ReadFile(name string) ([]byte, error)         { return os.ReadFile(name) }
+func (osFS) MkdirAll(name string, perm fs.FileMode) error { return os.MkdirAll(name, perm) }
+func (osFS) Rename(from, to string) error                 { return os.Rename(from, to) }
+func (osFS) Remove(name string) error                     { return os.Remove(name) }
+func (osFS) Stat(name string) (fs.FileInfo, error)        { return os.Stat(name) }
+
+// ReadDir looks up every entry now. The Info method of package os's own entries
+// would make that system call later, on the loop.
+func (osFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(name)
+	for i, entry := range entries {
+		info, err := entry.Info()
+		entries[i] = &dirEntry{entry, info, err}
+	}
+	return entries, err
+}
+
+// A dirEntry holds the result of Info.
+type dirEntry struct {
+	fs.DirEntry
+	info fs.FileInfo
+	err  error
+}
+
+func (e *dirEntry) Info() (fs.FileInfo, error) { return e.info, e.err }
+func (e *dirEntry) String() string             { return fs.FormatDirEntry(e) }
+
+func (osFS) SyncDir(name string) error {
+	dir, err := os.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package disk
+
+import "os"
+
+// A pageCache can read nothing here: only Linux has a read that fails instead of waiting for the disk.
+type pageCache struct{}
+
+func newPageCache(*os.File, int) pageCache { return pageCache{} }
+
+func (pageCache) ReadCached([]byte, int64) bool { return false }

@@ -1,0 +1,144 @@
+package loopfs
+
+import (
+	"context"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// maxSpareOperations bounds the operations that a loop keeps for reuse.
+const maxSpareOperations = 64
+
+// A dispatcher passes one loop's file calls to its disk, and wakes the tasks that wait for them.
+type dispatcher struct {
+	loop      *loop.Loop
+	disk      disk.Disk
+	open      container.List[*File]
+	active    int        // operations that have started and are not done
+	whenIdle  loop.Waker // woken when active falls to zero
+	hooked    bool       // the loop will call closeFiles
+	spare     []*operation
+	tempFiles int // the names that ReplaceFile has tried
+}
+
+// An operation is one call to the disk.
+type operation struct {
+	disk.Call
+	node   container.Node[*operation] // in its file's calls
+	file   *File                      // that it is about, or that it opened
+	waiter loop.Waker                 // zero if no task waits for it
+	done   bool
+}
+
+// A result is what an operation returns to its task.
+type result struct {
+	disk.Result
+	file *File
+}
+
+func dispatcherOf(l *loop.Loop) *dispatcher {
+	return loop.Local(l, func(l *loop.Loop) *dispatcher {
+		if provider, ok := loopenv.Of(l).(disk.Provider); ok {
+			return &dispatcher{loop: l, disk: provider.Disk()}
+		}
+		return &dispatcher{loop: l, disk: disk.Kernel(l)}
+	})
+}
+
+// call makes a request that is about no open file.
+func call(t *loop.Task, request *disk.Request) result {
+	return dispatcherOf(t.Loop()).call(t, nil, request)
+}
+
+// call makes a request about f, which may be nil, unless t is cancelled.
+func (d *dispatcher) call(t *loop.Task, f *File, request *disk.Request) (r result) {
+	r.Err = uninterrupted(t, func() error {
+		r = d.run(t, f, request)
+		return r.Err
+	})
+	return r
+}
+
+// uninterrupted runs body to its end, unless t is cancelled already. Unlike other waits
+// it does not yield first, because another task's later call could then overtake it.
+func uninterrupted(t *loop.Task, body func() error) error {
+	if cancelled(t) {
+		return t.CheckpointFor(nil)
+	}
+	return t.Shield(body)
+}
+
+func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
+
+// yieldIfOverBudget follows a call that did not suspend, so that a run of them starves no other task.
+func yieldIfOverBudget(t *loop.Task) {
+	_ = t.CheckpointFor(nil) // the call is finished, so a cancellation is left for the next one
+}
+
+// run starts a request and waits for its result. The task must be shielded.
+func (d *dispatcher) run(t *loop.Task, f *File, request *disk.Request) result {
+	op := d.newOperation(f, request)
+	op.waiter = t.Waker()
+	d.start(op)
+	for parked := false; !parked || !op.done; parked = true { // Park also uses up the wake-up of a call that is already done
+		op.waiter = t.Waker()
+		_ = t.Park() // nothing can cancel it
+	}
+	r := result{op.Result, op.file}
+	if len(d.spare) < maxSpareOperations {
+		*op = operation{Call: disk.Call{Done: op.Done}}
+		d.spare = append(d.spare, op)
+	}
+	return r
+}
+
+func (d *dispatcher) newOperation(f *File, request *disk.Request) (op *operation) {
+	if last := len(d.spare) - 1; last >= 0 {
+		op, d.spare = d.spare[last], d.spare[:last]
+	} else {
+		fresh := new(operation)
+		fresh.Done = func() { d.finish(fresh) }
+		op = fresh
+	}
+	op.Request, op.file = *request, f
+	return op
+}
+
+// start passes op to the disk, or queues it behind the other calls on its file.
+func (d *dispatcher) start(op *operation) {
+	d.hookClose()
+	d.active++
+	if f := op.file; f != nil {
+		f.closed = f.closed || op.Op == disk.Close
+		if f.calls.Push(&op.node, op); f.calls.Len() > 1 {
+			return
+		}
+	}
+	d.disk.Start(&op.Call)
+}
+
+// finish runs on the loop once op has its result.
+func (d *dispatcher) finish(op *operation) {
+	op.done = true
+	op.waiter.Wake()
+	if d.active--; d.active == 0 {
+		d.whenIdle.Wake()
+	}
+	if op.Opened != nil {
+		op.file = &File{dispatcher: d, name: op.Name, handle: op.Opened}
+		d.open.Push(&op.file.node, op.file)
+	} else if f := op.file; f != nil {
+		if op.Op == disk.Close {
+			d.open.Remove(&f.node)
+		}
+		if f.calls.Remove(&op.node); f.calls.Len() > 0 {
+			d.disk.Start(&f.calls.Front().Value.Call)
+		}
+	}
+	if op.waiter == (loop.Waker{}) {
+		d.loop.Report(op.Err)
+	}
+}

@@ -1,0 +1,134 @@
+package loopfs
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/disk"
+)
+
+// ErrNoTask is returned by a method of File, other than Close and Name, that is
+// not called from a task of the file's loop.
+var ErrNoTask = errors.New("loopfs: file call outside a task")
+
+// A File is an open file, and belongs to the loop that opened it. Its methods are
+// those of *os.File, and suspend the running task.
+//
+// Several tasks may share a File. Their calls take effect one at a time, in the
+// order in which they were made.
+type File struct {
+	dispatcher *dispatcher
+	name       string
+	handle     disk.File
+	node       container.Node[*File]      // in the dispatcher's open files
+	calls      container.List[*operation] // the first is in progress
+	closed     bool                       // Close has been called, though it may still be waiting its turn
+}
+
+// Name returns the name that the file was opened with.
+func (f *File) Name() string { return f.name }
+
+// Read reads up to len(p) bytes from the file's offset. At the end of the file it returns 0 and io.EOF.
+func (f *File) Read(p []byte) (int, error) {
+	r := f.call(&disk.Request{Op: disk.Read, Buffer: p})
+	return int(r.N), r.Err
+}
+
+// ReadAt reads len(p) bytes from off, or returns fewer and an error, which at the
+// end of the file is io.EOF. On Linux, bytes that the kernel has cached are read
+// without suspending the task.
+func (f *File) ReadAt(p []byte, off int64) (int, error) {
+	if f.readCached(p, off) {
+		return len(p), nil
+	}
+	r := f.call(&disk.Request{Op: disk.ReadAt, Buffer: p, Offset: off})
+	return int(r.N), r.Err
+}
+
+// readCached tries ReadAt on the loop, if no earlier call has to come first.
+func (f *File) readCached(p []byte, off int64) bool {
+	if f == nil || f.closed || f.calls.Len() > 0 {
+		return false
+	}
+	t := f.dispatcher.loop.Current()
+	if t == nil || cancelled(t) || !f.handle.ReadCached(p, off) {
+		return false
+	}
+	yieldIfOverBudget(t)
+	return true
+}
+
+// Write writes all of p at the file's offset, or returns fewer bytes and an error.
+// A crash may lose or tear what was written until Sync has returned nil.
+func (f *File) Write(p []byte) (int, error) {
+	r := f.call(&disk.Request{Op: disk.Write, Buffer: p})
+	return int(r.N), r.Err
+}
+
+// WriteAt is Write at off. It fails on a file that was opened with os.O_APPEND.
+func (f *File) WriteAt(p []byte, off int64) (int, error) {
+	r := f.call(&disk.Request{Op: disk.WriteAt, Buffer: p, Offset: off})
+	return int(r.N), r.Err
+}
+
+// Seek sets the offset of the next Read or Write, as io.Seeker describes, and returns it.
+func (f *File) Seek(offset int64, whence int) (int64, error) {
+	r := f.call(&disk.Request{Op: disk.Seek, Offset: offset, Flag: whence})
+	return r.N, r.Err
+}
+
+// Truncate changes the size of the file, and leaves its offset alone.
+func (f *File) Truncate(size int64) error {
+	return f.call(&disk.Request{Op: disk.Truncate, Offset: size}).Err
+}
+
+// Sync makes durable what was written to the file before the call. The file's name
+// also needs [SyncDir].
+//
+// After a failed Sync, a crash may lose those bytes until they are written again,
+// even though reads see them and a later Sync succeeds.
+func (f *File) Sync() error { return f.call(&disk.Request{Op: disk.Sync}).Err }
+
+// Stat describes the file.
+func (f *File) Stat() (fs.FileInfo, error) {
+	r := f.call(&disk.Request{Op: disk.StatFile})
+	return r.Info, r.Err
+}
+
+// Close closes the file after the calls that were made before it. It does not sync.
+//
+// In a task it waits for that, even in a cancelled scope. Outside a task it returns
+// nil at once, and an error in closing goes to the loop's error handler.
+func (f *File) Close() error {
+	if f == nil {
+		return fs.ErrInvalid
+	}
+	d, request := f.dispatcher, f.closeRequest()
+	switch t := d.loop.Current(); {
+	case t != nil:
+		return t.Shield(func() error { return d.run(t, f, &request).Err })
+	case f.closed:
+		return &fs.PathError{Op: "close", Path: f.name, Err: fs.ErrClosed}
+	default:
+		d.start(d.newOperation(f, &request))
+		return nil
+	}
+}
+
+func (f *File) closeRequest() disk.Request {
+	return disk.Request{Op: disk.Close, File: f.handle, Name: f.name}
+}
+
+// call makes a request about f for the running task.
+func (f *File) call(request *disk.Request) (r result) {
+	if f == nil {
+		r.Err = fs.ErrInvalid
+	} else if t := f.dispatcher.loop.Current(); t == nil {
+		r.Err = ErrNoTask
+	} else {
+		request.File, request.Name = f.handle, f.name
+		return f.dispatcher.call(t, f, request)
+	}
+	return r
+}
