@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/disk"
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/sock"
 )
@@ -13,6 +14,7 @@ import (
 var (
 	_ env.Environment = (*process)(nil)
 	_ sock.Provider   = (*process)(nil)
+	_ disk.Provider   = (*process)(nil)
 )
 
 // maxCloseTurns bounds the turns of a closing loop. It replaces the close timeout,
@@ -23,6 +25,7 @@ func (p *process) Attach(l env.Loop)   { p.inner = l }
 func (p *process) Clock() env.Clock    { return p }
 func (p *process) Rand() *rand.Rand    { return p.rand }
 func (p *process) Sockets() sock.Stack { return p.stack }
+func (p *process) Disk() disk.Disk     { return p.files }
 
 func (p *process) Elapsed() time.Duration { return p.host.clock.read(p.world.agenda.Now()) }
 
@@ -30,6 +33,7 @@ func (p *process) Wait(time.Duration) (quiet bool) { return p.inner.PollWatches(
 
 func (p *process) Dispatch() {
 	p.inner.Call(p.dispatchSockets)
+	p.files.Dispatch()
 	p.inner.DispatchWatches()
 }
 

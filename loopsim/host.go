@@ -8,6 +8,7 @@ import (
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
+	simdisk "github.com/tickloop/tickloop/internal/sim/disk"
 	"github.com/tickloop/tickloop/internal/sim/network"
 	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
@@ -22,10 +23,12 @@ type host struct {
 	node    *network.Node
 	rand    *rand.Rand // seeds the loop of each boot, and draws the delays of jobs
 	clock   hostClock
+	disk    *hostDisk
+	powered bool
 	process *process // nil while it is down
 }
 
-// A process is a host's loop and sockets, from one boot to its crash.
+// A process is a host's loop, sockets and open files, from one boot until it goes down.
 type process struct {
 	world *World
 	host  *host
@@ -33,6 +36,7 @@ type process struct {
 	inner env.Loop // the same loop, as its environment sees it
 	rand  *rand.Rand
 	stack *network.Stack
+	files *simdisk.Session
 
 	dispatchSockets func() // stack.Dispatch, bound once so that a step allocates nothing
 
@@ -49,9 +53,12 @@ func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) err
 	}
 	h := &host{name: name, main: main, node: node, clock: hostClock{scriptRate: 1}}
 	h.rand = w.newHostRand(h, forProcess)
+	h.disk = w.newDisk(h)
 	w.hosts = append(w.hosts, h)
 	return h
 }
+
+func (h *host) isClient() bool { return h.name == clientName }
 
 func (w *World) find(caller, name string) *host {
 	node := w.net.Node(name)
@@ -76,6 +83,7 @@ func (w *World) boot(h *host) {
 		return
 	}
 	p.loop, p.stack, h.process = l, h.node.Boot(l, p.wake), p
+	p.files, h.powered = h.disk.NewSession(p.wake), true
 	p.dispatchSockets = p.stack.Dispatch
 	w.logSources.set(logSource{h.name, l.Clock()})
 	l.Go(p.runMain)
@@ -83,7 +91,7 @@ func (w *World) boot(h *host) {
 }
 
 func (p *process) runMain(t *loop.Task) error {
-	if p.down { // it crashed before its first step
+	if p.down { // it went down before its first step
 		return nil
 	}
 	p.world.record(trace.Boot, p.host, 0)
@@ -94,7 +102,13 @@ func (p *process) runMain(t *loop.Task) error {
 // report is the loop's error handler. Once the process is down its tasks are
 // expected to fail, so only a panic still counts.
 func (p *process) report(err error) {
-	if _, panicked := errors.AsType[*loop.PanicError](err); panicked || !p.down {
+	switch _, panicked := errors.AsType[*loop.PanicError](err); {
+	case panicked:
+		p.fail(err)
+	case p.down:
+	case p.host.disk.Caused(err) && !p.host.isClient():
+		p.exit()
+	default:
 		p.fail(err)
 	}
 }
@@ -125,7 +139,7 @@ func (p *process) reschedule() {
 	}
 	w := p.world
 	wait, hasTimer := p.loop.NextTimeout()
-	if hasTimer && wait == 0 || p.inner.Runnable() || p.stack.Ready() {
+	if hasTimer && wait == 0 || p.inner.Runnable() || p.stack.Ready() || p.files.Ready() {
 		w.queue.add(p)
 		return
 	}
@@ -142,13 +156,3 @@ func (p *process) unschedule() {
 	p.world.queue.remove(p)
 	p.world.agenda.Cancel(&p.alarm)
 }
-
-// disconnect takes the process out of the world. The caller must still close its loop.
-func (p *process) disconnect() {
-	p.down, p.host.process = true, nil
-	p.unschedule()
-	p.world.agenda.Cancel(&p.stall.end)
-	p.host.node.Crash()
-}
-
-func (p *process) close() { p.fail(p.loop.Close()) }

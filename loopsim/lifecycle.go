@@ -2,33 +2,123 @@ package loopsim
 
 import "github.com/tickloop/tickloop/internal/sim/trace"
 
-// Crash cuts a host's sockets without a word to its peers, drops its helper jobs,
-// and closes its loop. Deferred calls run but reach nobody, and the errors of its
-// tasks no longer count, unless they are panics. What it has already sent may still arrive.
+// A host is in one of three states:
 //
-// A host that crashes itself is cut off at once, and closed when its turn ends.
-// One that is down is left alone. Crash panics for "client".
-func (w *World) Crash(name string) {
-	h := w.find("Crash", name)
-	if h.name == clientName {
-		misuse("Crash", "%q runs the script, and must stay up", name)
-	}
-	if p := h.process; p != nil {
-		w.record(trace.Crash, h, 0)
-		if p.disconnect(); p != w.stepping {
-			p.close()
-		}
-	}
-}
+//	up           it has a process; a kill, a stop or an exit leaves it idle, and a crash leaves it off
+//	idle         it has power and no process; a boot brings it up, and a crash leaves it off
+//	off          it has no power; a boot brings it up
+//
+// The end of Run leaves every host off, without harm to its disk.
 
-// Restart runs a host's main again on a new loop, after a Crash if it is up. The
-// host resets the connections that it had before. It panics for "client".
+// Crash cuts a host's power. Its disk loses some of what was not synced, its sockets
+// go silent without a word to their peers, and its helper jobs are dropped. What it
+// has already sent may still arrive.
+//
+// Then its loop is closed. Deferred calls run but reach neither disk nor network, and
+// the errors of its tasks no longer count, unless they are panics. A host that crashes
+// itself is cut off at once, and closed when its turn ends.
+//
+// A host that was killed or has stopped still has power to lose. One that has crashed
+// is left alone. Crash panics for "client".
+func (w *World) Crash(name string) { w.crash(w.findServer("Crash", name)) }
+
+// Kill ends a host's process as SIGKILL does, and leaves its machine running. Nothing
+// that it wrote is lost, and nothing is synced, so a later Crash can still lose it.
+// After one latency its peers get an EOF or a reset, and dials are refused.
+//
+// Its loop is closed as in Crash. A host that is down is left alone. Kill panics for "client".
+func (w *World) Kill(name string) { w.kill(w.findServer("Kill", name)) }
+
+// Restart runs a host's main again on a new loop. A host that is up crashes first. One
+// that has crashed resets the connections that it had before. Restart panics for "client".
 func (w *World) Restart(name string) {
-	h := w.find("Restart", name)
-	if h.name == clientName {
-		misuse("Restart", "%q runs the script, and must stay up", name)
+	h := w.findServer("Restart", name)
+	if h.process != nil {
+		w.crash(h)
 	}
-	if w.Crash(name); h.process == nil { // a deferred call may have restarted it
+	if h.process == nil { // a deferred call may have restarted it
 		w.boot(h)
 	}
 }
+
+// Up reports whether a host has a process. It is false from the instant of a Crash or a
+// Kill, and so during the deferred calls that follow. It is also false once a host has
+// stopped or exited, after Run, and for "client" before Run.
+func (w *World) Up(name string) bool { return w.find("Up", name).process != nil }
+
+func (w *World) findServer(caller, name string) *host {
+	h := w.find(caller, name)
+	if h.isClient() {
+		misuse(caller, "%q runs the script, and must stay up", name)
+	}
+	return h
+}
+
+func (w *World) crash(h *host) {
+	if !h.powered {
+		return
+	}
+	w.record(trace.Crash, h, 0)
+	p := h.powerOff()
+	h.disk.Crash()
+	if p != nil {
+		p.closeUnlessStepping()
+	}
+}
+
+// powerOff takes h out of the world. It returns the process, if there was one, for the caller to close.
+func (h *host) powerOff() *process {
+	p := h.process
+	if p != nil {
+		p.disconnect()
+	}
+	h.powered = false
+	h.node.Crash()
+	return p
+}
+
+func (w *World) kill(h *host) {
+	if p := h.process; p != nil {
+		w.record(trace.Kill, h, 0)
+		p.terminate()
+	}
+}
+
+// terminate ends the process and leaves its host idle.
+func (p *process) terminate() {
+	p.disconnect()
+	p.host.node.Kill()
+	p.closeUnlessStepping()
+}
+
+// exit ends a process that has given up because of a fault of its disk.
+func (p *process) exit() {
+	p.world.record(trace.Exit, p.host, 0)
+	p.terminate()
+}
+
+// stop closes the loop while it can still reach the network and the disk. No time passes meanwhile.
+func (p *process) stop() {
+	p.world.record(trace.Stop, p.host, 0)
+	p.files.SkipLatency()
+	if p.close(); !p.down { // a deferred call may have ended it
+		p.terminate()
+	}
+}
+
+// disconnect takes the process out of the schedule, and away from the disk.
+func (p *process) disconnect() {
+	p.down, p.host.process = true, nil
+	p.unschedule()
+	p.world.agenda.Cancel(&p.stall.end)
+	p.files.End()
+}
+
+// closeUnlessStepping leaves a loop that is in the middle of its turn to World.step.
+func (p *process) closeUnlessStepping() {
+	if p != p.world.stepping {
+		p.close()
+	}
+}
+
+func (p *process) close() { p.fail(p.loop.Close()) }

@@ -25,7 +25,8 @@ const (
 // It returns script's error, or what ended the run sooner: a failure on any
 // host, a broken invariant, a limit ([ErrLimit]), or a world with nothing left to
 // do (loop.ErrDeadlock). However it ends, even by a panic or t.Fatal, it closes
-// every host as Crash does. A world runs once; after that Run fails with loop.ErrClosed.
+// every host as Crash does, except that the disks lose nothing. A world runs once;
+// after that Run fails with loop.ErrClosed.
 func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error) {
 	mustHaveFunc("Run", script != nil)
 	switch w.phase {
@@ -115,12 +116,14 @@ func (w *World) fail(err error) {
 // happen if one calls runtime.Goexit.
 func (w *World) shutDown() {
 	w.phase = ended
-	if p := w.stepping; p != nil && p.down { // it crashed itself, and its step never ended
+	if p := w.stepping; p != nil && p.down { // it went down during its own step, which never ended
 		defer p.close()
 	}
 	for _, h := range slices.Backward(w.hosts) {
-		if p := h.process; p != nil {
-			p.disconnect()
+		if !h.powered {
+			continue
+		}
+		if p := h.powerOff(); p != nil {
 			defer p.close()
 		}
 	}

@@ -33,6 +33,8 @@ type World struct {
 	key                    seeded.Key // every generator derives from it
 	userRand, scheduleRand *rand.Rand
 
+	diskLatency network.Span
+
 	logSources logSources
 	invariants []func() error
 	limits     limits
@@ -53,6 +55,7 @@ func New(seed uint64) *World {
 	w.scheduleRand = rand.New(w.keyFor(forSchedule).Timed(&w.agenda))
 	w.net = network.New(&w.agenda, &w.log, w.keyFor(forNetwork))
 	w.SetLatency(time.Millisecond, 5*time.Millisecond)
+	w.SetDiskLatency(time.Millisecond, 10*time.Millisecond)
 	w.addHost(clientName, nil)
 	return w
 }
@@ -61,8 +64,14 @@ func New(seed uint64) *World {
 // resolves, on every host, to an IPv4 address of its own.
 //
 // The host stays up after main returns nil, so main may just set callbacks. An
-// error from main, like any error or panic that nobody receives, ends Run. Host
-// panics if name is empty, taken, "localhost" or an IP address.
+// error from main, like any error or panic that nobody receives, ends Run, unless it
+// comes from a fault of the host's disk: see SetDiskErrors.
+//
+// Stop on the host's loop closes it when its turn ends, at that instant. Its deferred
+// calls reach the network and the disk, and their file calls take no time. A task that
+// still waits for a timer or a peer is unwound. The host is then down, as after Kill.
+//
+// Host panics if name is empty, taken, "localhost" or an IP address.
 func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error) {
 	mustHaveFunc("Host", main != nil)
 	w.boot(w.addHost(name, main))

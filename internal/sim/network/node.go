@@ -76,10 +76,14 @@ func (n *Net) nodeAt(ip netip.Addr) *Node {
 	return nil
 }
 
-// Boot brings up a node that is down, and resets the connections from before its
-// crash. The new stack calls wake when one of its sockets becomes ready.
+// Boot gives a node a new stack, after a Crash or a Kill. After a Crash it resets the
+// earlier connections. The stack calls wake when one of its sockets becomes ready.
 func (n *Node) Boot(l *loop.Loop, wake func()) *Stack {
+	crashed := n.stack == nil
 	n.stack = &Stack{node: n, loop: l, wake: wake, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
+	if !crashed {
+		return n.stack
+	}
 	for s := range n.streams.All() {
 		if s.peer != nil && !s.peer.reset {
 			s.send(trace.Reset, nil)
@@ -89,6 +93,17 @@ func (n *Node) Boot(l *loop.Loop, wake func()) *Stack {
 	retransmit(&n.held)
 	n.updatePeersTimeouts()
 	return n.stack
+}
+
+// Kill closes the sockets of a node that is up, as the kernel does when a process
+// dies. The node stays up, with an empty stack that refuses whatever arrives.
+func (n *Node) Kill() {
+	for s := range n.streams.All() {
+		if !s.closed {
+			_ = s.Close() // it cannot fail
+		}
+	}
+	n.stack.down, n.stack = true, &Stack{node: n}
 }
 
 // Crash takes down a node that is up. Its sockets can still be called, but reach nobody.

@@ -1,0 +1,72 @@
+package disk
+
+import "io"
+
+// pageSize is the unit in which a file's bytes are allocated.
+const pageSize = 4096
+
+// A content is the bytes of a file. A hole takes no memory, so no call's cost depends
+// on its offset. All bytes from size on are zero.
+type content struct {
+	pages map[int64]*[pageSize]byte
+	size  int64
+}
+
+// ReadAt implements io.ReaderAt, for an offset that is not negative.
+func (c *content) ReadAt(p []byte, off int64) (n int, err error) {
+	if left := max(c.size-off, 0); left < int64(len(p)) {
+		p, err = p[:left], io.EOF
+	}
+	for n < len(p) {
+		at := off + int64(n)
+		part := p[n:min(len(p), n+int(pageSize-at%pageSize))]
+		if page := c.pages[at/pageSize]; page != nil {
+			copy(part, page[at%pageSize:])
+		} else {
+			clear(part)
+		}
+		n += len(part)
+	}
+	return n, err
+}
+
+func (c *content) write(p []byte, off int64) {
+	for len(p) > 0 {
+		page := c.pages[off/pageSize]
+		if page == nil {
+			page = new([pageSize]byte)
+			c.setPage(off/pageSize, page)
+		}
+		n := copy(page[off%pageSize:], p)
+		p, off = p[n:], off+int64(n)
+		c.size = max(c.size, off)
+	}
+}
+
+func (c *content) setPage(index int64, page *[pageSize]byte) {
+	if c.pages == nil {
+		c.pages = map[int64]*[pageSize]byte{}
+	}
+	c.pages[index] = page
+}
+
+func (c *content) truncate(size int64) {
+	if size < c.size {
+		for index, page := range c.pages {
+			if kept := size - index*pageSize; kept <= 0 {
+				delete(c.pages, index)
+			} else if kept < pageSize {
+				clear(page[kept:])
+			}
+		}
+	}
+	c.size = size
+}
+
+func (c *content) clone() content {
+	copied := content{size: c.size}
+	for index, page := range c.pages {
+		copied.setPage(index, new(*page))
+	}
+	return copied
+}

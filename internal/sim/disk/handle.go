@@ -1,0 +1,177 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/container"
+)
+
+// Package os has these errors too, but does not export them.
+var (
+	errNegativeOffset  = errors.New("negative offset")
+	errWriteAtOnAppend = errors.New("os: invalid use of WriteAt on file opened with O_APPEND")
+)
+
+// A handle is an open file or directory. Its methods are those of *os.File.
+type handle struct {
+	listed  container.Node[*handle] // in its session's handles
+	session *Session
+	node    *inode // nil once it is closed
+	name    string
+	flag    int
+	offset  int64
+}
+
+func newHandle(s *Session, n *inode, name string, flag int) *handle {
+	h := &handle{session: s, node: n, name: name, flag: flag}
+	s.handles.Push(&h.listed, h)
+	n.handles++
+	return h
+}
+
+func (h *handle) fail(op string, err error) error { return pathError(op, h.name, err) }
+
+func (h *handle) readable() bool { return h.flag&os.O_WRONLY == 0 }
+func (h *handle) writable() bool { return h.flag&(os.O_WRONLY|os.O_RDWR) != 0 }
+
+// overflows reports whether p, placed at off, would end past the largest offset.
+func overflows(p []byte, off int64) bool { return off > math.MaxInt64-int64(len(p)) }
+
+func (h *handle) Read(p []byte) (int, error) {
+	if h.node == nil {
+		return 0, h.fail("read", fs.ErrClosed)
+	}
+	n, err := h.ReadAt(p, h.offset)
+	if h.offset += int64(n); n > 0 {
+		return n, nil
+	}
+	return 0, err
+}
+
+func (h *handle) ReadAt(p []byte, off int64) (int, error) {
+	switch {
+	case off < 0:
+		return 0, h.fail("readat", errNegativeOffset)
+	case len(p) == 0:
+		return 0, nil
+	case h.node == nil:
+		return 0, h.fail("read", fs.ErrClosed)
+	case !h.readable():
+		return 0, h.fail("read", syscall.EBADF)
+	case overflows(p, off):
+		return 0, h.fail("read", syscall.EINVAL)
+	case h.node.isDir():
+		return 0, h.fail("read", syscall.EISDIR)
+	}
+	return h.node.cached.ReadAt(p, off)
+}
+
+// ReadCached always fails, so that other tasks run during every simulated read.
+func (*handle) ReadCached([]byte, int64) bool { return false }
+
+func (h *handle) Write(p []byte) (int, error) {
+	off := h.offset
+	if h.flag&os.O_APPEND != 0 && h.node != nil {
+		off = h.node.size()
+	}
+	n, err := h.write(p, off)
+	if n > 0 {
+		h.offset = off + int64(n)
+	}
+	return n, err
+}
+
+func (h *handle) WriteAt(p []byte, off int64) (int, error) {
+	switch {
+	case h.flag&os.O_APPEND != 0:
+		return 0, errWriteAtOnAppend
+	case off < 0:
+		return 0, h.fail("writeat", errNegativeOffset)
+	case len(p) == 0:
+		return 0, nil
+	}
+	return h.write(p, off)
+}
+
+func (h *handle) write(p []byte, off int64) (int, error) {
+	d := h.session.disk
+	switch {
+	case h.node == nil:
+		return 0, h.fail("write", fs.ErrClosed)
+	case !h.writable():
+		return 0, h.fail("write", syscall.EBADF)
+	case overflows(p, off):
+		return 0, h.fail("write", syscall.EINVAL)
+	case d.host.DrawError():
+		return 0, d.fault("write", h.name, syscall.EIO)
+	}
+	if n := d.write(h.node, p, off); n < len(p) {
+		return n, d.fault("write", h.name, syscall.ENOSPC)
+	}
+	return len(p), nil
+}
+
+func (h *handle) Seek(offset int64, whence int) (int64, error) {
+	if h.node == nil {
+		return 0, h.fail("seek", fs.ErrClosed)
+	}
+	switch whence {
+	case io.SeekStart:
+	case io.SeekCurrent:
+		offset += h.offset
+	case io.SeekEnd:
+		offset += h.node.size()
+	default:
+		return 0, h.fail("seek", syscall.EINVAL)
+	}
+	if offset < 0 { // as it also is after an overflow
+		return 0, h.fail("seek", syscall.EINVAL)
+	}
+	h.offset = offset
+	return offset, nil
+}
+
+func (h *handle) Truncate(size int64) error {
+	d := h.session.disk
+	switch {
+	case h.node == nil:
+		return h.fail("truncate", fs.ErrClosed)
+	case size < 0 || !h.writable():
+		return h.fail("truncate", syscall.EINVAL)
+	case size-h.node.size() > d.room():
+		return d.fault("truncate", h.name, syscall.ENOSPC)
+	}
+	d.truncate(h.node, size)
+	return nil
+}
+
+func (h *handle) Sync() error {
+	if h.node == nil {
+		return h.fail("sync", fs.ErrClosed)
+	}
+	return h.session.disk.sync(h.node, h.name, h.session.syncVersion)
+}
+
+func (h *handle) Stat() (fs.FileInfo, error) {
+	if h.node == nil {
+		return nil, h.fail("stat", fs.ErrClosed)
+	}
+	return h.node.info(path.Base(h.name)), nil
+}
+
+func (h *handle) Close() error {
+	if h.node == nil {
+		return h.fail("close", fs.ErrClosed)
+	}
+	h.session.handles.Remove(&h.listed)
+	h.node.handles--
+	h.session.disk.freeIfUnused(h.node)
+	h.node = nil
+	return nil
+}

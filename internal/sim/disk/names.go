@@ -1,0 +1,210 @@
+package disk
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/disk"
+)
+
+// A sessionFS is a Session as the calls that take a name see it. Where several
+// errors apply, it returns the one that package os does on Linux.
+type sessionFS Session
+
+func pathError(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: name, Err: err}
+}
+
+func (s *sessionFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	n, err := s.disk.open(name, flag, perm)
+	if err != nil {
+		return nil, pathError("open", name, err)
+	}
+	return newHandle((*Session)(s), n, name, flag), nil
+}
+
+func (d *Disk) open(name string, flag int, perm fs.FileMode) (*inode, error) {
+	at, err := d.locate(name)
+	if err != nil {
+		return nil, err
+	}
+	create := flag&os.O_CREATE != 0
+	if create && at.trailingSlash && at.isEntry() {
+		return nil, syscall.EISDIR
+	}
+	switch n, err := at.existing(); {
+	case err == syscall.ENOENT && create:
+		return d.create(at, perm&fs.ModePerm), nil
+	case err != nil:
+		return nil, err
+	case create && flag&os.O_EXCL != 0:
+		return nil, syscall.EEXIST
+	case n.isDir() && flag&(os.O_WRONLY|os.O_RDWR|os.O_CREATE|os.O_TRUNC) != 0:
+		return nil, syscall.EISDIR
+	case !n.isDir() && flag&syscall.O_DIRECTORY != 0:
+		return nil, syscall.ENOTDIR
+	default:
+		if flag&os.O_TRUNC != 0 {
+			d.truncate(n, 0)
+		}
+		return n, nil
+	}
+}
+
+func (d *Disk) create(at location, mode fs.FileMode) *inode {
+	n := d.newInode(mode)
+	d.changeNames(edit{at.dir, at.name, n})
+	return n
+}
+
+func (s *sessionFS) ReadFile(name string) ([]byte, error) {
+	n, err := s.disk.find(name)
+	if err != nil {
+		return nil, pathError("open", name, err)
+	}
+	if n.isDir() {
+		return nil, pathError("read", name, syscall.EISDIR)
+	}
+	data := make([]byte, n.size())
+	_, err = n.cached.ReadAt(data, 0)
+	return data, err
+}
+
+func (s *sessionFS) MkdirAll(name string, perm fs.FileMode) error {
+	if n, err := s.disk.find(name); err == nil && n.isDir() {
+		return nil
+	} else if err == nil {
+		return pathError("mkdir", name, syscall.ENOTDIR)
+	}
+	if end := strings.LastIndex(strings.TrimRight(name, "/"), "/"); end > 0 {
+		if err := s.MkdirAll(name[:end], perm); err != nil {
+			return err
+		}
+	}
+	return pathError("mkdir", name, s.disk.ensureDir(name, perm))
+}
+
+// ensureDir makes one directory, unless it exists.
+func (d *Disk) ensureDir(name string, perm fs.FileMode) error {
+	at, err := d.locate(name)
+	if err != nil {
+		return err
+	}
+	switch n, err := at.lookUp(); {
+	case err != nil:
+		return err
+	case n == nil:
+		d.create(at, fs.ModeDir|perm)
+	case !n.isDir():
+		return syscall.EEXIST
+	}
+	return nil
+}
+
+func (s *sessionFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	dir, err := s.disk.open(name, syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, pathError("open", name, err)
+	}
+	return dir.list(), nil
+}
+
+func (s *sessionFS) SyncDir(name string) error {
+	dir, err := s.disk.open(name, syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return pathError("open", name, err)
+	}
+	return s.disk.sync(dir, name, s.syncVersion)
+}
+
+func (s *sessionFS) Stat(name string) (fs.FileInfo, error) {
+	n, err := s.disk.find(name)
+	if err != nil {
+		return nil, pathError("stat", name, err)
+	}
+	return n.info(path.Base(name)), nil
+}
+
+func (s *sessionFS) Remove(name string) error {
+	return pathError("remove", name, s.disk.removePath(name))
+}
+
+func (d *Disk) removePath(name string) error {
+	at, err := d.locate(name)
+	if err != nil {
+		return err
+	}
+	switch n, err := at.existing(); {
+	case err != nil:
+		return err
+	case at.name == "":
+		return syscall.EBUSY
+	case at.name == ".":
+		return syscall.EINVAL
+	case at.name == ".." || n.isDir() && len(n.entries) > 0:
+		return syscall.ENOTEMPTY
+	default:
+		d.remove(at.dir, at.name, n)
+		return nil
+	}
+}
+
+func (s *sessionFS) Rename(from, to string) error {
+	err := s.disk.checkRenameOntoDir(from, to)
+	if err == nil {
+		err = s.disk.rename(from, to)
+	}
+	if err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// checkRenameOntoDir is the check that os.Rename makes before the system call: it never replaces a directory.
+func (d *Disk) checkRenameOntoDir(from, to string) error {
+	if target, _ := d.find(to); target == nil || !target.isDir() {
+		return nil
+	} else if source, err := d.find(from); err != nil {
+		return err
+	} else if from == to || source != target {
+		return syscall.EEXIST
+	}
+	return nil
+}
+
+func (d *Disk) rename(fromPath, toPath string) error {
+	from, fromErr := d.locate(fromPath)
+	to, toErr := d.locate(toPath)
+	if toErr == syscall.EINVAL { // package syscall rejects a NUL byte before the kernel sees either path
+		return toErr
+	} else if err := cmp.Or(fromErr, toErr); err != nil {
+		return err
+	}
+	source, sourceErr := from.lookUp()
+	target, targetErr := to.lookUp()
+	switch {
+	case !from.isEntry() || !to.isEntry():
+		return syscall.EBUSY
+	case source == nil:
+		return cmp.Or[error](sourceErr, syscall.ENOENT)
+	case targetErr != nil:
+		return targetErr
+	case !source.isDir() && (from.trailingSlash || to.trailingSlash):
+		return syscall.ENOTDIR
+	case source.contains(to.dir):
+		return syscall.EINVAL
+	case source == target:
+		return nil
+	case source.isDir() && target != nil:
+		return syscall.ENOTDIR
+	}
+	d.move(edit{from.dir, from.name, source}, edit{to.dir, to.name, target})
+	return nil
+}

@@ -1,0 +1,160 @@
+package disk
+
+import (
+	"errors"
+	"os"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+)
+
+// syncCostRatio is how many times longer a sync takes than any other call.
+const syncCostRatio = 100
+
+// errHostDown is the cause of every failure after End.
+var errHostDown = errors.New("the simulated process has been killed or has crashed")
+
+// A sessionState says what a Session does with a call. Each is followed only by later ones.
+type sessionState uint8
+
+const (
+	timed   sessionState = iota // it takes effect when its latency has passed
+	instant                     // it takes effect at once, because the process is stopping
+	ended                       // it fails at once
+)
+
+// A Session is one process's use of a Disk: its open files and its calls in progress.
+type Session struct {
+	disk    *Disk
+	wake    func()
+	state   sessionState
+	handles container.List[*handle]
+
+	waiting     container.List[*flight] // for their latency to pass
+	results     container.Queue[*disk.Call]
+	spare       []*flight
+	syncVersion uint64 // what the call that is taking effect covers, if it is a sync
+}
+
+var _ disk.Disk = (*Session)(nil)
+
+// A flight is a call whose latency has yet to pass.
+type flight struct {
+	listed  container.Node[*flight]
+	timer   agenda.Entry
+	call    *disk.Call
+	version uint64 // of the disk when it began. A sync covers no later change.
+	syncing bool   // it is a write with O_SYNC, which has been made and must now be synced
+}
+
+// NewSession returns a Session that calls wake when Dispatch has results to deliver.
+func (d *Disk) NewSession(wake func()) *Session { return &Session{disk: d, wake: wake} }
+
+// Start implements disk.Disk.
+func (s *Session) Start(c *disk.Call) {
+	if s.state == ended {
+		c.Fail(errHostDown)
+		c.Done()
+		return
+	}
+	f := s.newFlight()
+	f.call, f.syncing = c, false
+	s.waiting.Push(&f.listed, f)
+	if s.schedule(f, c.Op == disk.Sync || c.Op == disk.SyncDir); s.state == instant {
+		s.Dispatch()
+	}
+}
+
+func (s *Session) newFlight() *flight {
+	if last := len(s.spare) - 1; last >= 0 {
+		f := s.spare[last]
+		s.spare = s.spare[:last]
+		return f
+	}
+	f := new(flight)
+	f.timer.Fire = func() { s.takeEffect(f) }
+	return f
+}
+
+func (s *Session) schedule(f *flight, isSync bool) {
+	d := s.disk
+	if f.version = d.version; s.state == instant {
+		s.takeEffect(f)
+		return
+	}
+	latency := d.host.DrawSyncLatency()
+	if !isSync {
+		latency /= syncCostRatio
+	}
+	d.agenda.Set(&f.timer, d.agenda.After(latency))
+}
+
+// takeEffect runs f's call, and queues its result.
+func (s *Session) takeEffect(f *flight) {
+	c := f.call
+	if s.syncVersion = f.version; f.syncing {
+		c.Err = c.File.Sync()
+	} else if c.Run((*sessionFS)(s)); isSyncedWrite(c) {
+		f.syncing = true
+		s.schedule(f, true)
+		return
+	}
+	s.disk.host.CallEnded(c)
+	s.retire(f)
+	s.wake()
+}
+
+func isSyncedWrite(c *disk.Call) bool {
+	return (c.Op == disk.Write || c.Op == disk.WriteAt) && c.Err == nil && c.File.(*handle).flag&os.O_SYNC != 0
+}
+
+// retire moves f's call to the results.
+func (s *Session) retire(f *flight) {
+	s.waiting.Remove(&f.listed)
+	s.results.Push(f.call)
+	f.call, s.spare = nil, append(s.spare, f)
+}
+
+// Ready reports whether Dispatch has a result to deliver.
+func (s *Session) Ready() bool { return s.results.Len() > 0 }
+
+// Dispatch delivers the results, in the I/O phase of a turn.
+func (s *Session) Dispatch() {
+	for s.results.Len() > 0 {
+		c := s.results.Pop()
+		if s.state == ended {
+			c.Fail(errHostDown)
+		}
+		c.Done()
+	}
+}
+
+// SkipLatency has the calls in progress, and all later ones, take effect at once.
+func (s *Session) SkipLatency() {
+	s.state = instant
+	for s.waiting.Len() > 0 {
+		f := s.waiting.Front().Value
+		s.disk.agenda.Cancel(&f.timer)
+		s.takeEffect(f)
+	}
+	s.Dispatch()
+}
+
+// End closes the open files, as the kernel does when a process dies. The calls in
+// progress, and all later ones, fail at once and have no further effect.
+func (s *Session) End() {
+	s.state = ended
+	for h := range s.handles.All() {
+		_ = h.Close() // it cannot fail while it is open
+	}
+	for f := range s.waiting.All() {
+		s.disk.agenda.Cancel(&f.timer)
+		s.retire(f)
+	}
+	s.Dispatch()
+}
+
+// Abandon implements disk.Disk. A world ends a Session, or skips its latency, before
+// it closes the loop, so no call is left by then.
+func (*Session) Abandon() error { return nil }

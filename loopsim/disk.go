@@ -1,0 +1,91 @@
+package loopsim
+
+import (
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/disk"
+	simdisk "github.com/tickloop/tickloop/internal/sim/disk"
+	"github.com/tickloop/tickloop/internal/sim/trace"
+)
+
+// SetDiskLatency has each later Sync and SyncDir, on every host, take from min to max.
+// Other file calls take a hundredth of that. The default is 1 to 10 ms.
+func (w *World) SetDiskLatency(min, max time.Duration) {
+	w.diskLatency = checkSpan("SetDiskLatency", min, max)
+}
+
+// SetDiskErrors has each Write, WriteAt, Sync and SyncDir on a host fail with EIO with
+// probability p. A failed write stores nothing. What a failed Sync should have stored
+// may be lost in any later crash, until it is written again.
+//
+// If a host's main returns an error that wraps such an EIO, or one reaches nobody,
+// the host has exited as a real daemon would. It is killed, and Run goes on.
+func (w *World) SetDiskErrors(name string, p float64) {
+	w.find("SetDiskErrors", name).disk.errorRate = checkProbability("SetDiskErrors", p)
+}
+
+// SetDiskSize bounds the sum of the sizes of a host's files, holes included. The default
+// is 1 GiB. A write that does not fit stores what does, and fails with ENOSPC, on which
+// a host exits as it does on EIO. Files that are already too large stay as they are.
+func (w *World) SetDiskSize(name string, bytes int64) {
+	h := w.find("SetDiskSize", name)
+	if bytes < 0 {
+		misuse("SetDiskSize", "the size %d is negative", bytes)
+	}
+	h.disk.Capacity = bytes
+}
+
+// Disk returns a copy of what a host would read from its disk now, synced or not. As
+// usual in package fs, its names have no leading slash. After Run it shows all that
+// the host had written.
+func (w *World) Disk(name string) fs.FS { return w.find("Disk", name).disk.Snapshot() }
+
+// A hostDisk is a host's disk, with the settings that choose its delays and errors.
+type hostDisk struct {
+	*simdisk.Disk
+	world     *World
+	host      *host
+	rand      *rand.Rand
+	errorRate float64
+
+	// A storm's faults lie over the script's settings.
+	extraLatency   time.Duration
+	extraErrorRate float64
+}
+
+func (w *World) newDisk(h *host) *hostDisk {
+	d := &hostDisk{world: w, host: h, rand: w.newHostRand(h, forDisk)}
+	d.Disk = simdisk.New(d, &w.agenda, d.rand)
+	return d
+}
+
+func (d *hostDisk) Now() time.Time { return epoch.Add(d.host.clock.read(d.world.agenda.Now())) }
+
+func (d *hostDisk) DrawSyncLatency() time.Duration {
+	latency := d.world.diskLatency.Draw(d.rand)
+	return max(latency+d.extraLatency, latency) // the sum may overflow
+}
+
+func (d *hostDisk) DrawError() bool {
+	p := max(d.errorRate, d.extraErrorRate)
+	return p > 0 && d.rand.Float64() < p
+}
+
+// CallEnded records c. Its bytes are left out, as they may differ from run to run, like those of a key.
+func (d *hostDisk) CallEnded(c *disk.Call) {
+	call := &trace.FileCall{Op: c.Op.String(), Path: c.Name, NewPath: c.NewName, Offset: c.Offset, Size: c.N, Err: errors.Unwrap(c.Err)}
+	switch c.Op {
+	case disk.ReadFile:
+		call.Size = int64(len(c.Data))
+	case disk.Seek:
+		call.Offset, call.Size = c.N, 0
+	}
+	if call.Err == nil { // there is none, or it is not wrapped with the Op and the path
+		call.Err = c.Err
+	}
+	id := d.host.node.ID
+	d.world.log.Record(&trace.Event{At: d.world.agenda.Now(), Kind: trace.File, From: id, To: id, File: call})
+}
