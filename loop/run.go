@@ -112,6 +112,7 @@ func (l *Loop) RunOnce() error {
 // before its first. Any goroutine may call it.
 func (l *Loop) Stop() {
 	l.stopping.Store(true)
+	l.env.StopRequested()
 	l.inbox.wake()
 }
 

@@ -44,12 +44,20 @@ func (p *process) Wake() {
 
 func (p *process) WorkAdded() { p.world.queue.notify(p) }
 
+// StopRequested has the world close the loop when its turn ends. The client must stay up.
+func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
+
 func (*process) SkipsIdleTime() bool          { return true }
 func (p *process) Goroutines() env.Goroutines { return p.world.pacer.goroutines() }
 
 func (*process) BeginClose(time.Duration) {}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
-func (p *process) CloseExpired(turns int) bool { return turns == maxCloseTurns || !p.inner.Runnable() }
+func (p *process) CloseExpired(turns int) bool {
+	if !p.down { // it is stopping, so its goroutines get as far as they can
+		p.world.pacer.settle()
+	}
+	return turns == maxCloseTurns || !p.inner.Runnable() && !p.stack.Ready()
+}
 
 func (*process) EndClose(bool) {}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/loopenv"
@@ -40,10 +41,11 @@ type process struct {
 
 	dispatchSockets func() // stack.Dispatch, bound once so that a step allocates nothing
 
-	alarm  agenda.Entry // due when the loop's earliest timer is
-	stall  stall
-	queued queueEntry
-	down   bool
+	alarm    agenda.Entry // due when the loop's earliest timer is
+	stall    stall
+	queued   queueEntry
+	mustStop atomic.Bool
+	down     bool
 }
 
 func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) error) *host {
@@ -139,7 +141,7 @@ func (p *process) reschedule() {
 	}
 	w := p.world
 	wait, hasTimer := p.loop.NextTimeout()
-	if hasTimer && wait == 0 || p.inner.Runnable() || p.stack.Ready() || p.files.Ready() {
+	if hasTimer && wait == 0 || p.inner.Runnable() || p.stack.Ready() || p.files.Ready() || p.mustStop.Load() {
 		w.queue.add(p)
 		return
 	}

@@ -1,6 +1,11 @@
 package loopsim
 
-import "github.com/tickloop/tickloop/internal/sim/trace"
+import (
+	"errors"
+	"os"
+
+	"github.com/tickloop/tickloop/internal/sim/trace"
+)
 
 // A host is in one of three states:
 //
@@ -101,8 +106,26 @@ func (p *process) exit() {
 func (p *process) stop() {
 	p.world.record(trace.Stop, p.host, 0)
 	p.files.SkipLatency()
-	if p.close(); !p.down { // a deferred call may have ended it
+	for _, err := range splitJoined(p.loop.Close()) {
+		// Unsent bytes are lost as in a Kill. Only the world's lack of a close timeout has dropped them.
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			p.report(err)
+		}
+	}
+	if !p.down { // a deferred call may have ended it
 		p.terminate()
+	}
+}
+
+// splitJoined undoes errors.Join.
+func splitJoined(err error) []error {
+	switch joined := err.(type) {
+	case nil:
+		return nil
+	case interface{ Unwrap() []error }:
+		return joined.Unwrap()
+	default:
+		return []error{err}
 	}
 }
 

@@ -88,6 +88,9 @@ func (w *World) step(p *process) {
 	w.record(trace.Step, p.host, 0)
 	w.stepping = p
 	p.fail(p.loop.RunOnce())
+	if p.mustStop.Load() && !p.down {
+		p.stop()
+	}
 	w.stepping = nil
 	if p.down {
 		p.close()

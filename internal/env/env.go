@@ -38,6 +38,8 @@ type Environment interface {
 	Wake()
 	// WorkAdded says that the loop got a callback, a task or a timer while it was not running.
 	WorkAdded()
+	// StopRequested says that Loop.Stop was called. Any goroutine may call it, and a Wake follows.
+	StopRequested()
 
 	// StartJob calls run off the loop and then deliver, even if run calls runtime.Goexit.
 	StartJob(run, deliver func())
