@@ -19,7 +19,7 @@ import (
 )
 
 func benchmarks() []benchmark {
-	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(),
+	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(),
 		growthBenchmarks(), mannersBenchmarks(), simulationBenchmarks())
 }
 

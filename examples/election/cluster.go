@@ -11,14 +11,6 @@ import (
 
 var members = []string{"a", "b", "c"}
 
-// A memoryDisk outlives its host's crashes, because it is made outside the host's main.
-type memoryDisk struct{ saved ballot }
-
-func newMemoryDisk() disk { return new(memoryDisk) }
-
-func (d *memoryDisk) load() ballot  { return d.saved }
-func (d *memoryDisk) save(b ballot) { d.saved = b }
-
 // A cluster is the members in a world, and what an observer has seen of them.
 type cluster struct {
 	world     *loopsim.World
@@ -32,15 +24,14 @@ type election struct {
 	winner string
 }
 
-func newCluster(w *loopsim.World, newDisk func() disk) *cluster {
+func newCluster(w *loopsim.World, save func(*loop.Task, ballot) error) *cluster {
 	c := &cluster{world: w, nodes: make([]*node, len(members))}
 	for i, name := range members {
-		disk := newDisk()
 		w.Host(name, func(t *loop.Task, n *loopnet.Network) error {
-			c.nodes[i] = &node{self: i + 1, members: members, disk: disk, elected: func(term uint64) {
+			c.nodes[i] = &node{self: i + 1, members: members, save: save, elected: func(term uint64) {
 				c.elections = append(c.elections, election{t.Loop().Clock().Elapsed(), term, name})
 			}}
-			return c.nodes[i].start(t, n)
+			return c.nodes[i].run(t, n)
 		})
 	}
 	w.Invariant(c.oneLeaderPerTerm)

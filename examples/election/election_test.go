@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopsim"
 )
 
@@ -14,17 +15,15 @@ func TestMain(m *testing.M) { testutil.Main(m) }
 
 func TestOneLeaderPerTerm(t *testing.T) {
 	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
-		c := newCluster(w, newMemoryDisk)
+		c := newCluster(w, saveBallot)
 		if err := w.Run(c.storm); err != nil {
 			t.Fatal(err)
 		}
 	})
 }
 
-// A forgetfulDisk keeps the term but not the vote, so a node that restarts can vote twice.
-type forgetfulDisk struct{ memoryDisk }
-
-func (d *forgetfulDisk) save(b ballot) { d.saved = ballot{term: b.term} }
+// saveTermOnly keeps the term but not the vote, so a node that restarts can vote twice.
+func saveTermOnly(t *loop.Task, b ballot) error { return saveBallot(t, ballot{term: b.term}) }
 
 // TestForgottenVote fails. To see how:
 //
@@ -34,7 +33,7 @@ func TestForgottenVote(t *testing.T) {
 		t.Skip("it is meant to fail; SHOW_BUG=1 runs it")
 	}
 	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
-		c := newCluster(w, func() disk { return new(forgetfulDisk) })
+		c := newCluster(w, saveTermOnly)
 		testutil.Check(t, w.Run(c.storm))
 	})
 }

@@ -3,8 +3,8 @@
 //
 //	go run ./examples/election -seed 7
 //
-// The protocol is in node.go, which knows nothing of the simulation. The tests
-// show loopsim.Explore finding the bug in a node that forgets its vote.
+// The protocol is in node.go and its storage in ballot.go, and neither knows of the
+// simulation. The tests show loopsim.Explore finding the bug in a node that forgets its vote.
 package main
 
 import (
@@ -20,7 +20,7 @@ func main() {
 	flag.Parse()
 
 	w := loopsim.New(*seed)
-	c := newCluster(w, newMemoryDisk)
+	c := newCluster(w, saveBallot)
 	err := w.Run(c.storm)
 	for _, e := range c.elections {
 		fmt.Printf("%.3fs  %s leads term %d\n", e.at.Seconds(), e.winner, e.term)

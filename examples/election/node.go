@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/binary"
+	"errors"
 	"net"
 	"net/netip"
 	"time"
@@ -18,18 +19,6 @@ const (
 	minElectionTimeout = 150 * time.Millisecond
 )
 
-// A ballot is what a node must remember across a restart.
-type ballot struct {
-	term     uint64
-	votedFor int // a member's number, from 1; zero for nobody
-}
-
-// A disk keeps a node's ballot.
-type disk interface {
-	load() ballot
-	save(ballot)
-}
-
 // A message is one datagram.
 type message struct {
 	Kind uint8
@@ -44,26 +33,48 @@ const (
 	heartbeat
 )
 
-// A node is one member of the cluster. It elects a leader as Raft does.
+// A node is one member of the cluster. It elects a leader as Raft does. One task
+// does all its work, so it handles no message while its ballot is being saved.
 type node struct {
 	self    int // its number, from 1
 	members []string
-	disk    disk
+	save    func(*loop.Task, ballot) error
 	elected func(term uint64)
 
-	loop   *loop.Loop
-	socket *loopnet.PacketConn
-	peers  map[int]net.Addr
-	timer  *loop.Timer // a leader's next heartbeat, or anyone else's next election
+	loop     *loop.Loop
+	socket   *loopnet.PacketConn
+	peers    map[int]net.Addr
+	deadline time.Time // of a leader's next heartbeat, or anyone else's next election
 
 	ballot
 	voters map[int]bool // nil unless it is a candidate
 	leader bool
 }
 
-// start sets the node's callbacks, and returns.
+// run takes part in elections until t is cancelled, or the disk fails.
+func (nd *node) run(t *loop.Task, n *loopnet.Network) error {
+	err := nd.start(t, n)
+	buffer := make([]byte, binary.Size(message{}))
+	for err == nil {
+		var size int
+		err = t.TimeoutAt(nd.deadline, func() (err error) {
+			size, _, err = nd.socket.ReadFrom(buffer)
+			return err
+		})
+		if errors.Is(err, loop.ErrElapsed) {
+			err = nd.tick(t)
+		} else if err == nil {
+			err = nd.receive(t, buffer[:size])
+		}
+	}
+	return err
+}
+
 func (nd *node) start(t *loop.Task, n *loopnet.Network) (err error) {
-	nd.loop, nd.ballot, nd.peers = t.Loop(), nd.disk.load(), map[int]net.Addr{}
+	nd.loop, nd.peers = t.Loop(), map[int]net.Addr{}
+	if nd.ballot, err = loadBallot(t); err != nil {
+		return err
+	}
 	for i, name := range nd.members {
 		ips, err := n.LookupHost(t, name)
 		if err != nil {
@@ -71,44 +82,45 @@ func (nd *node) start(t *loop.Task, n *loopnet.Network) (err error) {
 		}
 		nd.peers[i+1] = net.UDPAddrFromAddrPort(netip.AddrPortFrom(ips[0], port))
 	}
-	if nd.socket, err = n.ListenPacket("udp", nd.peers[nd.self].String()); err != nil {
+	nd.becomeFollower()
+	nd.socket, err = n.ListenPacket("udp", nd.peers[nd.self].String())
+	return err
+}
+
+func (nd *node) tick(t *loop.Task) error {
+	if nd.leader {
+		nd.sendHeartbeat()
+		return nil
+	}
+	if err := nd.commit(t, ballot{nd.term + 1, nd.self}); err != nil {
 		return err
 	}
-	nd.socket.OnPacket(nd.receive)
-	nd.timer = nd.loop.CallLater(nd.electionTimeout(), nd.tick)
+	nd.voters = map[int]bool{}
+	nd.broadcast(requestVote)
+	nd.postponeElection()
+	nd.countVote(nd.self)
 	return nil
 }
 
-// electionTimeout draws from the loop's generator, so that it replays.
-func (nd *node) electionTimeout() time.Duration {
-	return minElectionTimeout + time.Duration(nd.loop.Rand().Int64N(int64(minElectionTimeout)))
-}
-
-func (nd *node) tick() {
-	if nd.leader {
-		nd.broadcast(heartbeat)
-		nd.timer.Reset(heartbeatInterval)
-		return
+func (nd *node) receive(t *loop.Task, data []byte) error {
+	m, ok := nd.decode(data)
+	if !ok || m.Term < nd.term {
+		return nil
 	}
-	nd.commit(ballot{nd.term + 1, nd.self})
-	nd.voters = map[int]bool{}
-	nd.broadcast(requestVote)
-	nd.timer.Reset(nd.electionTimeout())
-	nd.countVote(nd.self)
-}
-
-func (nd *node) receive(data []byte, _ net.Addr) {
-	var m message
-	if _, err := binary.Decode(data, binary.BigEndian, &m); err != nil || nd.peers[int(m.From)] == nil || m.Term < nd.term {
-		return
-	}
+	from, next := int(m.From), nd.ballot
 	if m.Term > nd.term {
-		nd.commit(ballot{term: m.Term})
+		next = ballot{term: m.Term}
 		nd.becomeFollower()
 	}
-	switch from := int(m.From); {
-	case m.Kind == requestVote && (nd.votedFor == 0 || nd.votedFor == from):
-		nd.commit(ballot{nd.term, from})
+	grant := m.Kind == requestVote && (next.votedFor == 0 || next.votedFor == from)
+	if grant {
+		next.votedFor = from
+	}
+	if err := nd.commit(t, next); err != nil {
+		return err
+	}
+	switch {
+	case grant:
 		nd.becomeFollower()
 		nd.send(from, grantVote)
 	case m.Kind == grantVote && nd.voters != nil:
@@ -116,17 +128,36 @@ func (nd *node) receive(data []byte, _ net.Addr) {
 	case m.Kind == heartbeat:
 		nd.becomeFollower()
 	}
+	return nil
 }
 
-// commit saves b before anybody can hear of it.
-func (nd *node) commit(b ballot) {
-	nd.disk.save(b)
+// decode reports whether data is a message from a member.
+func (nd *node) decode(data []byte) (m message, ok bool) {
+	_, err := binary.Decode(data, binary.BigEndian, &m)
+	return m, err == nil && nd.peers[int(m.From)] != nil
+}
+
+// commit saves b, if it is new, before anybody can hear of it.
+func (nd *node) commit(t *loop.Task, b ballot) error {
+	if b == nd.ballot {
+		return nil
+	}
+	if err := nd.save(t, b); err != nil {
+		return err
+	}
 	nd.ballot = b
+	return nil
 }
 
 func (nd *node) becomeFollower() {
 	nd.leader, nd.voters = false, nil
-	nd.timer.Reset(nd.electionTimeout())
+	nd.postponeElection()
+}
+
+// postponeElection draws from the loop's generator, so that it replays.
+func (nd *node) postponeElection() {
+	jitter := time.Duration(nd.loop.Rand().Int64N(int64(minElectionTimeout)))
+	nd.deadline = nd.loop.Now().Add(minElectionTimeout + jitter)
 }
 
 // countVote keeps a set of voters, because a datagram may arrive twice.
@@ -134,8 +165,13 @@ func (nd *node) countVote(voter int) {
 	if nd.voters[voter] = true; len(nd.voters) > len(nd.members)/2 {
 		nd.leader, nd.voters = true, nil
 		nd.elected(nd.term)
-		nd.tick()
+		nd.sendHeartbeat()
 	}
+}
+
+func (nd *node) sendHeartbeat() {
+	nd.broadcast(heartbeat)
+	nd.deadline = nd.loop.Now().Add(heartbeatInterval)
 }
 
 // broadcast sends in order of member number, because the order of a map would differ from run to run.
