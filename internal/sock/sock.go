@@ -79,6 +79,8 @@ type Stream interface {
 	// Delivered reports whether all that was written has reached the peer's host,
 	// so that a reset can no longer discard any of it. Call it after CloseWrite.
 	Delivered() bool
+	// Queued shows the bytes that move with no call of Read or Write.
+	Queued() Queued
 	// Abort is Close with a reset.
 	Abort() error
 }

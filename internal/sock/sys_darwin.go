@@ -7,7 +7,11 @@ const fifoEOFIsSilent = true
 
 var keepAliveOptions = map[int]int{unix.TCP_KEEPALIVE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
 
+func unsentBytes(fd int, _ bool) (int, error) {
+	return unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
+}
+
 func acknowledged(fd int) bool {
-	n, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
+	n, err := unsentBytes(fd, true)
 	return err != nil || n == 0
 }

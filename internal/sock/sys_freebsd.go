@@ -9,7 +9,9 @@ var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15
 // fionwrite is FIONWRITE of <sys/filio.h>: _IOR('f', 119, int).
 const fionwrite = 0x40046677
 
+func unsentBytes(fd int, _ bool) (int, error) { return unix.IoctlGetInt(fd, fionwrite) }
+
 func acknowledged(fd int) bool {
-	n, err := unix.IoctlGetInt(fd, fionwrite)
+	n, err := unsentBytes(fd, true)
 	return err != nil || n == 0
 }

@@ -43,3 +43,14 @@ func acknowledged(fd int) bool {
 	n, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
 	return err != nil || n <= 1
 }
+
+// unsentBytes leaves out what TCP has sent and is waiting to have acknowledged,
+// since a delayed acknowledgement does not mean that the peer has read anything.
+func unsentBytes(fd int, tcp bool) (int, error) {
+	request := uint(unix.SIOCOUTQ)
+	if tcp {
+		request = unix.SIOCOUTQNSD
+	}
+	n, err := unix.IoctlGetUint32(fd, request)
+	return int(n), err
+}
