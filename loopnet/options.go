@@ -2,12 +2,15 @@ package loopnet
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"syscall"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
 )
 
 // An Option configures a dialled connection, a packet socket, or a listener and
@@ -39,7 +42,7 @@ func (n *Network) configure(opts []Option) *config {
 		highWater:        256 << 10,
 		sendLimit:        64 << 20,
 		receiveLimit:     16 << 20,
-		report:           func(err error) { slog.Error("loopnet: connection error", "error", err) },
+		report:           n.logError,
 	}
 	for _, opt := range opts {
 		opt(cfg)
@@ -123,6 +126,17 @@ func WithReceiveLimit(n int) Option {
 func WithErrorHandler(fn func(error)) Option {
 	mustHaveFunc("WithErrorHandler", fn != nil)
 	return func(c *config) { c.report = fn }
+}
+
+// logError is the default error handler. It also passes a panic on to the loop's
+// environment if that wants it, so that a simulated test can fail on one.
+func (n *Network) logError(err error) {
+	slog.Error("loopnet: connection error", "error", err)
+	if _, panicked := errors.AsType[*loop.PanicError](err); panicked {
+		if env, ok := loopenv.Of(n.loop).(interface{ UnhandledPanic(error) }); ok {
+			env.UnhandledPanic(err)
+		}
+	}
 }
 
 // reportSoon keeps the user's handler out of the middle of a state change.

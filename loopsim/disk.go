@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/sim/agenda"
 	simdisk "github.com/tickloop/tickloop/internal/sim/disk"
+	"github.com/tickloop/tickloop/internal/sim/storm"
 	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
@@ -51,9 +53,7 @@ type hostDisk struct {
 	rand      *rand.Rand
 	errorRate float64
 
-	// A storm's faults lie over the script's settings.
-	extraLatency   time.Duration
-	extraErrorRate float64
+	stormFaults []*storm.Fault // SlowDisk and DiskErrors, which add to the script's settings
 }
 
 func (w *World) newDisk(h *host) *hostDisk {
@@ -66,11 +66,17 @@ func (d *hostDisk) Now() time.Time { return epoch.Add(d.host.clock.read(d.world.
 
 func (d *hostDisk) DrawSyncLatency() time.Duration {
 	latency := d.world.diskLatency.Draw(d.rand)
-	return max(latency+d.extraLatency, latency) // the sum may overflow
+	for _, f := range d.stormFaults {
+		latency += min(f.Delay.Max, agenda.Never-latency)
+	}
+	return latency
 }
 
 func (d *hostDisk) DrawError() bool {
-	p := max(d.errorRate, d.extraErrorRate)
+	p := d.errorRate
+	for _, f := range d.stormFaults {
+		p += (1 - p) * f.Probability
+	}
 	return p > 0 && d.rand.Float64() < p
 }
 
@@ -88,4 +94,10 @@ func (d *hostDisk) CallEnded(c *disk.Call) {
 	}
 	id := d.host.node.ID
 	d.world.log.Record(&trace.Event{At: d.world.agenda.Now(), Kind: trace.File, From: id, To: id, File: call})
+	switch c.Op {
+	case disk.Write, disk.WriteAt, disk.Truncate, disk.Rename, disk.Remove:
+		d.world.noteActivity(d.host, storm.Write)
+	case disk.Sync, disk.SyncDir:
+		d.world.noteActivity(d.host, storm.Sync)
+	}
 }

@@ -1,120 +1,91 @@
 package loopsim
 
 import (
-	"flag"
 	"fmt"
-	"regexp"
-	"runtime/debug"
-	"strconv"
 	"strings"
+	"sync"
 	"testing"
-
-	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
-// Explore checks the replay of the seeds below firstReplayed, and of every replayEvery-th.
-const (
-	firstReplayed = 4
-	replayEvery   = 16
-)
-
-var seedInPattern = regexp.MustCompile(`/\^?seed=(\d+)`)
-
-// Explore calls test with a new world for each seed from 0 to seeds-1, in
-// subtests named seed=N, and stops at the first that fails. It then prints the
-// seed, the last events, and the go test command that replays them. A seed that
-// the -run flag names is run even if it is beyond that range.
+// Explore calls test with a new world for each seed from 0 to seeds-1, in subtests
+// named seed=N, and stops at the first that fails. It then prints a report: each host's
+// last log lines, the last events, and the command that replays them. A seed also
+// fails if a connection's handler or callback panics and no loopnet.WithErrorHandler
+// takes the panic. If every seed passes, Explore judges the calls of [World.Sometimes].
+//
+// If the failing seed had a storm, Explore first reruns it with fewer faults, for ten
+// seconds at most, and reports the shortest run that fails in any way. The reruns are
+// child processes of the test binary, with its flags and environment.
+//
+// TICKLOOP_SEEDS=from-to in the environment replaces the range, and includes both
+// ends. A seed that the -run flag names is run even if it is outside the range.
 //
 // Seeds 0 to 3, and every sixteenth, are run twice in their subtest, which fails
 // with the first event that differs unless the runs are the same. So test must
-// make all its state afresh, and must not call t.Parallel.
+// make all its state afresh, and must not call t.Parallel. A world in a bubble need
+// not replay, and is not checked: if it fails, the report says how often it failed again.
 func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	t.Helper()
 	mustHaveFunc("Explore", test != nil)
 	if seeds <= 0 {
 		misuse("Explore", "the number of seeds must be positive, not %d", seeds)
 	}
-	// After an earlier Explore in t, package testing numbers the names that repeat, and may do so differently in a replay.
-	parent, numbered := t.Name(), false
-	try := func(seed uint64) bool {
-		name := fmt.Sprintf("seed=%d", seed)
-		return t.Run(name, func(t *testing.T) {
-			numbered = numbered || !strings.HasSuffix(t.Name(), name)
-			exploreSeed(t, seed, test, func() string { return replayCommand(parent+"/"+name, numbered) })
-		})
+	e := &exploration{search: newSearch(t, test), t: t}
+	e.id.Call = countExplores(t)
+	if e.rerun != nil {
+		if e.rerun.Search == e.id {
+			e.try(e.replay.seed)
+		}
+		return
 	}
-	for seed := range uint64(seeds) {
-		if !try(seed) {
+	r, replaced, err := seedsFromEnvironment(seedRange{0, uint64(seeds) - 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for seed := range r.all {
+		if !e.try(seed) {
 			return
 		}
 	}
-	if seed, ok := requestedSeed(); ok && seed >= uint64(seeds) {
-		try(seed)
+	requested, isRequested := requestedSeed()
+	if isRequested && !r.has(requested) {
+		e.try(requested)
+	}
+	if !replaced && !isRequested && e.ran == seeds {
+		for _, what := range e.situations.missed() {
+			t.Errorf("loopsim: Sometimes(%q) was false at every call in all %d seeds", what, seeds)
+		}
 	}
 }
 
-func requestedSeed() (seed uint64, ok bool) {
-	match := seedInPattern.FindStringSubmatch(flag.Lookup("test.run").Value.String())
-	if match == nil {
-		return 0, false
-	}
-	seed, err := strconv.ParseUint(match[1], 10, 64)
-	return seed, err == nil
+// An exploration is one call of Explore.
+type exploration struct {
+	*search
+	t        *testing.T
+	ran      int  // seeds that -run and -skip have let through
+	numbered bool // package testing has added #01 or the like to a subtest's name
 }
 
-func exploreSeed(t *testing.T, seed uint64, test func(*testing.T, *World), command func() string) {
-	var runs []*World
-	returned := false
-	t.Cleanup(func() { // so that it also follows t.Fatal and a panic
-		if len(runs) == 2 && !t.Skipped() {
-			reportDifference(t, seed, runs[0], runs[1])
-		}
-		if t.Failed() || !returned && !t.Skipped() {
-			fmt.Fprintf(t.Output(), "loopsim: seed %d failed. The last events:\n%sTo replay it:\n\t%s\n",
-				seed, runs[len(runs)-1].log.Recent(), command())
-		}
+// try runs one seed as a subtest, and reports whether it passed.
+func (e *exploration) try(seed uint64) bool {
+	name := fmt.Sprintf("seed=%d", seed)
+	return e.t.Run(name, func(t *testing.T) {
+		e.ran++
+		// After an earlier Explore in e.t the names repeat, and a replay may number them differently.
+		e.numbered = e.numbered || !strings.HasSuffix(t.Name(), name)
+		e.runSeed(t, seed, address{pattern: runPattern(e.t.Name()+"/"+name, e.numbered)})
 	})
-	twice := seed < firstReplayed || seed%replayEvery == 0
-	for len(runs) == 0 || len(runs) == 1 && twice && !t.Failed() {
-		w := New(seed)
-		if twice {
-			w.log.History = new(trace.History)
-		}
-		runs = append(runs, w)
-		test(t, w)
-	}
-	returned = true
 }
 
-func reportDifference(t *testing.T, seed uint64, first, second *World) {
-	if difference := trace.Difference(&first.log, &second.log); difference != "" {
-		t.Fail()
-		fmt.Fprintf(t.Output(), "loopsim: seed %d does not replay: %s\n"+
-			"Look for goroutines, map order, time.Now, unseeded random numbers, and state left by the first run.\n", seed, difference)
-	}
-}
+// exploreCalls counts the calls of Explore in each running test.
+var exploreCalls sync.Map // from *testing.T to int
 
-// replayCommand returns the shell command that runs the named subtest alone,
-// or with its numbered namesakes.
-func replayCommand(name string, numbered bool) string {
-	levels := strings.Split(name, "/")
-	for i, level := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(level)
+// countExplores returns how many times t has called Explore before.
+func countExplores(t *testing.T) int {
+	before, found := exploreCalls.LoadOrStore(t, 0)
+	if !found {
+		t.Cleanup(func() { exploreCalls.Delete(t) })
 	}
-	end := "$"
-	if numbered {
-		end = "($|#)"
-	}
-	command := "go test -run " + shellQuote(strings.Join(levels, "$/")+end)
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range build.Settings {
-			if setting.Key == "-tags" {
-				command += " -tags " + shellQuote(setting.Value)
-			}
-		}
-		command += " " + strings.TrimSuffix(build.Path, ".test") // an import path needs no quotes
-	}
-	return command
+	exploreCalls.Store(t, before.(int)+1)
+	return before.(int)
 }
-
-func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

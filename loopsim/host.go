@@ -19,14 +19,15 @@ import (
 
 // A host is a machine. It runs one process at a time, and outlives them all.
 type host struct {
-	name    string
-	main    func(*loop.Task, *loopnet.Network) error
-	node    *network.Node
-	rand    *rand.Rand // seeds the loop of each boot, and draws the delays of jobs
-	clock   hostClock
-	disk    *hostDisk
-	powered bool
-	process *process // nil while it is down
+	name     string
+	main     func(*loop.Task, *loopnet.Network) error
+	node     *network.Node
+	rand     *rand.Rand // seeds the loop of each boot, and draws the delays of jobs
+	clock    hostClock
+	disk     *hostDisk
+	powered  bool
+	heldDown int      // how many faults of storms keep it down
+	process  *process // nil while it is down
 }
 
 // A process is a host's loop, sockets and open files, from one boot until it goes down.

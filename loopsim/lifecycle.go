@@ -100,6 +100,7 @@ func (p *process) terminate() {
 func (p *process) exit() {
 	p.world.record(trace.Exit, p.host, 0)
 	p.terminate()
+	p.world.restartAfterExit(p.host)
 }
 
 // stop closes the loop while it can still reach the network and the disk. No time passes meanwhile.

@@ -131,3 +131,35 @@ func TestRunReportsATraceThatCannotBeWritten(t *testing.T) {
 		testutil.ErrorIs(t, w.Run(idle), errBroken)
 	}
 }
+
+func TestEachChromeSliceHasItsOwnTimestamp(t *testing.T) {
+	for _, start := range []time.Duration{0, time.Hour, 300 * 24 * time.Hour} {
+		var out bytes.Buffer
+		w := steadyWorld(collect(new(testutil.Events)))
+		w.SetChromeTrace(&out)
+		run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+			sleep(task, start)
+			send := sender(task, n, "server")
+			for i := range 600 {
+				send(i)
+			}
+			return task.Sleep(time.Second)
+		})
+		var doc struct {
+			TraceEvents []struct {
+				Ph string
+				TS float64
+			}
+		}
+		testutil.Check(t, json.Unmarshal(out.Bytes(), &doc))
+		last := -1.0
+		for _, e := range doc.TraceEvents {
+			if e.Ph == "X" || e.Ph == "i" {
+				if e.TS <= last {
+					t.Fatalf("a slice at %v µs follows one at %v µs", e.TS, last)
+				}
+				last = e.TS
+			}
+		}
+	}
+}

@@ -20,8 +20,8 @@ const clientName = "client"
 // A World is a set of hosts, the network between them, and their common time.
 //
 // Its methods may be called before Run, and during it by the script, by any host
-// and by invariants, but from other goroutines only through [World.Do]. They panic on a host's name
-// that is unknown and on a value out of range.
+// and by invariants, but from other goroutines only through [World.Do], unless they
+// say otherwise. They panic on an unknown host's name and on a value out of range.
 type World struct {
 	agenda agenda.Agenda
 	log    trace.Log
@@ -35,6 +35,8 @@ type World struct {
 
 	diskLatency network.Span
 
+	storms     stormState
+	situations situations
 	logSources logSources
 	invariants []func() error
 	limits     limits
@@ -44,6 +46,9 @@ type World struct {
 	finished   bool // the script has returned, or something has failed
 	bubbled    bool // Bubble has been called
 	err        error
+
+	searched     bool  // it runs under Explore or Fuzz
+	handlerPanic error // then, a panic that no connection's error handler took
 }
 
 // New returns a world whose only host is "client". Its links have a latency of

@@ -1,0 +1,168 @@
+package storm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sim/network"
+)
+
+// This file draws the single faults of a plan. Nothing is known about the daemon's
+// own timeouts, so lengths are spread widely, in proportion to the storm's.
+
+const (
+	// A kill or crash that is aimed comes this long after its activity.
+	minAimDelay = time.Millisecond
+	maxAimDelay = 20 * time.Millisecond
+	// maxDrift is how far a clock's rate may be from true, in thousandths.
+	maxDrift = 100
+)
+
+func (p *planner) partition() Fault {
+	f := Fault{Kind: Partition, Length: p.longerLength()}
+	switch shape := p.r.IntN(10); {
+	case shape < 5: // isolate one machine
+		f.Hosts, f.Peers = p.machines(1), p.Hosts
+		if len(p.Machines) > 1 && p.chance(0.5) {
+			f.Peers = p.Machines // the client still reaches it
+		}
+		if p.chance(p.aimedShare / 2) {
+			f.Aim = p.aim(0)
+		}
+	case shape < 8: // split the hosts in two
+		f.Hosts = p.sample(p.Hosts, 1+p.r.IntN(len(p.Hosts)-1))
+		f.Peers = without(p.Hosts, f.Hosts)
+	default:
+		f.Hosts, f.Peers = p.pair()
+	}
+	if f.OneWay = p.chance(0.25); f.OneWay && f.Aim.After == 0 && p.chance(0.5) {
+		f.Hosts, f.Peers = without(f.Peers, f.Hosts), f.Hosts
+	}
+	if p.chance(0.1) {
+		f.Period = max(f.Length/time.Duration(3+2*p.r.IntN(6)), 1)
+	}
+	return f
+}
+
+func (p *planner) delay() Fault {
+	f := Fault{Length: p.longerLength()}
+	switch kind := p.r.IntN(10); {
+	case kind < 3 || len(p.Hosts) < 2:
+		f.Kind, f.Hosts = SlowDisk, p.oneOrAllMachines()
+		f.Delay.Max = p.between(5*time.Millisecond, p.Length/30)
+		return f
+	case kind < 7:
+		most := p.between(5*time.Millisecond, p.Length/10)
+		f.Kind, f.Delay = SlowLinks, network.Span{Max: most}
+		if p.chance(0.5) { // evenly slow, where the other kind reorders datagrams
+			f.Delay.Min = most * 3 / 4
+		}
+	case kind < 9:
+		f.Kind, f.Probability = Loss, p.logUniform(0.05, 0.6)
+	default:
+		f.Kind, f.Probability = Duplication, p.logUniform(0.1, 1)
+	}
+	switch p.r.IntN(3) {
+	case 0:
+		f.Hosts, f.Peers, f.OneWay = p.Hosts, p.Hosts, true
+	case 1:
+		f.Hosts, f.Peers, f.OneWay = p.machines(1), p.Hosts, p.chance(0.5)
+	default:
+		f.Hosts, f.Peers = p.pair()
+		f.OneWay = p.chance(0.5)
+	}
+	return f
+}
+
+func (p *planner) reset() Fault {
+	f := Fault{Kind: Reset, Hosts: p.machines(1), Peers: p.Hosts}
+	if p.chance(p.aimedShare) {
+		f.Aim = p.aim(0) // with no delay, what was just sent is lost
+	} else if p.chance(0.5) {
+		f.Hosts, f.Peers = p.pair()
+	}
+	return f
+}
+
+func (p *planner) stall() Fault {
+	f := Fault{Kind: Stall, Length: p.longerLength(), Hosts: p.machines(1)}
+	if p.chance(p.aimedShare / 2) {
+		f.Aim = p.aim(0)
+	}
+	return f
+}
+
+// outage draws a kill or a crash, which ends with a restart.
+func (p *planner) outage(kind Kind) Fault {
+	f := Fault{Kind: kind, Length: p.length(), Hosts: p.machines(1)}
+	if p.chance(p.aimedShare) {
+		f.Aim = p.aim(p.between(minAimDelay, maxAimDelay))
+	}
+	if f.Aim.After != 0 || p.chance(0.3) { // back before its peers have noticed
+		f.Length = p.between(time.Millisecond, min(100*time.Millisecond, p.Length/50))
+	}
+	switch {
+	case p.chance(p.totalShare):
+		f.Hosts, f.Aim.AnyHost = p.Machines, false
+	case len(p.Machines) > 2 && p.chance(0.2):
+		f.Hosts, f.Aim.AnyHost = p.machines(2+p.r.IntN(len(p.Machines)-2)), false
+	}
+	return f
+}
+
+// drift is long, as a clock needs time to gain anything, and mostly at the limits.
+func (p *planner) drift() Fault {
+	f := Fault{Kind: Drift, Length: scale(p.Length, p.logUniform(0.2, 1)), Hosts: p.Machines}
+	for range f.Hosts {
+		thousandths := maxDrift * (2*p.r.IntN(2) - 1)
+		if p.chance(0.2) {
+			thousandths = p.r.IntN(2*maxDrift+1) - maxDrift
+		}
+		f.Rates = append(f.Rates, float64(1000+thousandths)/1000)
+	}
+	return f
+}
+
+func (p *planner) diskErrors() Fault {
+	return Fault{Kind: DiskErrors, Length: p.length(), Hosts: p.oneOrAllMachines(), Probability: p.logUniform(0.05, 0.7)}
+}
+
+func (p *planner) aim(delay time.Duration) Aim {
+	activities := [...]Activity{Write, Sync, Send, SendAfterWrite}
+	return Aim{After: activities[p.r.IntN(len(activities))], Delay: delay, Timeout: p.Length / 8, AnyHost: p.chance(0.6)}
+}
+
+func (p *planner) length() time.Duration { return scale(p.typical, p.logUniform(0.25, 4)) }
+
+// longerLength is length, except that a few faults in each storm last for a good part
+// of it. Those outlast the daemon's timeouts even when the others are short.
+func (p *planner) longerLength() time.Duration {
+	if p.chance(min(0.5, 10/float64(p.count))) {
+		return scale(p.Length, p.logUniform(1.0/30, 1.0/4))
+	}
+	return p.length()
+}
+
+func (p *planner) machines(n int) []string { return p.sample(p.Machines, n) }
+
+func (p *planner) oneOrAllMachines() []string {
+	if p.chance(0.3) {
+		return p.Machines
+	}
+	return p.machines(1)
+}
+
+// pair returns the two ends of one link.
+func (p *planner) pair() (a, b []string) {
+	a = p.sample(p.Hosts, 1)
+	return a, p.sample(without(p.Hosts, a), 1)
+}
+
+// sample returns n of the hosts, in their own order.
+func (p *planner) sample(hosts []string, n int) []string {
+	chosen := make([]string, n)
+	for i, index := range slices.Sorted(slices.Values(p.r.Perm(len(hosts))[:n])) {
+		chosen[i] = hosts[index]
+	}
+	return chosen
+}

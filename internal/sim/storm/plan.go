@@ -1,0 +1,158 @@
+package storm
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// A Class is a set of the kinds of fault that a user can ask for. The bits are those of loopsim.Faults.
+type Class uint
+
+// The classes.
+const (
+	Partitions Class = 1 << iota
+	Delays
+	Resets
+	Stalls
+	Kills
+	Crashes
+	ClockDrift
+	DiskFailures
+)
+
+// A plan has from minFaults to maxFaults.
+const (
+	minFaults = 10
+	maxFaults = 80
+)
+
+// Options say what a storm may do.
+type Options struct {
+	Start, Length time.Duration
+	Classes       Class
+	Hosts         []string // the links between these can fail
+	Machines      []string // those of Hosts that can also fail themselves
+}
+
+// A planner draws one storm. Bugs differ in the conditions that they need, so it
+// first draws a character for the whole storm: which classes occur, how often, and
+// for how long. That finds more than one even mix would.
+type planner struct {
+	Options
+	r *rand.Rand
+
+	count      int
+	typical    time.Duration // the median length of a fault
+	aimedShare float64       // of the faults that can be aimed
+	totalShare float64       // of kills and crashes, those that take down every machine
+}
+
+// A generator draws the faults of one class.
+type generator struct {
+	class  Class
+	weight float64
+	draw   func(*planner) Fault
+}
+
+var generators = []generator{
+	{Partitions, 3, (*planner).partition},
+	{Delays, 2, (*planner).delay},
+	{Resets, 1, (*planner).reset},
+	{Stalls, 1, (*planner).stall},
+	{Kills, 1.5, func(p *planner) Fault { return p.outage(Kill) }},
+	{Crashes, 3, func(p *planner) Fault { return p.outage(Crash) }},
+	{ClockDrift, 0.5, (*planner).drift},
+	{DiskFailures, 2, (*planner).diskErrors},
+}
+
+// Plan returns the faults of a storm, in order of time. It returns none if the
+// options leave nothing to do, as with partitions among one host.
+func Plan(r *rand.Rand, opts Options) []Fault {
+	p := &planner{Options: opts, r: r}
+	mix := p.drawMix()
+	if len(mix) == 0 || opts.Length == 0 {
+		return nil
+	}
+	p.count = minFaults + r.IntN(maxFaults-minFaults+1)
+	p.typical = scale(opts.Length/time.Duration(p.count), p.logUniform(0.15, 2))
+	p.aimedShare = 0.3 + 0.6*r.Float64()
+	p.totalShare = 0.1 + 0.5*r.Float64()
+
+	faults := make([]Fault, p.count)
+	for i := range faults {
+		faults[i] = p.choose(mix).draw(p)
+		faults[i].At = opts.Start + p.startTime(faults[:i])
+	}
+	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
+	return faults
+}
+
+// drawMix returns the generators that this storm uses, with its own weights.
+func (p *planner) drawMix() []generator {
+	possible := p.Classes
+	if len(p.Hosts) < 2 {
+		possible &^= Partitions | Resets
+	}
+	if len(p.Machines) == 0 {
+		return nil // only the client is named, and it has no link to itself
+	}
+	allowed := slices.DeleteFunc(slices.Clone(generators), func(g generator) bool { return g.class&possible == 0 })
+	var mix []generator
+	for len(mix) == 0 && len(allowed) > 0 {
+		for _, g := range allowed {
+			if g.weight *= p.logUniform(1, 4); p.chance(0.7) {
+				mix = append(mix, g)
+			}
+		}
+	}
+	return mix
+}
+
+func (p *planner) choose(mix []generator) generator {
+	var chosen generator
+	total := 0.0
+	for _, g := range mix {
+		if total += g.weight; p.chance(g.weight / total) {
+			chosen = g
+		}
+	}
+	return chosen
+}
+
+// startTime returns a time from the storm's start. Many bugs need a second fault
+// while a daemon is still dealing with the first, so some faults follow the
+// beginning or the end of another closely.
+func (p *planner) startTime(earlier []Fault) time.Duration {
+	if len(earlier) > 0 && p.chance(0.25) {
+		other := &earlier[p.r.IntN(len(earlier))]
+		at := other.At - p.Start + scale(p.typical, p.logUniform(0.01, 1))
+		if p.chance(0.5) {
+			at += other.Length
+		}
+		if 0 <= at && at < p.Length { // a huge sum wraps around
+			return at
+		}
+	}
+	return time.Duration(p.r.Int64N(int64(p.Length)))
+}
+
+func (p *planner) chance(probability float64) bool { return p.r.Float64() < probability }
+
+// logUniform draws from low to high, with each factor of ten as likely as the next.
+// It keeps three decimal places, as math.Pow's last bits differ between machines.
+func (p *planner) logUniform(low, high float64) float64 {
+	return low * math.Round(1000*math.Pow(high/low, p.r.Float64())) / 1000
+}
+
+// between is logUniform for durations. It returns low if high is less.
+func (p *planner) between(low, high time.Duration) time.Duration {
+	return scale(low, p.logUniform(1, max(float64(high)/float64(low), 1)))
+}
+
+// scale returns d times factor, and at least a nanosecond.
+func scale(d time.Duration, factor float64) time.Duration {
+	return time.Duration(min(max(float64(d)*factor, 1), 1<<62))
+}

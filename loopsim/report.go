@@ -1,0 +1,157 @@
+package loopsim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sim/storm"
+	"github.com/tickloop/tickloop/internal/sim/trace"
+)
+
+// A seed that failed in a bubble is rerun this many times, if there is time, to see how reliably it fails.
+const bubbleReruns = 5
+
+// A summary is what a report shows of one run. A child process sends it to its parent.
+type summary struct {
+	Faults   []faultLine // those that were due before the run ended, by number
+	LogLines string
+	Events   string
+}
+
+type faultLine struct {
+	Number int
+	At     time.Duration
+	Text   string
+}
+
+func (w *World) summarize() *summary {
+	s := &summary{LogLines: w.log.RecentLogLines(), Events: w.log.RecentWithTasks()}
+	for number, f := range w.storms.planned {
+		if w.storms.only.has(number) && f.At <= w.agenda.Now() {
+			line := faultLine{number, f.At, f.String()}
+			if !f.Begun {
+				line.Text += " (it had not begun)"
+			}
+			s.Faults = append(s.Faults, line)
+		}
+	}
+	return s
+}
+
+func (s *summary) faultNumbers() (numbers []int) {
+	for _, f := range s.Faults {
+		numbers = append(numbers, f.Number)
+	}
+	return numbers
+}
+
+// A failure is a seed that has failed, and what reruns have shown about it.
+type failure struct {
+	replay  replay // of the shortest run that is known to fail
+	addr    address
+	summary *summary // of that run
+	output  string   // of that run, if it was a rerun
+
+	stormy, bubbled     bool
+	planned             int // faults, in the first run
+	shrunk              bool
+	reruns, failedAgain int   // in a bubble
+	err                 error // what ended the reruns early
+}
+
+func newFailure(r replay, addr address, w *World) *failure {
+	return &failure{
+		replay: r, addr: addr, summary: w.summarize(), shrunk: r.faults.limited,
+		stormy: w.storms.count > 0, bubbled: w.bubbled, planned: len(w.storms.planned),
+	}
+}
+
+// investigate reruns the seed in child processes, until deadline at the latest.
+func (f *failure) investigate(id searchID, deadline time.Time) {
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	needsShrinking := f.stormy && !f.shrunk
+	if f.bubbled {
+		share := time.Until(deadline)
+		if needsShrinking {
+			share /= 3
+		}
+		ctx, cancel := context.WithTimeout(ctx, share)
+		defer cancel()
+		f.countFailures(ctx, id)
+	}
+	if needsShrinking {
+		f.shrink(ctx, id)
+	}
+}
+
+func (f *failure) countFailures(ctx context.Context, id searchID) {
+	for ; f.reruns < bubbleReruns; f.reruns++ {
+		answer, _, err := rerun(ctx, id, f.addr, f.replay)
+		if err != nil {
+			if ctx.Err() == nil {
+				f.err = err
+			}
+			return
+		}
+		if answer.Failed {
+			f.failedAgain++
+		}
+	}
+}
+
+func (f *failure) shrink(ctx context.Context, id searchID) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	kept := storm.Shrink(ctx, f.summary.faultNumbers(), func(fewer []int) ([]int, bool) {
+		r := replay{f.replay.seed, onlyFaults(fewer)}
+		answer, output, err := rerun(ctx, id, f.addr, r)
+		if err != nil {
+			cancel(err)
+		}
+		if !answer.Failed {
+			return nil, false
+		}
+		if answer.Summary == nil { // it ended its process, so only the faults are known
+			answer.Summary = &summary{Faults: slices.DeleteFunc(f.summary.Faults, func(l faultLine) bool { return !r.faults.has(l.Number) })}
+		}
+		f.summary, f.output = answer.Summary, output
+		return f.summary.faultNumbers(), true
+	})
+	f.replay.faults, f.shrunk, f.err = onlyFaults(kept), true, context.Cause(ctx)
+}
+
+func (f *failure) report() string {
+	var b strings.Builder
+	section := func(title, text string) {
+		if text != "" {
+			b.WriteString(title + "\n" + text)
+		}
+	}
+	fmt.Fprintf(&b, "loopsim: seed %d failed.\n", f.replay.seed)
+	if f.bubbled {
+		fmt.Fprintf(&b, "It ran in a bubble, so it may not replay. It failed again in %d of %d reruns.\n", f.failedAgain, f.reruns)
+	}
+	switch {
+	case errors.Is(f.err, context.DeadlineExceeded):
+		b.WriteString("The time for reruns ran out, so some of the faults below may not be needed.\n")
+	case f.err != nil:
+		fmt.Fprintf(&b, "It could not be rerun: %v\n", f.err)
+	}
+	if f.stormy && f.shrunk {
+		fmt.Fprintf(&b, "shrunk from %d faults to %d\n", f.planned, len(f.summary.Faults))
+	}
+	for _, line := range slices.SortedStableFunc(slices.Values(f.summary.Faults), func(a, b faultLine) int { return cmp.Compare(a.At, b.At) }) {
+		fmt.Fprintf(&b, "\t%s  %s\n", trace.Timestamp(line.At), line.Text)
+	}
+	section("The shrunk run fails with:", f.output)
+	section("Each host's last log lines:", f.summary.LogLines)
+	section("The last events:", f.summary.Events)
+	section("To replay it:", "\t"+f.addr.command(f.replay)+"\n")
+	return b.String()
+}

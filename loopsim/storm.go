@@ -1,0 +1,151 @@
+package loopsim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/network"
+	"github.com/tickloop/tickloop/internal/sim/storm"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// Faults is a set of the kinds of fault that a storm may cause.
+type Faults uint
+
+// The kinds of fault.
+const (
+	Partitions Faults = 1 << iota // isolation, splits, one-way cuts and flapping links
+	Delays                        // slow and uneven links, loss, duplication and slow disks
+	Resets                        // connections break, as with ResetConns
+	Stalls                        // a host runs nothing for a while, as with Stall
+	Kills                         // processes die, as with Kill, and are restarted
+	Crashes                       // one host, several or all at once lose power, and are restarted
+	ClockDrift                    // clocks run at rates within 10% of true
+	DiskErrors                    // writes and syncs fail with EIO
+
+	// UsualFaults are those that every daemon should survive.
+	UsualFaults = Partitions | Delays | Resets | Stalls | Kills | Crashes
+
+	allFaults = UsualFaults | ClockDrift | DiskErrors
+)
+
+// Storm suspends t for d of the world's time, while it causes faults among hosts. Then
+// it undoes them all, and restarts any of those hosts that is down. If t is cancelled,
+// Storm does that at once and returns context.Canceled.
+//
+// The seed decides which of the allowed kinds occur, how often and for how long: there
+// are 10 to 80 faults in all. Some are aimed at the moment after a write, a sync or a
+// send. They add to what the script has set, and leave those settings as they were.
+//
+// With no hosts named, the storm has all but "client". It touches only its hosts and
+// the links between them. Naming "client" adds the links to it, which a lone server
+// needs, but the client itself never fails.
+//
+// When a seed fails, [Explore] finds out which of its faults were needed.
+func (w *World) Storm(t *loop.Task, d time.Duration, faults Faults, hosts ...string) error {
+	switch {
+	case d < 0:
+		misuse("Storm", "the duration %v is negative", d)
+	case faults&^allFaults != 0:
+		misuse("Storm", "%#x is no kind of fault", uint(faults&^allFaults))
+	case w.phase == building:
+		misuse("Storm", "the world is not running")
+	}
+	s := &activeStorm{world: w, allowed: faults, end: w.agenda.After(d)}
+	opts := storm.Options{Start: w.agenda.Now(), Length: s.end - w.agenda.Now(), Classes: storm.Class(faults)}
+	for _, h := range w.stormHosts(hosts) {
+		if opts.Hosts = append(opts.Hosts, h.name); !h.isClient() {
+			opts.Machines, s.machines = append(opts.Machines, h.name), append(s.machines, h)
+		}
+	}
+	s.start(w.storms.plan(w, opts))
+	defer s.stop()
+
+	// The agenda ends the storm, since t's own clock may drift and its host may be stalled.
+	over, settle := loop.NewPromise[struct{}](t.Loop())
+	s.timer.Fire = func() {
+		s.stop()
+		settle(struct{}{}, nil)
+	}
+	w.agenda.Set(&s.timer, s.end)
+	_, err := over.Await(t)
+	return err
+}
+
+// stormHosts returns the hosts that names stand for, each once and in the order in which they were added.
+func (w *World) stormHosts(names []string) []*host {
+	if len(names) == 0 {
+		return w.hosts[1:]
+	}
+	var hosts []*host
+	for _, name := range names {
+		hosts = append(hosts, w.find("Storm", name))
+	}
+	slices.SortFunc(hosts, func(a, b *host) int { return int(a.node.ID - b.node.ID) })
+	return slices.Compact(hosts)
+}
+
+// stormState is what a world knows of its storms.
+type stormState struct {
+	count   uint64
+	planned []*storm.Fault // of all storms so far; a fault's number is its index
+	only    faultNumbers   // the faults that this run keeps
+	active  []*activeStorm
+}
+
+// plan draws the faults of the world's next storm, and returns those that this run keeps.
+func (st *stormState) plan(w *World, opts storm.Options) (kept []*storm.Fault) {
+	st.count++
+	for _, f := range storm.Plan(w.keyFor(forStorms).Child(st.count).Rand(), opts) {
+		if st.only.has(len(st.planned)) {
+			kept = append(kept, &f)
+		}
+		st.planned = append(st.planned, &f)
+	}
+	return kept
+}
+
+// An activeStorm is one call of Storm.
+type activeStorm struct {
+	world    *World
+	allowed  Faults
+	machines []*host // its hosts, other than the client
+	end      time.Duration
+	timer    agenda.Entry // due at end
+	driver   *storm.Driver
+}
+
+func (s *activeStorm) start(faults []*storm.Fault) {
+	w := s.world
+	s.driver = storm.Start(&w.agenda, faults, s.end, s.apply)
+	w.storms.active = append(w.storms.active, s)
+	w.net.OnSend = func(from, _ *network.Node) { w.noteActivity(w.hosts[from.ID], storm.Send) }
+}
+
+// stop undoes the faults, and restarts what is down. A second call does nothing, and
+// so does a call after the world has ended: the last events stay those of the failure.
+func (s *activeStorm) stop() {
+	w := s.world
+	i := slices.Index(w.storms.active, s)
+	if i < 0 || w.phase == ended {
+		return
+	}
+	if w.storms.active = slices.Delete(w.storms.active, i, i+1); len(w.storms.active) == 0 {
+		w.net.OnSend = nil
+	}
+	w.agenda.Cancel(&s.timer)
+	s.driver.Stop()
+	for _, h := range s.machines {
+		w.restartIfDown(h)
+	}
+}
+
+// noteActivity lets storms aim their faults at what h has just done.
+func (w *World) noteActivity(h *host, activity storm.Activity) {
+	for _, s := range w.storms.active {
+		if slices.Contains(s.machines, h) {
+			s.driver.Note(h.name, activity)
+		}
+	}
+}
