@@ -51,37 +51,11 @@ func (c *cluster) oneLeaderPerTerm() error {
 
 // storm causes faults for three seconds, and then expects the cluster to agree on a leader.
 func (c *cluster) storm(t *loop.Task, _ *loopnet.Network) error {
-	w := c.world
-	w.SetLatency(time.Millisecond, 60*time.Millisecond)
-	w.SetLoss(0.1)
-	w.SetDuplication(0.05)
-	for range 60 {
-		order := w.Rand().Perm(len(members))
-		x, y := members[order[0]], members[order[1]]
-		switch w.Rand().IntN(6) {
-		case 0:
-			w.Partition(x, y)
-		case 1, 2:
-			w.Heal(x, y)
-		case 3:
-			w.Stall(x, 100*time.Millisecond)
-		default:
-			w.Restart(x)
-		}
-		if err := t.Sleep(50 * time.Millisecond); err != nil {
-			return err
-		}
+	c.world.SetLatency(time.Millisecond, 60*time.Millisecond) // slow enough for elections to overlap
+	if err := c.world.Storm(t, 3*time.Second, loopsim.UsualFaults); err != nil {
+		return err
 	}
-	return c.checkRecovery(t)
-}
-
-// checkRecovery ends the faults, waits, and expects exactly one leader.
-func (c *cluster) checkRecovery(t *loop.Task) error {
 	c.world.SetLatency(time.Millisecond, 5*time.Millisecond)
-	c.world.SetLoss(0)
-	for i, name := range members {
-		c.world.Heal(name, members[(i+1)%len(members)])
-	}
 	if err := t.Sleep(2 * time.Second); err != nil {
 		return err
 	}

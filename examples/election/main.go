@@ -1,5 +1,5 @@
 // Election runs a leader election with heartbeats among three simulated hosts,
-// through partitions, stalls and restarts, and checks that no term has two leaders.
+// through a storm of faults, and checks that no term has two leaders.
 //
 //	go run ./examples/election -seed 7
 //
