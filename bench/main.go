@@ -20,7 +20,7 @@ import (
 
 func benchmarks() []benchmark {
 	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(),
-		growthBenchmarks(), mannersBenchmarks(), simulationBenchmarks())
+		growthBenchmarks(), mannersBenchmarks(), simulationBenchmarks(), goroutineBenchmarks())
 }
 
 func main() {
