@@ -16,8 +16,9 @@ const reapTimeout = 5 * time.Second
 
 // A childSet holds the running children of one loop.
 type childSet struct {
-	running container.List[*Process]
-	closed  chan struct{}
+	running    container.List[*Process]
+	delivering container.List[*lineWriter] // those with lines left for a later turn
+	closed     chan struct{}
 }
 
 func childrenOf(l *loop.Loop) *childSet { return loop.Local(l, newChildSet) }
@@ -30,6 +31,25 @@ func newChildSet(l *loop.Loop) *childSet {
 		l.OnClose(s.close)
 	}
 	return s
+}
+
+// afterLines calls fn once the lines that a child has written so far are delivered.
+// It also waits for every writer from Lines that is written to directly, since one
+// of those may be behind a wrapper that the child writes to.
+func (s *childSet) afterLines(child *streams, fn func()) {
+	pending := 1
+	done := func() {
+		if pending--; pending == 0 {
+			fn()
+		}
+	}
+	for w := range s.delivering.All() {
+		if w.child == nil || w.child == child {
+			pending++
+			w.afterDelivery(done)
+		}
+	}
+	done()
 }
 
 // close kills and reaps the children. It blocks the loop instead of starting a

@@ -2,6 +2,7 @@ package loopos_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,6 +29,22 @@ func ExampleRun() {
 	// child: building
 	// child: done
 	// exit status 2
+}
+
+// The timeout sends SIGTERM, and the child has ten seconds to act on it.
+func ExampleRun_cancel() {
+	err := loop.Run(context.Background(), func(t *loop.Task) error {
+		cmd := exec.CommandContext(t.Context(), "sleep", "600")
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+		cmd.WaitDelay = 10 * time.Second
+		err := t.Timeout(10*time.Millisecond, func() error { return loopos.Run(t, cmd) })
+		fmt.Println(cmd.ProcessState)
+		return err
+	})
+	fmt.Println(errors.Is(err, loop.ErrElapsed))
+	// Output:
+	// signal: terminated
+	// true
 }
 
 // A day passes on virtual time beside a child that does not hold the clock.

@@ -6,20 +6,24 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/loop"
 )
 
 const (
-	maxLine    = 1 << 20
-	maxBacklog = 256 << 10 // bytes written that the loop has yet to take
+	maxLine         = 1 << 20
+	maxBacklog      = 256 << 10 // bytes written that the loop has yet to take
+	maxLinesPerTurn = 128
 )
 
 // Lines returns a writer for a command's Stdout or Stderr that calls fn on the
 // loop with each line, without its "\n" or "\r\n". Every line is delivered before
 // [Process.Wait] returns, even a last one with no newline. The slice is fn's to keep.
 //
-// A line of more than 1 MiB comes in pieces of that size. Once the loop is 256 KiB
-// behind, Write waits and so holds the child back; the loop itself must not call it.
+// Each stream of a child delivers at most 128 lines in a turn of the loop. A line of
+// more than 1 MiB comes in pieces of that size. Once 256 KiB are waiting behind the
+// lines being delivered, Write waits and so holds the child back; the loop itself
+// must not call it.
 //
 // Several children may share the writer, and their lines stay whole. Behind a
 // wrapper such as [io.MultiWriter] it cannot tell where a child's output ends:
@@ -28,14 +32,23 @@ func Lines(l *loop.Loop, fn func(line []byte)) io.Writer {
 	if fn == nil {
 		panic("loopos: Lines with a nil function")
 	}
-	return newLineWriter(l, fn, childrenOf(l).closed)
+	return newLineWriter(l, childrenOf(l), nil, fn)
 }
 
+// A lineWriter splits what is written into lines, on the writer's goroutine. The loop
+// takes all that are there as a batch, and delivers that over as many turns as it needs.
 type lineWriter struct {
-	loop   *loop.Loop
-	fn     func(line []byte)
-	closed <-chan struct{} // closed when the loop closes
-	notify func()
+	loop     *loop.Loop
+	children *childSet
+	child    *streams // whose output this is; nil for the writer that Lines returned
+	fn       func(line []byte)
+	notify   func() // has deliver run on the loop
+
+	// These belong to the loop.
+	batch     [][]byte
+	delivered int // lines, since the start
+	waiters   container.Queue[lineWaiter]
+	node      *container.Node[*lineWriter] // in children.delivering, or nil
 
 	mu      sync.Mutex
 	partial []byte
@@ -44,18 +57,21 @@ type lineWriter struct {
 	taken   chan struct{} // closed when the loop next takes the lines
 }
 
-func newLineWriter(l *loop.Loop, fn func([]byte), closed <-chan struct{}) *lineWriter {
-	w := &lineWriter{loop: l, fn: fn, closed: closed, taken: make(chan struct{})}
+// A lineWaiter is a function to call once that many lines have been delivered.
+type lineWaiter struct {
+	lines int
+	fn    func()
+}
+
+func newLineWriter(l *loop.Loop, children *childSet, child *streams, fn func([]byte)) *lineWriter {
+	w := &lineWriter{loop: l, children: children, child: child, fn: fn, taken: make(chan struct{})}
 	w.notify = l.Notice(w.deliver)
 	return w
 }
 
-// copyFrom delivers all of one child's output, through a writer of its own.
-func (w *lineWriter) copyFrom(r io.Reader) error {
-	own := newLineWriter(w.loop, w.fn, w.closed)
-	defer own.Close() //nolint:errcheck // it never fails
-	_, err := io.Copy(own, r)
-	return err
+// forChild returns a writer for one child alone, which keeps its unfinished line apart from those of others.
+func (w *lineWriter) forChild(child *streams) *lineWriter {
+	return newLineWriter(w.loop, w.children, child, w.fn)
 }
 
 // Write fails only if it would have to wait for a loop that is closed.
@@ -68,7 +84,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 		}
 		select {
 		case <-taken:
-		case <-w.closed:
+		case <-w.children.closed:
 			return 0, loop.ErrClosed
 		}
 	}
@@ -109,15 +125,50 @@ func (w *lineWriter) Close() error {
 	return nil
 }
 
+// deliver hands fn one turn's share of the lines, or all of them if the loop is about to close.
 func (w *lineWriter) deliver() {
-	w.mu.Lock()
-	lines := w.lines
-	close(w.taken)
-	w.lines, w.backlog, w.taken = nil, 0, make(chan struct{})
-	w.mu.Unlock()
-	for _, line := range lines {
+	defer w.endTurn() // even if fn calls runtime.Goexit
+	closing := isClosed(w.children.closed)
+	for count := 0; (count < maxLinesPerTurn || closing) && w.hasLines(); count++ {
+		line := w.batch[0]
+		w.batch[0], w.batch = nil, w.batch[1:]
+		w.delivered++
 		w.call(line)
 	}
+}
+
+// hasLines reports whether the batch has a line, after taking the next batch if it had none.
+func (w *lineWriter) hasLines() bool {
+	if len(w.batch) == 0 {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		close(w.taken)
+		w.batch, w.lines, w.backlog, w.taken = w.lines, nil, 0, make(chan struct{})
+	}
+	return len(w.batch) > 0
+}
+
+// endTurn calls the waiters whose lines have been delivered, and asks for another turn if lines are left.
+func (w *lineWriter) endTurn() {
+	if w.hasLines() {
+		if w.node == nil {
+			w.node = w.children.delivering.Add(w)
+		}
+		w.notify()
+	} else if w.node != nil {
+		w.children.delivering.Remove(w.node)
+		w.node = nil
+	}
+	for w.waiters.Len() > 0 && w.waiters.At(0).lines <= w.delivered {
+		w.waiters.Pop().fn()
+	}
+}
+
+// afterDelivery calls fn once the lines written so far have been delivered. Some must be left.
+func (w *lineWriter) afterDelivery(fn func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.waiters.Push(lineWaiter{w.delivered + len(w.batch) + len(w.lines), fn})
 }
 
 // call keeps a panic from costing the lines that follow.

@@ -131,3 +131,54 @@ func TestPanicCostsOneLine(t *testing.T) {
 	}, loop.WithErrorHandler(func(err error) { events.Add("%v", err.(*loop.PanicError).Value) }))
 	events.Want(t, "a", "bad line", "c")
 }
+
+func TestLinesTakeABoundedShareOfEachTurnAndAllPrecedeWait(t *testing.T) {
+	for name, wrap := range map[string]func(io.Writer) io.Writer{
+		"direct":  func(w io.Writer) io.Writer { return w },
+		"wrapped": func(w io.Writer) io.Writer { return io.MultiWriter(w) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			looptest.Run(t, func(task *loop.Task) error {
+				l, total, most := task.Loop(), 0, 0
+				inTurn := 0
+				cmd := exec.Command("seq", "30000")
+				cmd.Stdout = wrap(loopos.Lines(l, func([]byte) {
+					if total, inTurn = total+1, inTurn+1; inTurn == 1 {
+						l.CallSoon(func() { most, inTurn = max(most, inTurn), 0 })
+					}
+				}))
+				testutil.Check(t, loopos.Run(task, cmd))
+				testutil.Equal(t, total, 30000)
+				if most > 128 {
+					t.Errorf("one turn delivered %d lines, want 128 at most", most)
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func TestWaitEndsThoughAnotherChildFloodsTheSameLines(t *testing.T) {
+	looptest.Run(t, func(task *loop.Task) error {
+		var flooding loopsync.Event
+		heard := false
+		shared := loopos.Lines(task.Loop(), func(line []byte) {
+			flooding.Set()
+			heard = heard || string(line) == "quiet"
+		})
+		loud, quiet := exec.Command("yes"), shell("echo quiet")
+		loud.Stdout, quiet.Stdout = shared, shared
+		testutil.Must(loopos.Start(task.Loop(), loud))
+		testutil.Check(t, flooding.Wait(task))
+		testutil.Check(t, loopos.Run(task, quiet))
+		testutil.Equal(t, heard, true)
+		return nil
+	})
+}
+
+func TestCloseDeliversTheLinesThatWereWritten(t *testing.T) {
+	l, count := looptest.New(t), 0
+	testutil.Must(io.WriteString(loopos.Lines(l, func([]byte) { count++ }), strings.Repeat("\n", 50000)))
+	testutil.Check(t, l.Close())
+	testutil.Equal(t, count, 50000)
+}

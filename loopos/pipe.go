@@ -31,7 +31,8 @@ func (p *pipe) run() {
 			err = nil
 		}
 	case *lineWriter:
-		err = dst.copyFrom(&outputReader{pipe: p.parentEnd})
+		_, err = io.Copy(dst, &outputReader{pipe: p.parentEnd})
+		_ = dst.Close() // it never fails
 	default:
 		_, err = io.Copy(dst, &outputReader{pipe: p.parentEnd})
 	}

@@ -21,7 +21,7 @@ type Process struct {
 
 	reaped chan struct{} // closed by the goroutine that waits for the child, once err is set
 	err    error
-	exit   *loop.Future[struct{}] // settled on the loop, after the exit
+	exit   *loop.Future[struct{}] // settled on the loop, after the exit and the last line
 }
 
 var _ loop.Awaitable = (*Process)(nil)
@@ -55,8 +55,10 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 	node := children.running.Add(p)
 	notifyExit := l.Notice(func() {
 		children.running.Remove(node)
-		settle(struct{}{}, nil)
-		p.release()
+		children.afterLines(streams, func() {
+			settle(struct{}{}, nil)
+			p.release()
+		})
 	})
 	go func() {
 		defer close(p.reaped)
@@ -65,19 +67,6 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 		notifyExit()
 	}()
 	return p, nil
-}
-
-// Run starts cmd and waits for it. If t is cancelled, Run kills and reaps the
-// child before it returns context.Canceled.
-func Run(t *loop.Task, cmd *exec.Cmd) error {
-	if err := t.CheckpointFor(nil); err != nil {
-		return err
-	}
-	p, err := Start(t.Loop(), cmd)
-	if err != nil {
-		return err
-	}
-	return p.waitOrKill(t)
 }
 
 // Wait waits until the child has exited and its output has been delivered, and
@@ -108,9 +97,7 @@ func (p *Process) Stop(t *loop.Task, sig os.Signal, grace time.Duration) error {
 		return err
 	}
 	defer p.loop.Hold("stopping " + p.name)()
-	// The permission to send sig covers SIGKILL, so Kill fails only if the child is gone.
-	escalation := time.AfterFunc(grace, func() { _ = p.child.Kill() })
-	defer escalation.Stop()
+	defer p.killAfter(grace).Stop()
 	return p.waitOrKill(t)
 }
 
@@ -129,14 +116,28 @@ func (p *Process) SetBusy(busy bool) {
 	}
 }
 
-// Ready reports whether Wait would return at once.
-func (p *Process) Ready() bool { return p.exit.Ready() }
+// Ready reports whether Wait would return at once. A nil Process is never ready.
+func (p *Process) Ready() bool { return p != nil && p.exit.Ready() }
 
 // Subscribe implements [loop.Awaitable].
-func (p *Process) Subscribe(w loop.Waker) { p.exit.Subscribe(w) }
+func (p *Process) Subscribe(w loop.Waker) {
+	if p != nil {
+		p.exit.Subscribe(w)
+	}
+}
 
 // Unsubscribe implements [loop.Awaitable].
-func (p *Process) Unsubscribe(w loop.Waker) { p.exit.Unsubscribe(w) }
+func (p *Process) Unsubscribe(w loop.Waker) {
+	if p != nil {
+		p.exit.Unsubscribe(w)
+	}
+}
+
+// killAfter kills the child after d of real time.
+func (p *Process) killAfter(d time.Duration) *time.Timer {
+	// If the child has exited there is nothing to do, and nothing can be done if it may not be signalled.
+	return time.AfterFunc(d, func() { _ = p.child.Kill() })
+}
 
 // waitOrKill is a Wait that leaves no child behind.
 func (p *Process) waitOrKill(t *loop.Task) error {

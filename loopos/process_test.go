@@ -168,3 +168,11 @@ func TestCancelledStopKillsAndReaps(t *testing.T) {
 		return nil
 	})
 }
+
+func TestNilProcessIsNeverReady(t *testing.T) {
+	looptest.Run(t, func(task *loop.Task) error {
+		var none *loopos.Process
+		testutil.Equal(t, testutil.Must(task.Select(none, task.Loop().After(time.Hour))), 1)
+		return nil
+	})
+}

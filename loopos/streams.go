@@ -68,6 +68,9 @@ func (s *streams) output(dst io.Writer) (io.Writer, error) {
 	if _, isFile := dst.(*os.File); isFile || dst == nil {
 		return dst, nil
 	}
+	if lines, ok := dst.(*lineWriter); ok {
+		dst = lines.forChild(s)
+	}
 	r, w, err := os.Pipe()
 	if err == nil {
 		s.pipes = append(s.pipes, &pipe{parentEnd: r, childEnd: w, dst: dst, done: make(chan error, 1)})
