@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"fmt"
 	"net"
 	"syscall"
 	"time"
@@ -13,7 +14,6 @@ type ending struct {
 	readErr, writeErr error
 	cause             error // for OnClose
 	closedByUser      bool  // Close or Abort has been called
-	notified          bool
 
 	deadline time.Time   // for flushing and lingering
 	timer    *loop.Timer // for that deadline, or for the next check of a lingering connection
@@ -32,6 +32,9 @@ func (c *Conn) end() *ending {
 // Send accepted is flushed in the background, for the time of WithLinger at most.
 // The socket stays until the peer has it all, so that unread input cannot cause
 // a reset that loses the tail.
+//
+// If the last Write was cut short, by this call or before it, the peer gets the
+// bytes and then an error. A pipe or a Unix stream with no TLS can only give an EOF.
 func (c *Conn) Close() error {
 	if c.end().closedByUser {
 		return c.opError("close", net.ErrClosed)
@@ -80,9 +83,13 @@ func (c *Conn) beginClose(cause error) {
 	}
 	c.leaveOpen(flushing, cause)
 	c.ending.deadline = c.loop().Now().Add(c.cfg.linger)
-	c.endOutput()
-	if c.flush(); c.phase == flushing {
-		c.ending.timer = c.loop().CallAt(c.ending.deadline, c.expire)
+	if w := c.waits; w != nil && w.handler != nil && w.handler == c.loop().Current() {
+		c.flushSoon() // this may be a deferred Close, and Serve has yet to see the panic that runs it
+	} else {
+		c.flush()
+	}
+	if c.phase == flushing {
+		c.ending.timer = c.loop().CallAt(c.ending.deadline, c.onLingerTimeout)
 	}
 }
 
@@ -95,12 +102,28 @@ func (c *Conn) abort(cause error) {
 	c.release(c.stream.Abort)
 }
 
-// expire releases a closed connection whose time for flushing and lingering is up.
-func (c *Conn) expire() {
-	if c.phase == flushing {
-		c.abort(c.opError("close", errUnflushed))
+func (c *Conn) onLingerTimeout() {
+	if unreported := c.expire(); unreported > 0 {
+		c.cfg.reportSoon(c.unflushedError(unreported))
 	}
-	c.release(c.stream.Close)
+}
+
+// expire releases a closed connection whose time for flushing and lingering is up.
+// It returns the number of bytes that it dropped with no OnClose to tell.
+func (c *Conn) expire() (unreported int) {
+	c.room = maybeWritable // the peer may have made room, too little for an event
+	if c.flush(); c.phase == flushing {
+		if c.onClose == nil {
+			unreported = c.Buffered()
+		}
+		c.abort(c.unflushedError(c.Buffered()))
+	}
+	c.endLinger()
+	return unreported
+}
+
+func (c *Conn) unflushedError(dropped int) error {
+	return c.opError("close", timeoutError(fmt.Sprintf("the time for flushing ran out with %d bytes unsent", dropped)))
 }
 
 // leaveOpen records the first cause, and ends the calls that are waiting.
@@ -110,9 +133,11 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 		e.cause = cause
 	}
 	c.buffers().release(&c.in)
-	c.idle.stop()
-	c.waits.wakeReaders()
-	c.waits.wakeWriters()
+	c.stopIdleTimer()
+	c.interruptWrites()
+	if c.waits != nil {
+		c.waits.wakeReaders()
+	}
 }
 
 // finish drops what is unsent, and tells OnClose and the listener that the connection has ended.
@@ -128,11 +153,11 @@ func (c *Conn) finish() {
 
 func (c *Conn) notifyClosed() {
 	e := c.ending
-	if e.notified || c.onClose == nil {
+	if c.onClose == nil {
 		return
 	}
 	fn := c.onClose
-	e.notified, c.onClose = true, nil
+	c.onClose = nil
 	c.loop().CallSoon(func() { c.call(func() { fn(e.cause) }) })
 }
 

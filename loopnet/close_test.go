@@ -253,3 +253,13 @@ func TestConnectionOpenedWhileTheLoopClosesIsClosedToo(t *testing.T) {
 	events.Want(t, "closed: <nil>")
 	testutil.Equal(t, time.Since(start) < 20*time.Second, true)
 }
+
+func TestOnCloseSetAgainAfterTheCloseIsCalled(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		a, _ := r.pair()
+		a.Abort()
+		for range 2 {
+			testutil.ErrorIs(r, r.await(r.closeOf(a)), syscall.ECONNABORTED)
+		}
+	})
+}

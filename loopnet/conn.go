@@ -23,7 +23,7 @@ type Conn struct {
 	onClose func(error)
 
 	// An idle connection in callback style has none of these.
-	waits  *waitQueues
+	waits  *connWaits
 	tls    *session
 	idle   *idleTimer
 	ending *ending
@@ -32,6 +32,16 @@ type Conn struct {
 	phase phase
 	kind  sock.Kind
 	want  poller.Interest // what the socket is watched for
+}
+
+// connWaits is the part of a Conn that only tasks need.
+type connWaits struct {
+	waitQueues
+	writer  writeLock
+	handler *loop.Task // the one that Serve runs for this connection, if any
+
+	passingInputOn    bool // passInputOn has scheduled its check
+	inputBeatDeadline bool // a Select has found input as the read deadline passed, so the next Read takes it
 }
 
 var (
@@ -73,10 +83,16 @@ func (c *Conn) SetDeadline(when time.Time) error {
 // SetReadDeadline makes Read, even one that is waiting already, fail with
 // os.ErrDeadlineExceeded from when on. The zero time removes the deadline.
 //
+// A Read or Select that is waiting still gets the input that came before the deadline,
+// however late the loop is. A Read that begins after the deadline fails, as in package net.
+//
 // The time is on the loop's clock. Libraries build theirs from time.Now, so on
 // a fake clock one with a monotonic part counts as that far from now, to the
 // nearest millisecond.
-func (c *Conn) SetReadDeadline(when time.Time) error { return c.setDeadline(&c.queues().read, when) }
+func (c *Conn) SetReadDeadline(when time.Time) error {
+	c.queues().inputBeatDeadline = false
+	return c.setDeadline(&c.waits.read, when)
+}
 
 // SetWriteDeadline is SetReadDeadline for Write. It does not apply to Send.
 func (c *Conn) SetWriteDeadline(when time.Time) error { return c.setDeadline(&c.queues().write, when) }
@@ -90,9 +106,9 @@ func (c *Conn) setDeadline(q *waitQueue, when time.Time) error {
 }
 
 // queues returns c.waits, and makes it at the first call.
-func (c *Conn) queues() *waitQueues {
+func (c *Conn) queues() *connWaits {
 	if c.waits == nil {
-		c.waits = new(waitQueues)
+		c.waits = new(connWaits)
 	}
 	return c.waits
 }
@@ -111,7 +127,9 @@ func (c *Conn) onReady(ready poller.Interest) {
 	}
 	if ready&poller.Write != 0 && c.phase != released {
 		c.room = maybeWritable
-		c.waits.wakeWriters()
+		if c.wakeWriter(); c.phase == connecting {
+			c.queues().wakeWriters() // Dial waits there
+		}
 		c.flush()
 	}
 }
@@ -130,6 +148,7 @@ func (c *Conn) watch() {
 		if err := c.stream.Want(want); err != nil {
 			c.abort(c.opError("watch", err))
 		}
+		c.idle.probeIfNeeded()
 	}
 }
 
@@ -142,7 +161,16 @@ func (c *Conn) call(fn func()) {
 // recoverCallback closes the connection if its callback has panicked. It must be deferred directly.
 func (c *Conn) recoverCallback() {
 	if value := recover(); value != nil {
+		c.notePanic()
 		c.reportAndClose("callback", caught(value))
+	}
+}
+
+// notePanic keeps the peer from taking what it has got for a whole stream. If that is
+// nothing, a plain EOF will do, as in net/http. The end of a TLS stream would vouch for it.
+func (c *Conn) notePanic() {
+	if c.writeState != nothingSent || c.tls != nil {
+		c.markCutShort()
 	}
 }
 

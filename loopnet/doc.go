@@ -9,6 +9,10 @@
 // Networks, addresses, defaults and errors are those of package net. Deadlines
 // and timeouts are on the loop's clock.
 //
+// Write may suspend its task, so never call it under a sync.Mutex that another task
+// may want: that task would block the whole loop. A log.Logger that tasks share is
+// such a case. The example of [Conn.Send] shows the safe way.
+//
 // # These types belong to the loop
 //
 // Every method must be called from the loop's callbacks and tasks. Handing a

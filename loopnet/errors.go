@@ -21,7 +21,6 @@ var (
 	// That error is a timeout, and also matches os.ErrDeadlineExceeded.
 	ErrIdle error = timeoutError("idle timeout")
 
-	errUnflushed = timeoutError("linger time ran out with bytes unsent")
 	errHandshake = timeoutError("TLS handshake timeout")
 )
 

@@ -2,8 +2,10 @@ package loopnet_test
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -170,5 +172,140 @@ func TestWritersToAFullReceiverTakeTurns(t *testing.T) {
 		r.check(testutil.Second(from.WriteTo([]byte("x"), other.LocalAddr())))
 		r.sleep(time.Hour)
 		testutil.Equal(r, *sent, crowd-1)
+	})
+}
+
+// A herd is a crowd of tasks that wait on one Conn.
+type herd struct {
+	tasks     []*loop.Task
+	futures   []*loop.Future[struct{}]
+	succeeded *int
+}
+
+func (r *rig) newHerd(wait func(*loop.Task) error) *herd {
+	h := new(herd)
+	h.futures, h.succeeded = r.gather(crowd, func(t *loop.Task) error {
+		h.tasks = append(h.tasks, t)
+		return wait(t)
+	})
+	return h
+}
+
+// resumedBy returns how many of the tasks event resumes. A task has a new Waker after each wait.
+func (h *herd) resumedBy(r *rig, event func()) (resumed int) {
+	before := make([]loop.Waker, len(h.tasks))
+	for i, t := range h.tasks {
+		before[i] = t.Waker()
+	}
+	event()
+	r.rest()
+	for i, t := range h.tasks {
+		if t.Waker() != before[i] {
+			resumed++
+		}
+	}
+	return resumed
+}
+
+// onSomeStreams is a share of onStreams, for tests that start a crowd.
+func onSomeStreams(t *testing.T, test func(*rig)) {
+	t.Run("tcp", func(t *testing.T) { onKernel(t, tcp, test) })
+	t.Run("simulated tls", func(t *testing.T) { inWorld(t, tlsTCP, test) })
+}
+
+func TestOneByteResumesOneReader(t *testing.T) {
+	onSomeStreams(t, func(r *rig) {
+		a, b := r.pair()
+		selects := false
+		h := r.newHerd(func(t *loop.Task) error {
+			if selects = !selects; selects {
+				if _, err := t.Select(b); err != nil {
+					return err
+				}
+			}
+			return readError(b)
+		})
+		for range 4 {
+			testutil.Equal(r, h.resumedBy(r, func() { r.send(a, "x") }), 1)
+		}
+		r.atMost("resumptions", h.resumedBy(r, func() { r.send(a, noise[:100]) }), 200)
+		testutil.Equal(r, *h.succeeded, 104)
+		testutil.Equal(r, h.resumedBy(r, func() {
+			r.check(b.SetReadDeadline(r.loop.Now().Add(time.Hour)))
+			b.PauseReading()
+			b.ResumeReading()
+		}), 0)
+		testutil.Equal(r, h.resumedBy(r, func() { r.check(a.CloseWrite()) }), crowd-104)
+	})
+}
+
+func TestInputReachesAReaderWhenAnotherTaskPassesItUp(t *testing.T) {
+	for name, passUp := range map[string]func(*loop.Task, *loopnet.Conn){
+		"does not read":       func(t *loop.Task, c *loopnet.Conn) { _, _ = t.Select(c) },
+		"chooses another":     func(t *loop.Task, c *loopnet.Conn) { _, _ = t.Select(readyOnceWoken{new(bool)}, c) },
+		"reads only one byte": func(_ *loop.Task, c *loopnet.Conn) { _ = readError(c) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStreams(t, func(r *rig) {
+				a, b := r.pair()
+				r.gather(3, func(t *loop.Task) error {
+					passUp(t, b)
+					return nil
+				})
+				r.loop.CallLater(time.Second, func() { r.send(a, "xxxx") })
+				r.check(r.task.Timeout(time.Minute, func() error { return readError(b) }))
+				testutil.Equal(r, r.loop.Stats().Tasks, 1)
+			})
+		})
+	}
+}
+
+// readyOnceWoken is a source that is ready from the moment its task resumes.
+type readyOnceWoken struct{ woken *bool }
+
+func (s readyOnceWoken) Ready() bool            { return *s.woken }
+func (readyOnceWoken) Subscribe(loop.Waker)     {}
+func (s readyOnceWoken) Unsubscribe(loop.Waker) { *s.woken = true }
+
+func TestRoomResumesOnlyTheWritersThatFit(t *testing.T) {
+	onSomeStreams(t, func(r *rig) {
+		const size = 1 << 10
+		a, b := r.pair()
+		r.fillSocket(a)
+		next := 0
+		h := r.newHerd(func(t *loop.Task) error {
+			part := noise[next : next+size]
+			next += size
+			r.check(a.SetWriteDeadline(r.loop.Now().Add(time.Hour)))
+			return testutil.Second(io.WriteString(a, part))
+		})
+		h.futures[0].Cancel() // it holds the lock
+		h.futures[1].Cancel()
+		r.rest()
+		got := collect(b)
+		b.PauseReading()
+		a.OnDrain(b.PauseReading)
+		resumed := h.resumedBy(r, b.ResumeReading)
+		if *h.succeeded == 0 || *h.succeeded == crowd-2 {
+			r.Fatalf("%d writes are done, want some of them", *h.succeeded)
+		}
+		r.atMost("resumptions", resumed, *h.succeeded+1)
+
+		b.ResumeReading()
+		r.rest()
+		testutil.Equal(r, *h.succeeded, crowd-2)
+		testutil.Equal(r, strings.HasSuffix(got.String(), noise[2*size:crowd*size]), true)
+	})
+}
+
+func TestWriterThatAlwaysHasMoreStarvesNoOther(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		r.start(func(*loop.Task) error {
+			return errors.Join(testutil.Second(io.WriteString(a, noise)), testutil.Second(io.WriteString(a, noise)))
+		})
+		r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, "heartbeat")) })
+		r.expect(b, noise)
+		r.expect(b, "heartbeat")
 	})
 }

@@ -35,8 +35,12 @@ func (c *Conn) consumer() consumer {
 // claimInput keeps the input, and its end, for Read.
 func (c *Conn) claimInput() { c.claim = max(c.claim, claimed) }
 
-// unclaimInput undoes claimInput, until a task asks for input again.
-func (c *Conn) unclaimInput() { c.claim = unclaimed }
+// unclaimInput undoes claimInput, unless a task is waiting for input.
+func (c *Conn) unclaimInput() {
+	if c.waits == nil || c.waits.read.empty() {
+		c.claim = unclaimed
+	}
+}
 
 // held reports whether the user or backpressure has stopped the input.
 func (c *Conn) held() bool { return c.paused || c.overHighWater() }
@@ -80,13 +84,16 @@ func (c *Conn) readSocket(p []byte) (int, error) {
 	for err == syscall.EINTR {
 		n, err = c.stream.Read(p)
 	}
+	if err == io.EOF && c.writeState == writeFailed && c.ending.writeErr != syscall.EPIPE && c.kind == sock.Bytes {
+		err = c.ending.writeErr // the kernel reports a reset only once, and a write got it
+	}
 	switch {
 	case err == nil:
 		c.socketInput = maybeReadable
 		if n < len(p) && c.kind != sock.Messages {
 			c.socketInput = drained
 		}
-		c.idle.touch()
+		c.idle.noteRead(n)
 	case err == syscall.EAGAIN:
 		c.socketInput = drained
 	case c.endsInput(err):
@@ -99,11 +106,12 @@ func (c *Conn) readSocket(p []byte) (int, error) {
 // An error on a message socket is handed out once, and ends nothing.
 func (c *Conn) endsInput(err error) bool { return err == io.EOF || c.kind != sock.Messages }
 
-// fill moves what one read gives into c.in.
-func (c *Conn) fill() {
+// fill moves what one read gives into c.in, and reports whether it gave any bytes.
+func (c *Conn) fill() (gotBytes bool) {
 	scratch := borrowScratch()
 	defer scratchPool.Put(scratch)
-	switch n, err := c.readSocket(scratch[:]); {
+	n, err := c.readSocket(scratch[:])
+	switch {
 	case c.tls != nil:
 		c.decrypt(scratch[:n], err)
 	case err == nil:
@@ -111,6 +119,7 @@ func (c *Conn) fill() {
 	default:
 		c.noteReadError(err)
 	}
+	return err == nil
 }
 
 // noteReadError records err, to be handed out after the buffered input.
@@ -144,6 +153,7 @@ func (c *Conn) takeReadError() error {
 
 // PauseReading stops the input until ResumeReading: OnData and OnEOF are not
 // called and Read waits. The peer is held back once the kernel's buffer is full.
+// Meanwhile the idle timeout closes the connection only if the peer has stopped reading.
 func (c *Conn) PauseReading() {
 	c.paused = true
 	c.watch()
@@ -152,13 +162,19 @@ func (c *Conn) PauseReading() {
 // ResumeReading ends a pause. Paused or not, it has any unconsumed bytes offered
 // to OnData again, after the caller has returned.
 func (c *Conn) ResumeReading() {
-	c.paused = false
+	wasPaused := c.paused
+	if c.paused = false; wasPaused && c.room != socketFull {
+		c.idle.restart()
+	}
 	c.restartInput()
 }
 
 // restartInput has the consumer look at the input again, after a change in who may take it.
 func (c *Conn) restartInput() {
-	c.waits.wakeReaders()
+	c.wakeForInput()
+	if c.writeState == writeFailed {
+		c.flushSoon() // the connection may have been kept open only for its input
+	}
 	if c.in != nil || c.readState != receiving {
 		c.deliverSoon()
 	}

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"io"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sock"
@@ -30,8 +31,8 @@ type lingerProgress struct {
 func (c *Conn) linger() {
 	c.phase, c.room = lingering, maybeWritable
 	c.finish()
-	if c.socketInput == exhausted || c.kind != sock.Bytes {
-		c.release(c.stream.Close)
+	if c.peerHasFinished() || c.kind != sock.Bytes {
+		c.endLinger()
 		return
 	}
 	if c.writeState == eofPending {
@@ -39,6 +40,21 @@ func (c *Conn) linger() {
 	}
 	c.discardInput()
 	c.checkLinger()
+}
+
+// peerHasFinished reports whether closing the socket now is safe because no more input can come.
+// It is not if the close is to be a reset, which would discard what the peer has yet to receive.
+func (c *Conn) peerHasFinished() bool {
+	return c.socketInput == exhausted && c.writeState != resetPending
+}
+
+// endLinger closes the socket, with a reset if the stream was cut short.
+func (c *Conn) endLinger() {
+	if c.writeState == resetPending {
+		c.release(c.stream.Abort)
+	} else {
+		c.release(c.stream.Close)
+	}
 }
 
 // checkLinger releases the socket if the peer has received everything and is quiet.
@@ -52,12 +68,12 @@ func (c *Conn) checkLinger() {
 	}
 	e, l := c.ending, c.loop()
 	loopClosing, delivered := c.cfg.network.open.closing, c.stream.Delivered()
-	quiet, timeLeft := e.discarded == e.discardedAtCheck, e.deadline.Sub(l.Now())
+	silent, timeLeft := e.discarded == e.discardedAtCheck, e.deadline.Sub(l.Now())
 	if delivered || loopClosing && e.discarded == 0 {
 		e.graceChecks++
 	}
-	if timeLeft <= 0 || delivered && quiet || e.graceChecks > maxGraceChecks {
-		c.release(c.stream.Close)
+	if timeLeft <= 0 || delivered && silent || e.graceChecks > maxGraceChecks {
+		c.endLinger()
 		return
 	}
 	e.discardedAtCheck = e.discarded
@@ -81,15 +97,17 @@ func (c *Conn) stopDiscarding() {
 func (c *Conn) discardInput() {
 	scratch := borrowScratch()
 	defer scratchPool.Put(scratch)
+	failed := false
 	for i := 0; i < maxDiscardReads && c.discardsInput(); i++ {
 		n, err := c.readSocket(scratch[:])
 		if err != nil {
+			failed = err != io.EOF && c.socketInput == exhausted
 			break
 		}
 		c.ending.discarded += n
 	}
-	if c.socketInput == exhausted && c.phase == lingering {
-		c.release(c.stream.Close)
+	if c.phase == lingering && (c.peerHasFinished() || failed) {
+		c.endLinger()
 	}
 	c.watch()
 }

@@ -91,7 +91,11 @@ func TestServeOutlivesItsHandlers(t *testing.T) {
 		ln := r.listen()
 		serving := r.start(func(t *loop.Task) error { return ln.Serve(t, obey) })
 		r.expectAll(r.order(ln, "fail"), "")
-		r.expectAll(r.order(ln, "panic"), "")
+		if victim := r.order(ln, "panic"); r.tls {
+			r.expectCutShort(victim, "")
+		} else {
+			r.expectAll(victim, "")
+		}
 		sleeper := r.order(ln, "sleep")
 		r.rest()
 		testutil.Contains(r, r.errors, "told to fail", "told to panic", "loopnet_test.obey")

@@ -120,7 +120,11 @@ func (r *rig) listen(opts ...loopnet.Option) *loopnet.Listener {
 func (r *rig) dial(ln *loopnet.Listener, opts ...loopnet.Option) *loopnet.Conn {
 	defaults := []loopnet.Option{r.collectErrors()}
 	if r.tls {
-		defaults = append(defaults, loopnet.WithTLS(clientTLS))
+		named := clientTLS.Clone()
+		if r.network == "unix" { // its address has no host
+			named.ServerName = "localhost"
+		}
+		defaults = append(defaults, loopnet.WithTLS(named))
 	}
 	return testutil.Must(r.net.Dial(r.loop.Current(), r.network, ln.Addr().String(), append(defaults, opts...)...))
 }

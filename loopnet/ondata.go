@@ -18,6 +18,9 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 	if c.onData = fn; c.delivery == delivering {
 		c.deliverSoon() // what the old function leaves is new to this one
 	}
+	if fn != nil && c.waits != nil {
+		c.waits.wakeReaders() // a Read must not go on waiting for input that it cannot get
+	}
 	c.restartInput()
 }
 
@@ -40,35 +43,38 @@ func (c *Conn) watchForEnd() {
 	}
 }
 
-// readAndDeliver reads once and delivers. In the common case OnData sees the shared read buffer.
-func (c *Conn) readAndDeliver() {
+// readAndDeliver reads once and delivers. It reports false if the read found nothing.
+// In the common case OnData sees the shared read buffer.
+func (c *Conn) readAndDeliver() (progress bool) {
 	if c.in != nil || c.tls != nil || c.onData == nil {
-		c.deliverAndRead()
-		return
+		return c.deliverAndRead()
 	}
 	scratch := borrowScratch()
-	if n, err := c.readSocket(scratch[:]); err != nil {
+	n, err := c.readSocket(scratch[:])
+	if err != nil {
 		c.noteReadError(err)
 	} else if rest := c.offer(scratch[:n:n]); len(rest) > 0 {
 		c.in = c.buffers().append(nil, rest)
 	}
 	scratchPool.Put(scratch)
 	c.afterOffer()
+	return err == nil
 }
 
 // deliverAndRead offers what is waiting before it reads more, or else the input
 // would outgrow a consumer that stops after each frame.
-func (c *Conn) deliverAndRead() {
+func (c *Conn) deliverAndRead() (progress bool) {
 	if c.in != nil && (c.delivery == deliveryDue || c.kind == sock.Messages) {
 		if c.deliver(); !c.takesData() || c.readState != receiving {
-			return
+			return true
 		}
 	}
 	had := c.in.len()
-	if c.fill(); c.in.len() > had || c.delivery == deliveryDue || c.kind == sock.Messages {
+	if progress = c.fill(); c.in.len() > had || c.delivery == deliveryDue || c.kind == sock.Messages {
 		c.offerBuffered()
 	}
 	c.afterOffer()
+	return progress
 }
 
 // deliver is readAndDeliver without the read.

@@ -121,7 +121,7 @@ func WithReceiveLimit(n int) Option {
 
 // WithErrorHandler gives fn, in place of log/slog, the errors that no caller
 // receives: a handler's error, a panic in a handler or callback, a failed accept
-// or server handshake, and a broken limit on a connection with no OnClose. Each
+// or server handshake, and a broken limit or an unfinished flush on a connection with no OnClose. Each
 // is a *net.OpError. The function runs on the loop.
 func WithErrorHandler(fn func(error)) Option {
 	mustHaveFunc("WithErrorHandler", fn != nil)

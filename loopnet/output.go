@@ -9,9 +9,6 @@ import (
 // joinLimit is how many bytes may wait for the end of the turn. More are written at once.
 const joinLimit = 64 << 10
 
-// maxFinalReads bounds the reads with which a connection that can no longer write collects its input.
-const maxFinalReads = 256
-
 // output is the sending side of a Conn.
 type output struct {
 	out     *buffer // the unsent bytes, encrypted if there is TLS
@@ -44,7 +41,9 @@ func (c *Conn) Send(p []byte) error {
 	case len(p) > c.cfg.sendLimit-c.Buffered():
 		return c.exceedSendLimit()
 	}
-	c.owesDrain = true
+	if c.owesDrain = true; c.writeState != midWrite {
+		c.writeState = writable
+	}
 	var err error
 	if c.tls != nil {
 		err = c.sendTLS(p)
@@ -78,18 +77,23 @@ func (c *Conn) CloseWrite() error {
 	case c.kind == sock.Pipe:
 		return c.Close()
 	}
+	c.interruptWrites()
 	c.endOutput()
-	c.waits.wakeWriters()
 	c.flushSoon()
 	return nil
 }
 
-// endOutput accepts no more from the user, and has an EOF follow what is buffered.
+// endOutput accepts no more from the user, and chooses what follows the buffered bytes.
 func (c *Conn) endOutput() {
-	if c.writeState < eofPending {
-		c.tls.closeNotify()
-		c.writeState = max(c.writeState, eofPending) // unless that failed
+	if c.writeState >= eofPending {
+		return
 	}
+	complete, next := c.writeState != cutShort, eofPending
+	if !complete && c.phase != open && c.kind == sock.Bytes { // a half-closed connection must go on reading
+		next = resetPending
+	}
+	c.tls.endStream(complete)
+	c.writeState = max(c.writeState, next) // unless a write has just failed
 }
 
 // sendable returns the reason why the user cannot send, or nil.
@@ -166,10 +170,11 @@ func (c *Conn) writeSocket(p []byte) (int, error) {
 		n, err = c.stream.Write(p)
 	}
 	if err == nil {
-		c.idle.touch()
+		c.idle.noteWritten(n)
 	}
 	if c.room = maybeWritable; err == syscall.EAGAIN || err == nil && n < len(p) {
 		c.room = socketFull
+		c.idle.noteSocketFull()
 	}
 	return n, err
 }
@@ -197,22 +202,18 @@ func (c *Conn) writeBuffered() {
 	}
 	before := c.Buffered()
 	if c.out = c.buffers().discard(c.out, n); c.out == nil {
-		c.waits.wakeWriters()
+		c.wakeWriter()
 	}
 	c.bufferedChanged(before)
-}
-
-func (c *Conn) failOutput(err error) {
-	c.writeState, c.end().writeErr = writeFailed, err
-	c.dropOutput()
-	c.waits.wakeWriters()
-	c.flushSoon()
 }
 
 // flush writes what it can, and does whatever was waiting for that.
 func (c *Conn) flush() {
 	if c.phase != open && c.phase != flushing {
 		return
+	}
+	if c.phase == flushing {
+		c.endOutput()
 	}
 	c.writeBuffered()
 	switch {
@@ -243,30 +244,4 @@ func (c *Conn) afterDrain() {
 func (c *Conn) sendEOF() {
 	c.writeState = eofSent
 	_ = c.stream.CloseWrite() // it fails only on a reset, which the reading side reports
-}
-
-// afterFailedOutput ends the connection, once the peer's last words have been
-// delivered. Tasks find the error in their next Write, and may go on reading:
-// their connection ends here only if OnClose waits and there is nothing to read.
-func (c *Conn) afterFailedOutput() {
-	if c.phase == open && c.consumer() == tasks {
-		if c.onClose == nil {
-			return
-		}
-		if !c.hasInput() {
-			c.fill()
-		}
-		if c.in != nil {
-			c.waits.wakeReaders()
-			return
-		}
-	}
-	c.expectInput()
-	for range maxFinalReads {
-		if !c.takesData() || c.socketInput != maybeReadable || c.readState != receiving {
-			break
-		}
-		c.readAndDeliver()
-	}
-	c.abort(c.opError("write", c.ending.writeErr))
 }

@@ -17,13 +17,15 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := c.read(t, p)
+	c.passInputOn()
 	return n, c.opError("read", err)
 }
 
 func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
-	q := &c.queues().read
+	w := c.queues()
 	c.claimInput()
-	if c.phase == open && q.expired() {
+	inTime := w.inputBeatDeadline
+	if w.inputBeatDeadline = false; c.phase == open && w.read.expired() && !inTime {
 		return 0, os.ErrDeadlineExceeded
 	}
 	var interrupted error
@@ -38,7 +40,7 @@ func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
 		if c.awaitInput(); c.phase != open {
 			continue
 		}
-		if interrupted = q.wait(t); interrupted != nil {
+		if interrupted = w.read.wait(t); interrupted != nil {
 			c.expectInput() // input that arrived at the same time wins
 		}
 	}
@@ -90,41 +92,35 @@ func (c *Conn) noteReadable() {
 	q := &c.queues().read
 	if c.socketInput == drained {
 		c.expectInput()
-		c.idle.touch()
+		c.idle.restart()
 	} else if q.empty() { // the last event has gone unused for a whole turn
 		c.claim = claimed
 		c.watch()
 	}
-	q.wakeAll()
+	q.wakeForEvent(c.loop())
 }
 
-// Ready reports whether Read would return at once. It makes a Conn a source for Select.
-func (c *Conn) Ready() bool {
-	if c.phase != open || c.queues().read.expired() {
-		return true
-	}
-	if c.held() || c.consumer() == callback {
-		return false
-	}
-	c.readAhead()
-	return c.hasInput() || c.phase != open
-}
-
-// readAhead buffers the input that has arrived, unless some is buffered already.
-func (c *Conn) readAhead() {
-	if c.hasInput() || c.socketInput == drained && c.claim == awaited {
+// passInputOn makes sure that buffered input reaches the tasks that are waiting. It lets
+// the running task go first, and wakes the next only if that one has left something.
+func (c *Conn) passInputOn() {
+	w := c.waits
+	if w.read.empty() || w.passingInputOn || !c.hasInput() {
 		return
 	}
-	if c.fill(); c.readState != receiving && c.consumer() == nobody && c.awaitsEnd() {
-		c.deliverSoon() // no event will announce the end now
+	w.passingInputOn = true
+	c.loop().CallSoon(func() {
+		w.passingInputOn = false
+		c.wakeForInput()
+	})
+}
+
+// wakeForInput wakes one reader for buffered input, or all of them for its end.
+func (c *Conn) wakeForInput() {
+	switch {
+	case c.waits == nil || c.held() || !c.hasInput():
+	case c.in == nil && c.readState != receiving:
+		c.waits.read.wakeAll()
+	default:
+		c.waits.read.wakeOne()
 	}
 }
-
-// Subscribe implements loop.Awaitable.
-func (c *Conn) Subscribe(w loop.Waker) {
-	c.queues().read.subscribe(w)
-	c.awaitInput()
-}
-
-// Unsubscribe implements loop.Awaitable.
-func (c *Conn) Unsubscribe(w loop.Waker) { c.queues().read.unsubscribe(w) }

@@ -246,3 +246,10 @@ func TestDeadlineThatPassedFailsAReadEvenIfMovedBeforeItResumes(t *testing.T) {
 		testutil.Equal(r, r.loop.Since(start), time.Second)
 	})
 }
+
+func TestNilConnIsNeverReady(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		var none *loopnet.Conn
+		testutil.Equal(r, testutil.Must(r.task.Select(none, r.loop.After(time.Second))), 1)
+	})
+}

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -70,13 +71,24 @@ func (r *registry) closeAll() error {
 		r.loop.Go(func(t *loop.Task) error {
 			t.SetName("loopnet: flushing closed connections")
 			return t.Shield(func() error { return r.awaitReleased(t, left) })
-		}).OnDone(func(struct{}, error) {
-			for _, c := range left {
-				c.expire()
-			}
-		})
+		}).OnDone(func(struct{}, error) { r.expire(left) })
 	}
 	return nil
+}
+
+// expire releases the connections. If that drops bytes and no OnClose hears of it, Loop.Close returns an error.
+func (r *registry) expire(conns []*Conn) {
+	dropped, losers := 0, 0
+	for _, c := range conns {
+		if n := c.expire(); n > 0 {
+			dropped, losers = dropped+n, losers+1
+		}
+	}
+	if dropped > 0 {
+		r.loop.OnClose(func() error {
+			return timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, losers))
+		})
+	}
 }
 
 // awaitReleased waits until the connections have closed their sockets. It times its

@@ -9,7 +9,8 @@ import (
 
 // Serve runs handle for each connection, on a task of its own, and closes the
 // connection when it returns. A handler's error or panic ends that connection
-// alone, and is reported as WithErrorHandler describes.
+// alone, and is reported as WithErrorHandler describes. After an error the peer
+// gets an EOF. After a panic it gets an error, unless the connection has no TLS and has sent nothing.
 //
 // When the listener is closed, Serve waits for its handlers and returns nil. When
 // t is cancelled, it closes the listener and cancels them first.
@@ -32,16 +33,33 @@ func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 func (c *Conn) serveIn(g *loop.Group, handle func(*loop.Task, *Conn) error) {
 	c.claimInput()
 	loop.SpawnIn(g, func(t *loop.Task) (none struct{}, err error) {
-		if err = handle(t, c); err == nil || t.IsCancellation(err) {
+		if err = c.runHandler(t, handle); err == nil || t.IsCancellation(err) {
 			c.beginClose(nil)
 			return none, nil
 		}
 		return none, err
 	}).OnDone(func(_ struct{}, err error) {
+		if _, panicked := errors.AsType[*loop.PanicError](err); panicked {
+			c.notePanic() // again, as another task may have sent something meanwhile
+		}
 		if err != nil {
 			c.reportAndClose("serve", err)
 		}
 	})
+}
+
+// runHandler marks the stream as incomplete unless handle returns.
+func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
+	returned := false
+	c.queues().handler = t
+	defer func() {
+		if c.waits.handler = nil; !returned {
+			c.notePanic()
+		}
+	}()
+	err := handle(t, c)
+	returned = true
+	return err
 }
 
 // Drain closes the listener, and waits until the connections that it accepted,

@@ -89,15 +89,24 @@ const (
 type writeState uint8
 
 const (
-	// writable has no Write in progress. Next: midWrite, eofPending or writeFailed.
-	writable writeState = iota
+	// nothingSent is a connection on which the user has yet to send. Next: writable, or what may follow that.
+	nothingSent writeState = iota
+	// writable has no Write in progress. Next: midWrite, cutShort, eofPending or writeFailed.
+	writable
+	// cutShort is writable, but what was sent is incomplete: a Write was interrupted, or the
+	// handler panicked. Next: writable after a Send, midWrite, resetPending after a close,
+	// eofPending after CloseWrite, or writeFailed.
+	cutShort
 	// midWrite has a Write in progress. What Send queues must wait for its end.
-	// Next: writable, eofPending or writeFailed.
+	// Next: writable, cutShort or writeFailed.
 	midWrite
 	// eofPending will send an EOF after the buffered bytes. Next: eofSent or writeFailed.
 	eofPending
 	// eofSent has shut down the sending direction.
 	eofSent
+	// resetPending will reset the connection once the peer has the buffered bytes, so that
+	// it cannot take them for a whole stream. Next: writeFailed.
+	resetPending
 	// writeFailed has met an error, which is in ending.writeErr, and has dropped what was unsent.
 	writeFailed
 )

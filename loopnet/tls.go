@@ -12,6 +12,9 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
+// applicationDataRecord is the first byte of a TLS record that carries data.
+const applicationDataRecord = 23
+
 // A session is TLS on a Conn, and is the transport that crypto/tls sees.
 //
 // That package holds mutexes across its I/O, so a task that suspended inside it
@@ -38,8 +41,7 @@ func (c *Conn) ConnectionState() (tls.ConnectionState, bool) {
 // handshake closes the connection unless it succeeds. The side is tls.Client or tls.Server.
 func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) error {
 	if replayed, ok := c.stream.(sock.Replayed); ok {
-		cfg = cfg.Clone()
-		cfg.DynamicRecordSizingDisabled = true // it depends on the handshake's size, which varies
+		cfg = withFixedRecordSize(cfg)
 		replayed.Handshaking(true)
 		defer replayed.Handshaking(false)
 	}
@@ -60,6 +62,17 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 	c.decrypt(s.ciphertext, nil) // what came with the last flight
 	c.watch()
 	return nil
+}
+
+// withFixedRecordSize returns a copy of cfg for a simulation. The sizes of dynamic
+// records depend on the size of the handshake, which varies from run to run.
+func withFixedRecordSize(cfg *tls.Config) *tls.Config {
+	// A config makes its session ticket keys when it first needs them. If each
+	// copy made its own, no connection could resume another's session.
+	_, _ = cfg.DecryptTicket(nil, tls.ConnectionState{})
+	fixed := cfg.Clone()
+	fixed.DynamicRecordSizingDisabled = true
+	return fixed
 }
 
 // decrypt moves the result of one read through the engine into c.in.
@@ -130,11 +143,19 @@ func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 	return n, err
 }
 
-// closeNotify queues the alert that ends a TLS stream in order. It does nothing on nil.
-func (s *session) closeNotify() {
-	if s != nil {
-		s.sendPostponed()
+// endStream queues the last bytes of a TLS stream. It does nothing on nil.
+//
+// A complete stream ends with close_notify. Leaving that out is not enough to mark one
+// as incomplete, since many peers, crypto/tls among them, accept an EOF between two
+// records. So an incomplete stream ends with the first byte of another record.
+func (s *session) endStream(complete bool) {
+	if s == nil {
+		return
+	}
+	if s.sendPostponed(); complete {
 		_ = s.engine.CloseWrite() // it only queues
+	} else {
+		s.conn.queue([]byte{applicationDataRecord})
 	}
 }
 

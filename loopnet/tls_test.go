@@ -207,3 +207,22 @@ func TestResetInTheMiddleOfASendKeepsItsErrno(t *testing.T) {
 		testutil.ErrorIs(r, a.Send([]byte(noise)), syscall.ECONNRESET)
 	})
 }
+
+func TestSessionsAreResumed(t *testing.T) {
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		onBoth(t, tcp, func(r *rig) {
+			server, client := &tls.Config{Certificates: serverTLS.Certificates}, clientTLS.Clone()
+			client.ClientSessionCache, client.MaxVersion = tls.NewLRUClientSessionCache(1), version
+			ln := r.listen(loopnet.WithTLS(server))
+			ln.OnAccept(echo)
+			for range 3 {
+				c := r.dial(ln, loopnet.WithTLS(client))
+				r.send(c, "x")
+				r.expect(c, "x")
+				state, _ := c.ConnectionState()
+				r.events.Add("%t", state.DidResume)
+			}
+			r.events.Want(r, "false", "true", "true")
+		})
+	}
+}

@@ -127,19 +127,8 @@ func (q *waitQueue) wait(t *loop.Task) error {
 // waitQueues holds the queues for the two directions of a socket.
 type waitQueues struct{ read, write waitQueue }
 
-// wakeReaders wakes every reader. It does nothing on nil.
-func (w *waitQueues) wakeReaders() {
-	if w != nil {
-		w.read.wakeAll()
-	}
-}
-
-// wakeWriters wakes every writer. It does nothing on nil.
-func (w *waitQueues) wakeWriters() {
-	if w != nil {
-		w.write.wakeAll()
-	}
-}
+func (w *waitQueues) wakeReaders() { w.read.wakeAll() }
+func (w *waitQueues) wakeWriters() { w.write.wakeAll() }
 
 // park suspends t until it is woken through w.
 func park(t *loop.Task, w *waiters) error {

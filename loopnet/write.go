@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"os"
 	"syscall"
 
@@ -9,9 +10,14 @@ import (
 )
 
 // Write suspends the running task until the kernel has taken p, after anything
-// that Send has queued. Writes of several tasks do not interleave. With TLS it
-// may return with the last 64 KiB still buffered, and an interrupted Write
-// leaves the connection usable.
+// that Send has queued. Writes of several tasks go out in the order of their calls,
+// and do not interleave. With TLS it may return with the last 64 KiB still buffered.
+//
+// An interrupted Write leaves the connection usable. If the connection is closed with
+// nothing sent after it, the peer gets an error in place of the EOF.
+//
+// Do not call Write under a sync.Mutex that another task may want, as a shared
+// log.Logger does: that task would block the whole loop. Use Send there.
 func (c *Conn) Write(p []byte) (int, error) {
 	t, err := c.cfg.network.beginWait(nil)
 	if err != nil {
@@ -22,30 +28,43 @@ func (c *Conn) Write(p []byte) (int, error) {
 }
 
 func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
-	q := &c.queues().write
+	w := c.queues()
 	if c.onEOF == nil { // a task that only writes sets OnEOF to hear of the end
 		c.claimInput()
 	}
-	if c.phase == open && q.expired() {
+	if c.phase == open && w.write.expired() {
 		return 0, os.ErrDeadlineExceeded
-	}
-	for c.writeBuffered(); c.sendable() == nil && (c.writeState == midWrite || c.out != nil); {
-		if err != nil {
-			return 0, err
-		}
-		err = c.awaitRoom(t)
 	}
 	if err := c.sendable(); err != nil {
 		return 0, err
 	}
-	c.writeState = midWrite
-	defer c.endWrite()
-	for interrupted := err; ; interrupted = c.awaitRoom(t) {
+	locked, interrupted := w.writer.lock(t, &w.write)
+	if !locked {
+		return 0, cmp.Or(c.sendable(), interrupted)
+	}
+	outcome := c.writeState // an empty Write changes nothing
+	if len(p) > 0 {
+		outcome = cutShort
+	}
+	defer func() { c.endWrite(outcome) }()
+
+	for c.writeBuffered(); c.out != nil && c.sendable() == nil; interrupted = c.awaitRoom(t) {
+		if interrupted != nil {
+			return 0, interrupted
+		}
+	}
+	if err := c.sendable(); err != nil {
+		return 0, err
+	}
+	for c.writeState = midWrite; ; interrupted = c.awaitRoom(t) {
 		n, err := c.tryWrite(p[written:])
-		switch written += n; {
-		case err != syscall.EAGAIN:
+		if written += n; n > 0 && written == len(p) {
+			outcome = writable
+		}
+		if err != syscall.EAGAIN {
 			return written, err
-		case interrupted != nil:
+		}
+		if interrupted != nil {
 			return written, interrupted
 		}
 	}
@@ -66,25 +85,51 @@ func (c *Conn) tryWrite(p []byte) (n int, err error) {
 		return n, syscall.EAGAIN
 	}
 	if err != nil && c.kind != sock.Messages {
-		c.failOutput(err) // the kernel tells of a reset only once, and a read would now find an EOF
+		c.failOutput(err)
 	}
 	return n, err
 }
 
+// awaitRoom suspends the task that holds the write lock until it may be able to go on.
 func (c *Conn) awaitRoom(t *loop.Task) error {
 	if c.watch(); c.phase != open {
 		return nil
 	}
-	return c.waits.write.wait(t)
+	return c.waits.writer.wait(t, &c.waits.write)
 }
 
-func (c *Conn) endWrite() {
-	if c.writeState == midWrite {
-		c.writeState = writable
+// wakeWriter wakes the one task that waits for room, if there is one.
+func (c *Conn) wakeWriter() {
+	if c.waits != nil {
+		c.waits.writer.wakeHolder()
 	}
-	c.tls.sendPostponed()
-	c.waits.wakeWriters()
+}
+
+// endWrite records how a Write ended, and lets the next one begin.
+func (c *Conn) endWrite(outcome writeState) {
+	if c.writeState < eofPending {
+		c.writeState = outcome
+		c.tls.sendPostponed()
+	}
+	c.waits.writer.unlock()
 	if c.out != nil {
 		c.flushSoon()
+	}
+}
+
+// markCutShort records that what has been sent is incomplete, unless its end has been queued already.
+func (c *Conn) markCutShort() {
+	if c.writeState < eofPending {
+		c.writeState = cutShort
+	}
+}
+
+// interruptWrites fails the Writes that are waiting, and so leaves the stream incomplete if there are any.
+func (c *Conn) interruptWrites() {
+	if w := c.waits; w != nil {
+		if w.writer.held {
+			c.markCutShort()
+		}
+		w.write.wakeAll()
 	}
 }

@@ -31,3 +31,11 @@ func (l *writeLock) unlock() {
 	l.holder = l.queue.First()
 	l.held = l.queue.WakeFirst()
 }
+
+// wait parks the holder t in q, until wakeHolder or q wakes it.
+func (l *writeLock) wait(t *loop.Task, q *waitQueue) error {
+	l.holder = t.Waker()
+	return q.wait(t)
+}
+
+func (l *writeLock) wakeHolder() { l.holder.Wake() }

@@ -1,0 +1,168 @@
+package loopnet_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// closesIdleAfter waits for the idle timeout, which must come from least to most after now.
+func (r *rig) closesIdleAfter(closed *loop.Future[struct{}], least, most time.Duration) {
+	r.Helper()
+	start := r.loop.Now()
+	testutil.ErrorIs(r, r.await(closed), loopnet.ErrIdle)
+	if got := r.loop.Since(start); got < least || got > most {
+		r.Errorf("closed after %v, want %v to %v", got, least, most)
+	}
+}
+
+func TestSteadyDownloadIsNotIdle(t *testing.T) {
+	// At this pace the sender gets no event within the timeout.
+	download := func(r *rig, pace time.Duration, size int) {
+		for name, send := range map[string]func(*loopnet.Conn){
+			"Send": func(c *loopnet.Conn) { r.send(c, noise[:size]) },
+			"Write": func(c *loopnet.Conn) {
+				r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(c, noise[:size])) })
+			},
+		} {
+			a, b := r.pair()
+			b.SetIdleTimeout(time.Second)
+			send(b)
+			closed := r.closeOf(b)
+			const part = 32 << 10
+			for at := 0; at < size/2; at += part {
+				r.sleep(pace)
+				r.expect(a, noise[at:at+part])
+				if closed.Ready() {
+					r.Fatalf("%s: closed after %d bytes: %v", name, at, r.await(closed))
+				}
+			}
+			r.closesIdleAfter(closed, 0, 1200*time.Millisecond) // now that the peer has stopped
+		}
+	}
+	for _, tr := range []transport{tcp, tlsTCP} {
+		onKernel(t, tr, func(r *rig) { download(r, 50*time.Millisecond, flood) })
+		inWorld(t, tr, func(r *rig) { download(r, 300*time.Millisecond, 4<<20) })
+		inWorld(t, tr, func(r *rig) { download(r, 300*time.Millisecond, 1<<20-64<<10) }) // it fits in the socket
+	}
+	onBoth(t, streams[1], func(r *rig) { download(r, 300*time.Millisecond, 4<<20) })
+}
+
+func TestPausedUploadIsNotIdle(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		taken := 0
+		b.OnData(func(data []byte) int {
+			taken += len(data)
+			return len(data)
+		})
+		b.SetIdleTimeout(time.Minute)
+		b.PauseReading()
+		closed := r.closeOf(b)
+		r.send(a, noise)
+		r.sleep(time.Hour)
+		b.ResumeReading()
+		r.closesIdleAfter(closed, time.Minute, time.Minute+time.Second)
+		testutil.Equal(r, taken, flood)
+	})
+}
+
+func TestUploadThatATaskIsSlowToReadIsNotIdle(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		b.SetIdleTimeout(time.Minute)
+		r.send(a, noise)
+		r.expect(b, noise[:1])
+		r.sleep(time.Hour)
+		r.expect(b, noise[1:])
+		r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute)
+	})
+}
+
+func TestPeerThatNeverReadsIsIdleDuringAPause(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		_, b := r.pair()
+		b.SetIdleTimeout(time.Minute)
+		b.PauseReading()
+		r.sleep(time.Hour)
+		r.send(b, noise)
+		r.closesIdleAfter(r.closeOf(b), time.Minute, 2*time.Minute)
+	})
+}
+
+func TestBytesThatNoTaskHasReadYetAreActivity(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		testutil.Must(io.WriteString(b, "the input is for tasks"))
+		b.SetIdleTimeout(time.Minute)
+		for range 5 {
+			r.sleep(40 * time.Second)
+			r.send(a, "x")
+		}
+		r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute+5*time.Second)
+	})
+}
+
+func TestSlowReaderOfAPipeIsNotIdle(t *testing.T) {
+	out, in, err := os.Pipe()
+	testutil.Check(t, err)
+	defer out.Close()
+	defer in.Close()
+	onKernel(t, tcp, func(r *rig) {
+		c := testutil.Must(r.net.FileConn(in))
+		c.SetIdleTimeout(time.Minute)
+		r.send(c, noise)
+		for at := range 10 {
+			r.sleep(40 * time.Second)
+			r.expect(out, noise[at:at+1])
+		}
+		r.closesIdleAfter(r.closeOf(c), time.Minute, time.Minute+5*time.Second)
+	})
+}
+
+func TestInputThatCameInTimeWinsAfterTheLoopWasHeld(t *testing.T) {
+	const timeout = 50 * time.Millisecond
+	waits := map[string]func(*loop.Task, *loopnet.Conn) error{
+		"idle timeout": func(_ *loop.Task, c *loopnet.Conn) error {
+			c.SetIdleTimeout(timeout)
+			return readError(c)
+		},
+		"deadline": func(t *loop.Task, c *loopnet.Conn) error {
+			return errors.Join(c.SetReadDeadline(t.Loop().Now().Add(timeout)), readError(c))
+		},
+		"deadline and Select": func(t *loop.Task, c *loopnet.Conn) error {
+			return errors.Join(c.SetReadDeadline(t.Loop().Now().Add(timeout)), testutil.Second(t.Select(c)), readError(c))
+		},
+	}
+	for _, tr := range streams {
+		testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
+			r := newRig(t, task, tr)
+			dialled, served := r.clients(r.listen(), len(waits))
+			results := map[string]*loop.Future[struct{}]{}
+			for name, wait := range waits {
+				c := served[len(results)]
+				results[name] = r.start(func(t *loop.Task) error { return wait(t, c) })
+			}
+			sending := r.start(func(*loop.Task) error { // in the same turn as the waits begin
+				for _, c := range dialled {
+					testutil.Must(io.WriteString(c, "x"))
+				}
+				time.Sleep(2 * timeout)
+				return nil
+			})
+			for name, result := range results {
+				if err := r.await(result); err != nil {
+					t.Errorf("%s, %s: %v", tr.name, name, err)
+				}
+			}
+			return r.await(sending)
+		}))
+	}
+}
