@@ -11,6 +11,7 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/looptest"
 )
 
 // closesIdleAfter waits for the idle timeout, which must come from least to most after now.
@@ -107,6 +108,35 @@ func TestBytesThatNoTaskHasReadYetAreActivity(t *testing.T) {
 			r.send(a, "x")
 		}
 		r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute+5*time.Second)
+	})
+}
+
+func TestLastFlightThatCameInTimeBeatsTheHandshakeTimeout(t *testing.T) {
+	clock := loop.NewFakeClock(loop.Autojump(), loop.Grace(0))
+	looptest.Run(t, func(task *loop.Task) error {
+		r := newRig(t, task, tlsUnix)
+		ln := r.listen(loopnet.WithHandshakeTimeout(time.Second))
+		r.send(r.dial(ln), "x") // the server has yet to read the client's last flight
+		clock.Advance(time.Minute)
+		r.rest()
+		testutil.Equal(r, len(r.errors), 0)
+		r.expect(testutil.Must(ln.AcceptConn()), "x")
+		return nil
+	}, loop.WithClock(clock))
+}
+
+func TestPausedDatagramConnectionIsNotIdle(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		pc := r.bind()
+		c := testutil.Must(r.net.Dial(r.task, "udp", pc.LocalAddr().String()))
+		got, closed := collect(c), r.closeOf(c)
+		c.SetIdleTimeout(time.Minute)
+		c.PauseReading()
+		r.check(pc.SendTo([]byte("kept"), c.LocalAddr()))
+		r.sleep(time.Hour)
+		c.ResumeReading()
+		r.closesIdleAfter(closed, time.Minute, time.Minute)
+		testutil.Equal(r, got.String(), "kept")
 	})
 }
 
