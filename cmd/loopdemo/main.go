@@ -3,7 +3,7 @@
 //
 //	loopdemo                             the server and three clients, on virtual time
 //	loopdemo serve [-addr HOST:PORT]     the server, until SIGINT or SIGTERM
-//	loopdemo sim [-seed N] [-trace FILE] partitions and a crash, replayed from a seed
+//	loopdemo sim [-seed N] [-trace FILE] storms of faults, replayed from a seed
 //
 // It speaks a subset of the Redis protocol, as arrays or inline, so redis-cli and
 // redis-benchmark can drive it. It has no authentication and keeps nothing on disk.
@@ -34,7 +34,7 @@ import (
 const usage = `Usage:
   loopdemo                              run a lease server and three clients on virtual time
   loopdemo serve [-addr HOST:PORT]      serve Redis clients until SIGINT or SIGTERM
-  loopdemo sim [-seed N] [-trace FILE]  simulate partitions and a crash
+  loopdemo sim [-seed N] [-trace FILE]  simulate storms of partitions and crashes
 
 Flags:
   -addr HOST:PORT  where to listen; port 0 picks a free one (default ` + defaultAddr + `)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
@@ -12,9 +13,12 @@ import (
 	"github.com/tickloop/tickloop/loopsim"
 )
 
-// simulate runs the server and two workers through the faults that seed chooses. An empty traceFile means none.
+const stormTime = 10 * time.Minute
+
+// simulate runs the server and two workers through the storms that seed chooses. An empty traceFile means none.
 func simulate(out io.Writer, seed uint64, traceFile string) (err error) {
 	s := newSimulation(loopsim.New(seed), timeline{out}, leaseTime)
+	s.world.SetTrace(faultNarrator{s.world, s.timeline})
 	if traceFile != "" {
 		file, createErr := os.Create(traceFile)
 		if createErr != nil {
@@ -54,12 +58,11 @@ func newSimulation(w *loopsim.World, tl timeline, quarantine time.Duration) *sim
 		_, err := listen(n, ":6380")
 		return err
 	})
-	for _, name := range []string{"east", "west"} {
-		worker := &worker{name: name, server: "server:6380", timeline: tl}
-		s.workers = append(s.workers, worker)
+	for i, name := range []string{"east", "west"} {
+		s.workers = append(s.workers, new(worker))
 		w.Host(name, func(t *loop.Task, n *loopnet.Network) error {
-			worker.network = n
-			return compete(t, worker)
+			s.workers[i] = &worker{name: name, network: n, server: "server:6380", timeline: tl}
+			return compete(t, s.workers[i])
 		})
 	}
 	return s
@@ -77,75 +80,33 @@ func compete(t *loop.Task, w *worker) error {
 	}
 }
 
-// script causes the faults, each at a time when the lease is held, and checks that it is taken up again.
+// script runs a storm of partitions and one of crashes. It checks that the lease never
+// has two holders, and is taken up again afterwards.
 func (s *simulation) script(t *loop.Task, _ *loopnet.Network) error {
 	w := s.world
 	w.Invariant(func() error {
-		if holders := s.holders(t.Loop().Now()); len(holders) > 1 {
+		if holders := s.holders(w.Now()); len(holders) > 1 {
 			return fmt.Errorf("%q all hold the lease", holders)
 		}
 		return nil
 	})
-	for _, cause := range []func(t *loop.Task, holder string) (mend func()){s.partition, s.crash, s.loseReplies} {
-		holder, err := s.awaitHolder(t)
-		if err != nil {
+	for _, faults := range []loopsim.Faults{loopsim.Partitions, loopsim.Crashes} {
+		s.timeline.say(t, "world", "begins a storm of %v", stormTime)
+		if err := w.Storm(t, stormTime, faults); err != nil {
 			return err
 		}
-		mend := cause(t, holder)
-		if err := s.pause(t, 2*time.Minute); err != nil {
+	}
+	s.timeline.say(t, "world", "has no more faults")
+	for range 30 {
+		if err := t.Sleep(heartbeat); err != nil {
 			return err
 		}
-		mend()
-	}
-	holder, err := s.awaitHolder(t)
-	if err == nil {
-		s.timeline.say(t, "world", "ends, with the lease held by %s", holder)
-	}
-	return err
-}
-
-func (s *simulation) partition(t *loop.Task, holder string) (mend func()) {
-	s.timeline.say(t, "world", "PARTITION between %s and the server", holder)
-	s.world.Partition(holder, "server")
-	return func() { s.heal(t, holder) }
-}
-
-func (s *simulation) loseReplies(t *loop.Task, holder string) (mend func()) {
-	s.timeline.say(t, "world", "PARTITION, one way, from the server to %s", holder)
-	s.world.PartitionOneWay("server", holder)
-	return func() { s.heal(t, holder) }
-}
-
-func (s *simulation) heal(t *loop.Task, host string) {
-	s.timeline.say(t, "world", "HEAL between %s and the server", host)
-	s.world.Heal(host, "server")
-}
-
-func (s *simulation) crash(t *loop.Task, _ string) (mend func()) {
-	s.timeline.say(t, "world", "CRASH of the server")
-	s.world.Crash("server")
-	return func() {
-		s.timeline.say(t, "world", "RESTART of the server")
-		s.world.Restart("server")
-	}
-}
-
-// awaitHolder lets the workers run until it finds one with the lease.
-func (s *simulation) awaitHolder(t *loop.Task) (string, error) {
-	for range 100 {
-		if err := s.pause(t, time.Minute); err != nil {
-			return "", err
-		}
-		if holders := s.holders(t.Loop().Now()); len(holders) > 0 {
-			return holders[0], nil
+		if holders := s.holders(w.Now()); len(holders) > 0 {
+			s.timeline.say(t, "world", "ends, with the lease held by %s", holders[0])
+			return nil
 		}
 	}
-	return "", errors.New("nobody takes the lease")
-}
-
-// pause sleeps for a seeded time, of up to limit.
-func (s *simulation) pause(t *loop.Task, limit time.Duration) error {
-	return t.Sleep(time.Duration(s.world.Rand().Int64N(int64(limit))))
+	return errors.New("nobody takes the lease after the storms")
 }
 
 // holders names the workers that believe they have the lease.
@@ -156,4 +117,27 @@ func (s *simulation) holders(now time.Time) (names []string) {
 		}
 	}
 	return names
+}
+
+// A faultNarrator reads a world's text trace, and copies the faults to the timeline.
+type faultNarrator struct {
+	world    *loopsim.World
+	timeline timeline
+}
+
+// Write takes one line, which holds a time, a host, and an event.
+func (n faultNarrator) Write(line []byte) (int, error) {
+	words := strings.Fields(string(line))
+	host, event, details := words[1], words[2], strings.Join(words[3:], " ")
+	switch now := n.world.Now(); event {
+	case "partition", "heal":
+		n.timeline.sayAt(now, "world", "%s %s", strings.ToUpper(event), details)
+	case "crash":
+		n.timeline.sayAt(now, "world", "CRASH of %s", host)
+	case "boot":
+		if words[0] != "0.000000000s" {
+			n.timeline.sayAt(now, "world", "RESTART of %s", host)
+		}
+	}
+	return len(line), nil
 }
