@@ -1,0 +1,97 @@
+package storm_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/seeded"
+	"github.com/tickloop/tickloop/internal/sim/storm"
+	"github.com/tickloop/tickloop/internal/testutil"
+)
+
+func TestMain(m *testing.M) { testutil.Main(m) }
+
+func TestAPlanStaysWithinItsLimits(t *testing.T) {
+	hosts := []string{"client", "a", "b", "c"}
+	for seed := range seeded.Key(200) {
+		length := []time.Duration{1, time.Millisecond, time.Minute, math.MaxInt64 - time.Second}[seed%4]
+		faults := storm.Plan(seed.Rand(), storm.Options{
+			Start: time.Second, Length: length, Classes: 0xff, Hosts: hosts[:2+seed%3], Machines: hosts[1 : 2+seed%3],
+		})
+		if len(faults) < 10 || len(faults) > 80 {
+			t.Fatalf("seed %d has %d faults", seed, len(faults))
+		}
+		for _, f := range faults {
+			outage := f.Kind == storm.Kill || f.Kind == storm.Crash
+			switch {
+			case f.At < time.Second || f.At-time.Second >= length || f.Length < 0:
+				t.Errorf("%v is outside the storm, at %v", &f, f.At)
+			case f.Kind > storm.Reset && slices.Contains(f.Hosts, "client"):
+				t.Errorf("%v harms the client", &f)
+			case slices.ContainsFunc(f.Rates, func(rate float64) bool { return rate < 0.9 || rate > 1.1 }):
+				t.Errorf("%v drifts too far", &f)
+			case outage && f.Aim.After != 0 && (f.Aim.Delay < time.Millisecond || f.Aim.Delay > 20*time.Millisecond):
+				t.Errorf("%v is aimed %v after its activity", &f, f.Aim.Delay)
+			}
+		}
+	}
+}
+
+func TestTheDriverAimsFlapsAndUndoes(t *testing.T) {
+	var a agenda.Agenda
+	var got testutil.Events
+	onA := []string{"a"}
+	d := storm.Start(&a, []*storm.Fault{
+		{Kind: storm.Crash, Hosts: onA, At: 10, Length: 1, Aim: storm.Aim{After: storm.SendAfterWrite, Delay: 2, Timeout: 100, AnyHost: true}},
+		{Kind: storm.Kill, Hosts: onA, At: 10, Length: 1, Aim: storm.Aim{After: storm.Sync, Delay: 2, Timeout: 100}},
+		{Kind: storm.Partition, Hosts: onA, At: 200, Length: 30, Period: 10},
+		{Kind: storm.Stall, Hosts: onA, At: 900, Length: 500},
+	}, 1000, func(f *storm.Fault) func() {
+		got.Add("%d: %s", a.Now(), f.Action())
+		return func() { got.Add("%d: undo", a.Now()) }
+	})
+	for at, activity := range map[time.Duration]storm.Activity{5: storm.Send, 20: storm.Send, 30: storm.Write, 40: storm.Sync, 50: storm.Send} {
+		a.Set(&agenda.Entry{Fire: func() { d.Note("b", activity) }}, at)
+	}
+	a.Set(&agenda.Entry{Fire: d.Stop}, 1000)
+	for _, ok := a.Next(); ok; _, ok = a.Next() {
+		a.Advance()
+	}
+	got.Want(t, "52: crash b", "53: undo", "110: kill a", "111: undo",
+		"200: partition among a", "210: undo", "220: partition among a", "230: undo", "900: stall a", "1000: undo")
+}
+
+func TestShrinkLeavesOnlyWhatIsNeeded(t *testing.T) {
+	all := make([]int, 80)
+	for i := range all {
+		all[i] = i
+	}
+	for _, needed := range [][]int{{}, {0}, {79}, {3, 41}, {7, 8, 60}} {
+		tries := 0
+		got := storm.Shrink(t.Context(), all, func(faults []int) ([]int, bool) {
+			tries++
+			return faults, !slices.ContainsFunc(needed, func(n int) bool { return !slices.Contains(faults, n) })
+		})
+		testutil.Equal(t, fmt.Sprint(got), fmt.Sprint(needed))
+		if tries > 45 {
+			t.Errorf("finding %v took %d tries", needed, tries)
+		}
+	}
+}
+
+func TestShrinkKeepsItsBestWhenTimeIsUp(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	got := storm.Shrink(ctx, []int{1, 2, 3, 4}, func(faults []int) ([]int, bool) {
+		if len(faults) > 0 {
+			cancel()
+		}
+		return faults, len(faults) > 0
+	})
+	testutil.Equal(t, len(got), 2)
+}
