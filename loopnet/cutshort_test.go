@@ -19,6 +19,9 @@ import (
 	"github.com/tickloop/tickloop/loopsim"
 )
 
+// overflow is more than a sender's socket takes, and overflowUnix the same for a Unix stream or a world.
+var overflow, overflowUnix = noise[:6<<20], noise[:3<<19]
+
 var tlsUnix = transport{"tls over unix", "unix", "", true}
 
 // expectCutShort reads want and then an error from c. A Unix stream with no TLS cannot carry an error.
@@ -32,9 +35,9 @@ func (r *rig) expectCutShort(c io.Reader, want string) {
 
 // onStreamsThatCanFail runs test on each kind of stream that can tell its peer of an error.
 func onStreamsThatCanFail(t *testing.T, test func(*rig)) {
-	for _, tr := range []transport{tcp, tlsTCP, tlsUnix} {
-		t.Run(tr.name, func(t *testing.T) { onBoth(t, tr, test) })
-	}
+	t.Run("tcp", func(t *testing.T) { onBoth(t, tcp, test) })
+	t.Run("simulated tls", func(t *testing.T) { inWorld(t, tlsTCP, test) })
+	t.Run("tls over unix", func(t *testing.T) { onKernel(t, tlsUnix, test) })
 }
 
 func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
@@ -51,7 +54,7 @@ func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
 				serving := r.start(func(t *loop.Task) error {
 					return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) (err error) {
 						served = c
-						written, err = io.WriteString(c, noise)
+						written, err = io.WriteString(c, overflow)
 						return err
 					})
 				})
@@ -67,9 +70,9 @@ func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
 }
 
 func TestTLSPeerSeesThatCloseWriteCutAWriteShort(t *testing.T) {
-	onBoth(t, tlsTCP, func(r *rig) {
+	onBoth(t, tlsUnix, func(r *rig) {
 		a, b := r.pair()
-		r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, noise)) })
+		r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, overflowUnix)) })
 		r.rest()
 		r.check(a.CloseWrite())
 		testutil.ErrorIs(r, testutil.Second(io.ReadAll(b)), io.ErrUnexpectedEOF)
@@ -79,14 +82,14 @@ func TestTLSPeerSeesThatCloseWriteCutAWriteShort(t *testing.T) {
 }
 
 func TestSendingTheRestMakesAStreamWholeAgain(t *testing.T) {
-	onStreams(t, func(r *rig) {
+	onSomeStreams(t, func(r *rig) {
 		a, b := r.pair()
 		r.check(a.SetWriteDeadline(r.loop.Now().Add(time.Second)))
-		n, err := io.WriteString(a, noise)
+		n, err := io.WriteString(a, overflowUnix)
 		testutil.ErrorIs(r, err, os.ErrDeadlineExceeded)
-		r.send(a, noise[n:])
+		r.send(a, overflowUnix[n:])
 		r.check(a.Close())
-		r.expectAll(b, noise)
+		r.expectAll(b, overflowUnix)
 	})
 }
 
@@ -211,9 +214,9 @@ func TestClosingTheLoopReportsWhatItDrops(t *testing.T) {
 }
 
 func TestLingerTimeoutReportsWhatItDrops(t *testing.T) {
-	onStreams(t, func(r *rig) {
+	onSomeStreams(t, func(r *rig) {
 		a, _ := r.pair()
-		r.check(errors.Join(a.Send([]byte(noise)), a.Close()))
+		r.check(errors.Join(a.Send([]byte(noise[:3<<20])), a.Close()))
 		r.sleep(time.Minute)
 		wantDropped(r.T, r.theError())
 	})

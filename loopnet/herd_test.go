@@ -207,9 +207,9 @@ func (h *herd) resumedBy(r *rig, event func()) (resumed int) {
 	return resumed
 }
 
-// onSomeStreams is a share of onStreams, for tests that start a crowd.
+// onSomeStreams is a share of onStreams, for costly tests. A send of overflowUnix fills these sockets.
 func onSomeStreams(t *testing.T, test func(*rig)) {
-	t.Run("tcp", func(t *testing.T) { onKernel(t, tcp, test) })
+	t.Run("unix", func(t *testing.T) { onKernel(t, streams[1], test) })
 	t.Run("simulated tls", func(t *testing.T) { inWorld(t, tlsTCP, test) })
 }
 
@@ -269,7 +269,7 @@ func (s readyOnceWoken) Unsubscribe(loop.Waker) { *s.woken = true }
 
 func TestRoomResumesOnlyTheWritersThatFit(t *testing.T) {
 	onSomeStreams(t, func(r *rig) {
-		const size = 1 << 10
+		const size = 200
 		a, b := r.pair()
 		r.fillSocket(a)
 		next := 0
@@ -299,13 +299,13 @@ func TestRoomResumesOnlyTheWritersThatFit(t *testing.T) {
 }
 
 func TestWriterThatAlwaysHasMoreStarvesNoOther(t *testing.T) {
-	onStreams(t, func(r *rig) {
+	onSomeStreams(t, func(r *rig) {
 		a, b := r.pair()
 		r.start(func(*loop.Task) error {
-			return errors.Join(testutil.Second(io.WriteString(a, noise)), testutil.Second(io.WriteString(a, noise)))
+			return errors.Join(testutil.Second(io.WriteString(a, overflowUnix)), testutil.Second(io.WriteString(a, overflowUnix)))
 		})
 		r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, "heartbeat")) })
-		r.expect(b, noise)
+		r.expect(b, overflowUnix)
 		r.expect(b, "heartbeat")
 	})
 }

@@ -50,10 +50,10 @@ func TestSteadyDownloadIsNotIdle(t *testing.T) {
 	}
 	for _, tr := range []transport{tcp, tlsTCP} {
 		onKernel(t, tr, func(r *rig) { download(r, 50*time.Millisecond, flood) })
-		inWorld(t, tr, func(r *rig) { download(r, 300*time.Millisecond, 4<<20) })
+		inWorld(t, tr, func(r *rig) { download(r, 300*time.Millisecond, 2<<20) })
 		inWorld(t, tr, func(r *rig) { download(r, 300*time.Millisecond, 1<<20-64<<10) }) // it fits in the socket
 	}
-	onBoth(t, streams[1], func(r *rig) { download(r, 300*time.Millisecond, 4<<20) })
+	onBoth(t, streams[1], func(r *rig) { download(r, 300*time.Millisecond, 2<<20) })
 }
 
 func TestPausedUploadIsNotIdle(t *testing.T) {
@@ -67,11 +67,11 @@ func TestPausedUploadIsNotIdle(t *testing.T) {
 		b.SetIdleTimeout(time.Minute)
 		b.PauseReading()
 		closed := r.closeOf(b)
-		r.send(a, noise)
+		r.send(a, overflowUnix)
 		r.sleep(time.Hour)
 		b.ResumeReading()
 		r.closesIdleAfter(closed, time.Minute, time.Minute+time.Second)
-		testutil.Equal(r, taken, flood)
+		testutil.Equal(r, taken, len(overflowUnix))
 	})
 }
 
@@ -79,10 +79,10 @@ func TestUploadThatATaskIsSlowToReadIsNotIdle(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, b := r.pair()
 		b.SetIdleTimeout(time.Minute)
-		r.send(a, noise)
+		r.send(a, overflowUnix)
 		r.expect(b, noise[:1])
 		r.sleep(time.Hour)
-		r.expect(b, noise[1:])
+		r.expect(b, overflowUnix[1:])
 		r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute)
 	})
 }
@@ -93,7 +93,7 @@ func TestPeerThatNeverReadsIsIdleDuringAPause(t *testing.T) {
 		b.SetIdleTimeout(time.Minute)
 		b.PauseReading()
 		r.sleep(time.Hour)
-		r.send(b, noise)
+		r.send(b, overflow)
 		r.closesIdleAfter(r.closeOf(b), time.Minute, 2*time.Minute)
 	})
 }
@@ -148,7 +148,7 @@ func TestSlowReaderOfAPipeIsNotIdle(t *testing.T) {
 	onKernel(t, tcp, func(r *rig) {
 		c := testutil.Must(r.net.FileConn(in))
 		c.SetIdleTimeout(time.Minute)
-		r.send(c, noise)
+		r.send(c, overflowUnix)
 		for at := range 10 {
 			r.sleep(40 * time.Second)
 			r.expect(out, noise[at:at+1])

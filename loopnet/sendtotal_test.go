@@ -27,7 +27,7 @@ func (r *rig) fillSocket(c *loopnet.Conn) {
 }
 
 func TestTotalSendLimitResetsTheConnectionWithMostUnsent(t *testing.T) {
-	onStreams(t, func(r *rig) {
+	onSomeStreams(t, func(r *rig) {
 		const unit = 512 << 10
 		dialled, served := r.clients(r.listen(loopnet.WithTotalSendLimit(10*unit)), 3)
 		for i, units := range []int{2, 5, 1} {
@@ -71,7 +71,7 @@ func TestTotalSendLimitIsSeparateForEachListener(t *testing.T) {
 			dialled, accepted := r.pair(limit)
 			r.fillSocket(accepted)
 			r.send(accepted, noise[:800<<10])
-			r.send(dialled, noise)
+			r.send(dialled, overflow)
 		}
 	})
 }

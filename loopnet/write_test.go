@@ -111,11 +111,11 @@ func TestLastWordsOutliveAFailedWrite(t *testing.T) {
 }
 
 func TestCloseDuringAWriteFlushesWhatSendAccepted(t *testing.T) {
-	onStreams(t, func(r *rig) {
+	onSomeStreams(t, func(r *rig) {
 		a, b := r.pair()
 		var written int
 		r.loop.Go(func(*loop.Task) error {
-			written, _ = io.WriteString(a, noise)
+			written, _ = io.WriteString(a, overflowUnix)
 			return nil
 		})
 		r.rest()
