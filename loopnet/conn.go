@@ -51,6 +51,7 @@ var (
 
 // newConn takes over stream, even if it fails.
 func (cfg *config) newConn(stream sock.Stream) (*Conn, error) {
+	stream = withBackoff(cfg.network.loop, stream)
 	c := &Conn{cfg: cfg, stream: stream, phase: open, kind: stream.Kind()}
 	if err := stream.Notify(c.onReady); err != nil {
 		_ = stream.Close()
@@ -121,6 +122,8 @@ func (c *Conn) onReady(ready poller.Interest) {
 			c.discardInput()
 		case c.consumer() == tasks:
 			c.noteReadable()
+		case c.kind == sock.Messages:
+			c.readMessages()
 		default:
 			c.readAndDeliver()
 		}

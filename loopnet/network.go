@@ -17,6 +17,7 @@ type Network struct {
 	stack   sock.Stack
 	buffers bufferPool
 	flusher flusher
+	pacer   pacer
 	open    registry
 }
 

@@ -13,27 +13,18 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-const (
-	// maxPacketsPerTurn keeps one busy socket from starving the others.
-	maxPacketsPerTurn = 64
-	// No event tells an unconnected socket that one receiver has room again, so
-	// WriteTo retries, after a time that doubles between these.
-	minWriteRetry = time.Millisecond
-	maxWriteRetry = 100 * time.Millisecond
-)
-
 // A PacketConn is a bound UDP or Unix datagram socket. It has the methods of
 // net.PacketConn, but belongs to its loop: using it from another goroutine is a
 // data race. A failed send or receive does not close it.
 type PacketConn struct {
-	cfg        *config
-	socket     sock.Packet
-	unregister func()
-	onPacket   func(data []byte, from net.Addr)
-	waits      waitQueues
-	retrying   map[string]*writeLock // by the address of a receiver that has no room
-	listening  bool                  // tasks want the next event
-	err        error                 // why it is closed
+	cfg          *config
+	socket       sock.Packet
+	unregister   func()
+	onPacket     func(data []byte, from net.Addr)
+	waits        waitQueues
+	retrying     map[string]*writeLock // by the address of a full receiver
+	tasksWaiting bool                  // a task has waited to read since the last event that found none waiting
+	err          error                 // why it is closed
 }
 
 var _ net.PacketConn = (*PacketConn)(nil)
@@ -77,7 +68,7 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 		if err != nil {
 			return 0, nil, pc.opError("read", nil, err)
 		}
-		pc.listening = true
+		pc.tasksWaiting = true
 		if pc.watch(); pc.err == nil {
 			err = pc.waits.read.wait(t)
 		}
@@ -102,6 +93,7 @@ func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 	if err != nil {
 		return 0, pc.opError("write", to, err)
 	}
+	pc.cfg.network.pacer.pace(t, to, len(p))
 	return len(p), nil
 }
 
@@ -123,17 +115,22 @@ func (pc *PacketConn) retrySend(t *loop.Task, p []byte, to net.Addr) error {
 			delete(pc.retrying, receiver)
 		}
 	}()
-	for retry := minWriteRetry; err == nil; retry = min(2*retry, maxWriteRetry) {
+	for delay := time.Duration(0); err == nil; delay = nextWriteRetry(delay) {
 		if err = pc.send(p, to); err != syscall.EAGAIN {
 			break
 		}
-		err = pc.restWriter(t, retry)
+		err = pc.awaitRetry(t, delay)
 	}
 	return err
 }
 
-func (pc *PacketConn) restWriter(t *loop.Task, d time.Duration) error {
-	err := t.Timeout(d, func() error { return pc.waits.write.wait(t) })
+// awaitRetry waits for delay, because no event tells an unconnected socket that one receiver
+// has room again. The first delay is zero: a receiver on this loop needs only a turn.
+func (pc *PacketConn) awaitRetry(t *loop.Task, delay time.Duration) error {
+	if delay == 0 {
+		return t.Yield()
+	}
+	err := t.Timeout(delay, func() error { return pc.waits.write.wait(t) })
 	if err == loop.ErrElapsed {
 		return nil
 	}
@@ -142,7 +139,7 @@ func (pc *PacketConn) restWriter(t *loop.Task, d time.Duration) error {
 
 // OnPacket has fn called with each datagram, of up to 64 KiB. The slice is valid
 // only during the call. A panic in fn is reported as WithErrorHandler describes,
-// and costs that datagram alone. A nil fn stops the calls.
+// and affects only that datagram. A nil fn stops the calls.
 func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
 	pc.onPacket = fn
 	pc.watch()
@@ -209,14 +206,17 @@ func (pc *PacketConn) send(p []byte, to net.Addr) error {
 		return err
 	}
 	for pc.err == nil {
-		if err := pc.socket.WriteTo(p, to); err != syscall.EINTR {
+		switch err := pc.socket.WriteTo(p, to); {
+		case err == syscall.ENOBUFS && pc.LocalAddr().Network() == "unixgram":
+			return syscall.EAGAIN // this is how the BSDs report a full receiver
+		case err != syscall.EINTR:
 			return err
 		}
 	}
 	return pc.err
 }
 
-// checkDestination refuses what would turn into some other address on its way to the kernel.
+// checkDestination refuses a malformed address, which the conversion for the kernel would turn into another one.
 func checkDestination(to net.Addr) error {
 	switch a := to.(type) {
 	case nil:
@@ -240,7 +240,7 @@ func checkDestination(to net.Addr) error {
 
 func (pc *PacketConn) onReady(poller.Interest) {
 	if pc.onPacket == nil {
-		pc.listening = !pc.waits.read.empty()
+		pc.tasksWaiting = !pc.waits.read.empty()
 		pc.waits.read.wakeForEvent(pc.cfg.network.loop)
 		pc.watch()
 		return
@@ -268,12 +268,13 @@ func (pc *PacketConn) offer(data []byte, from net.Addr) {
 	pc.onPacket(data, from)
 }
 
+// watch asks for events if a callback or a task wants datagrams.
 func (pc *PacketConn) watch() {
 	if pc.err != nil {
 		return
 	}
 	var want poller.Interest
-	if pc.onPacket != nil || pc.listening {
+	if pc.onPacket != nil || pc.tasksWaiting {
 		want = poller.Read
 	}
 	if err := pc.socket.Want(want); err != nil {

@@ -24,6 +24,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := c.write(t, p)
+	if err == nil && c.kind == sock.Messages {
+		c.paceWrite(t, n)
+	}
 	return n, c.opError("write", err)
 }
 
