@@ -46,6 +46,9 @@ func (c *Conn) Close() error {
 
 // Abort closes the connection with a reset, and drops what is unsent. OnClose
 // gets an error that matches ECONNABORTED.
+//
+// The kernel has no way to ask for a reset on a pipe or a Unix stream, so there the
+// peer reads an EOF. On a Unix stream Linux gives it ECONNRESET if input was unread.
 func (c *Conn) Abort() {
 	c.end().closedByUser = true
 	if c.phase <= flushing {

@@ -185,6 +185,9 @@ func (c *Conn) writeSome(p []byte) int {
 		return 0
 	}
 	n, err := c.writeSocket(p)
+	if err == syscall.EPIPE && c.tls != nil && len(p) <= c.tls.closeNotifySize {
+		return len(p) // like a plain EOF, close_notify is no loss to a peer that has closed
+	}
 	if err != nil && err != syscall.EAGAIN {
 		c.failOutput(err)
 	}

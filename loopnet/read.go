@@ -48,6 +48,9 @@ func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
 
 // tryRead returns EAGAIN if Read has to wait.
 func (c *Conn) tryRead(p []byte) (int, error) {
+	if c.writeState == writeFailed {
+		c.expectInput() // the connection may close before the next event could bring its EOF
+	}
 	switch {
 	case c.phase != open:
 		return 0, c.closedError()

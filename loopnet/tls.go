@@ -28,6 +28,8 @@ type session struct {
 	ciphertext []byte     // read, and not yet taken by the engine
 	readErr    error      // what follows it
 	postponed  *buffer    // plaintext that Send was given in the middle of a Write
+
+	closeNotifySize int // of the record that endStream has queued, if it has
 }
 
 // ConnectionState returns the state of TLS, and whether the connection has it.
@@ -153,7 +155,9 @@ func (s *session) endStream(complete bool) {
 		return
 	}
 	if s.sendPostponed(); complete {
+		before := s.conn.Buffered()
 		_ = s.engine.CloseWrite() // it only queues
+		s.closeNotifySize = s.conn.Buffered() - before
 	} else {
 		s.conn.queue([]byte{applicationDataRecord})
 	}

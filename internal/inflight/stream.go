@@ -139,12 +139,10 @@ func (s *countedStream) Delivered() bool {
 
 // arrived returns how many bytes are known to have reached s, whether it has read them or not.
 func (s *countedStream) arrived() int64 {
-	if socket, ok := s.Stream.(sock.Inspectable); ok && !s.closed {
-		if unread, err := socket.Unread(); err == nil {
-			return s.read + int64(unread)
-		}
+	if s.closed {
+		return s.read
 	}
-	return s.read
+	return s.read + int64(s.Queued().Unread)
 }
 
 func (s *countedStream) Close() error {

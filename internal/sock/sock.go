@@ -81,14 +81,8 @@ type Stream interface {
 	Delivered() bool
 	// Queued shows the bytes that move with no call of Read or Write.
 	Queued() Queued
-	// Abort is Close with a reset.
+	// Abort is Close with a reset, on a protocol that has one.
 	Abort() error
-}
-
-// Inspectable is implemented by the kernel's stream sockets.
-type Inspectable interface {
-	// Unread returns the number of bytes that have arrived and have not been read.
-	Unread() (int, error)
 }
 
 // Replayed is implemented by a simulated Stream, whose traffic must be the same in every run of a seed.

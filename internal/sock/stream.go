@@ -108,11 +108,6 @@ func (s *socket) Delivered() bool {
 	return !tcp || acknowledged(s.fd())
 }
 
-// Unread implements Inspectable.
-func (s *socket) Unread() (int, error) {
-	return unreadBytes(s.fd())
-}
-
 func (s *socket) Abort() error {
 	_ = unix.SetsockoptLinger(s.fd(), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // fails if it is reset already
 	return s.Close()

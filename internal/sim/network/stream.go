@@ -57,7 +57,7 @@ func (st *Stack) newStream(r route, local, remote net.Addr) *stream {
 
 func (*stream) Kind() sock.Kind        { return sock.Bytes }
 func (s *stream) RemoteAddr() net.Addr { return s.remote }
-func (s *stream) Delivered() bool      { return s.wire.segments.Len() == 0 || s.stack.down }
+func (s *stream) Delivered() bool      { return s.isUnix() || s.wire.segments.Len() == 0 || s.stack.down }
 
 func (s *stream) Handshaking(active bool) {
 	switch {
@@ -68,6 +68,8 @@ func (s *stream) Handshaking(active bool) {
 		s.payload = trace.Encrypted
 	}
 }
+
+func (s *stream) isUnix() bool { return !s.dst.IsValid() }
 
 func (s *stream) ready() poller.Interest {
 	ready := readableIf(s.input.Len() > 0 || s.gotFin || s.reset)
@@ -83,6 +85,8 @@ func (s *stream) Read(p []byte) (int, error) {
 		return 0, syscall.EAGAIN
 	case s.input.Len() > 0:
 		return s.take(p[:s.readLimit(len(p))]), nil
+	case s.isUnix() && s.err != nil: // TCP would report an earlier EOF instead
+		return 0, s.takeError()
 	case s.gotFin || s.reset && s.err == nil:
 		return 0, io.EOF
 	case s.reset:
@@ -131,6 +135,8 @@ func (s *stream) Write(p []byte) (int, error) {
 	switch {
 	case s.stack.down:
 		return len(p), nil
+	case s.isUnix() && (s.sentFin || s.peer.closed): // it needs no reset to learn this, and leaves any for Read
+		return 0, syscall.EPIPE
 	case s.reset || s.sentFin:
 		return 0, s.takeError()
 	case len(p) == 0:
@@ -169,15 +175,23 @@ func (s *stream) CloseWrite() error {
 
 // Close resets the connection if input is unread.
 func (s *stream) Close() error {
-	if s.input.Len() > 0 || !s.established || s.CloseWrite() != nil {
-		return s.Abort()
+	if !s.established || s.hasUnreadInput() || s.CloseWrite() != nil {
+		s.abort()
+		return nil
 	}
 	s.closeLocal()
 	s.retireIfDone()
 	return nil
 }
 
+// hasUnreadInput counts a Unix peer's bytes from the moment when they are written, as the kernel does.
+func (s *stream) hasUnreadInput() bool { return s.input.Len() > 0 || s.isUnix() && s.peer.unread > 0 }
+
+// Abort is only a Close on a Unix stream, since the kernel has no way to ask for a reset there.
 func (s *stream) Abort() error {
+	if s.isUnix() {
+		return s.Close()
+	}
 	s.abort()
 	return nil
 }
@@ -246,7 +260,7 @@ func (s *stream) resetError() error {
 	switch {
 	case !s.established:
 		return syscall.ECONNREFUSED
-	case s.gotFin:
+	case s.gotFin && !s.isUnix():
 		return syscall.EPIPE
 	default:
 		return syscall.ECONNRESET
