@@ -52,6 +52,7 @@ type hostDisk struct {
 	host      *host
 	rand      *rand.Rand
 	errorRate float64
+	event     trace.FileCall // reused, so that a call allocates nothing
 
 	stormFaults []*storm.Fault // SlowDisk and DiskErrors, which add to the script's settings
 }
@@ -82,7 +83,8 @@ func (d *hostDisk) DrawError() bool {
 
 // CallEnded records c. Its bytes are left out, as they may differ from run to run, like those of a key.
 func (d *hostDisk) CallEnded(c *disk.Call) {
-	call := &trace.FileCall{Op: c.Op.String(), Path: c.Name, NewPath: c.NewName, Offset: c.Offset, Size: c.N, Err: errors.Unwrap(c.Err)}
+	call := &d.event
+	*call = trace.FileCall{Op: c.Op.String(), Path: c.Name, NewPath: c.NewName, Offset: c.Offset, Size: c.N, Err: errors.Unwrap(c.Err)}
 	switch c.Op {
 	case disk.ReadFile:
 		call.Size = int64(len(c.Data))

@@ -11,6 +11,9 @@ import (
 	"github.com/tickloop/tickloop/internal/disk"
 )
 
+// maxReadFile bounds what ReadFile returns, so that a huge hole cannot exhaust the test's memory.
+const maxReadFile = 1<<31 - 1
+
 // A sessionFS is a Session as the calls that take a name see it. Where several
 // errors apply, it returns the one that package os does on Linux.
 type sessionFS Session
@@ -71,6 +74,9 @@ func (s *sessionFS) ReadFile(name string) ([]byte, error) {
 	}
 	if n.isDir() {
 		return nil, pathError("read", name, syscall.EISDIR)
+	}
+	if n.size() > maxReadFile {
+		return nil, pathError("read", name, syscall.EFBIG)
 	}
 	data := make([]byte, n.size())
 	_, err = n.cached.ReadAt(data, 0)

@@ -11,7 +11,7 @@ type Event struct {
 	ID   uint64 // ties a message's departure to its arrival
 	Sum  uint32 // the checksum of a message's bytes
 
-	File *FileCall // of a File event
+	File *FileCall // of a File event; Record copies it
 	Text string    // describes a Fault event
 
 	From, To         int32 // equal, unless the event is about a link or a message
@@ -138,10 +138,13 @@ func (e *Event) fold(digest uint64) uint64 {
 }
 
 func mixText(digest uint64, text string) uint64 {
+	word := uint64(len(text))
 	for i := range len(text) {
-		digest = mix(digest, uint64(text[i]))
+		if word = word<<8 | uint64(text[i]); i%7 == 6 {
+			digest, word = mix(digest, word), 0
+		}
 	}
-	return mix(digest, uint64(len(text)))
+	return mix(digest, word)
 }
 
 func mix(digest, word uint64) uint64 {

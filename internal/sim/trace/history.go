@@ -10,7 +10,11 @@ type History struct{ events []Event }
 
 func (h *History) add(e *Event) {
 	if len(h.events) < maxHistory {
-		h.events = append(h.events, *e)
+		kept := *e
+		if e.File != nil {
+			kept.File = new(*e.File)
+		}
+		h.events = append(h.events, kept)
 	}
 }
 

@@ -22,9 +22,10 @@ type Log struct {
 	hosts   []string
 	digest  uint64
 	recent  [recentEvents]Event
-	tasks   [recentEvents]string // the names for recent
-	count   uint64               // of the events that have passed through recent
-	tracing bool                 // a trace has been set, so Record must take mu
+	files   [recentEvents]FileCall // what recent points to
+	tasks   [recentEvents]string   // the names for recent
+	count   uint64                 // of the events that have passed through recent
+	tracing bool                   // a trace has been set, so Record must take mu
 
 	mu       sync.Mutex // guards the rest, which Print uses from any goroutine
 	text     io.Writer
@@ -49,7 +50,9 @@ func (l *Log) Record(e *Event) {
 		return
 	}
 	i := l.count % recentEvents
-	l.recent[i] = *e
+	if l.recent[i] = *e; e.File != nil {
+		l.files[i], l.recent[i].File = *e.File, &l.files[i]
+	}
 	l.count++
 	if l.TaskName != nil {
 		l.tasks[i] = l.TaskName(e.host())
