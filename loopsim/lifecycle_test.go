@@ -1,0 +1,186 @@
+package loopsim_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
+)
+
+func TestKillLosesNothingAndSyncsNothing(t *testing.T) {
+	wantOutcomes(t, 40, func(seed uint64) string {
+		w, boots := loopsim.New(seed), 0
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			if boots++; boots > 1 {
+				return nil
+			}
+			return testutil.Second(durableFile(t, task, []byte("o")).Write([]byte("n")))
+		})
+		run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+			sleep(task, time.Second)
+			w.Kill("server")
+			w.Restart("server")
+			w.Kill("server")
+			w.Kill("server")
+			testutil.Equal(t, tree(w.Disk("server")), "f=n")
+			w.Crash("server")
+			return nil
+		})
+		return tree(w.Disk("server"))
+	}, "f=o", "f=n")
+}
+
+func TestPeersHearOfAKill(t *testing.T) {
+	w := steadyWorld(serve(func(task *loop.Task, c *loopnet.Conn) error {
+		defer fmt.Fprint(c, "deferred")
+		testutil.Must(fmt.Fprint(c, "sent"))
+		return task.Park()
+	}))
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+		c := dial(task, n)
+		sleep(task, latency+ms)
+		w.Kill("server")
+		start := elapsed(task)
+		testutil.Equal(t, string(testutil.Must(io.ReadAll(c))), "sent")
+		testutil.Equal(t, elapsed(task)-start, latency)
+		testutil.ErrorIs(t, testutil.Second(n.Dial(task, "tcp", "server:7")), syscall.ECONNREFUSED)
+
+		w.Crash("server")
+		testutil.ErrorIs(t, testutil.Second(n.Dial(task, "tcp", "server:7")), syscall.ETIMEDOUT)
+		w.Restart("server")
+		return readByte(dial(task, n))
+	})
+}
+
+func TestADeadProcessReachesNoDisk(t *testing.T) {
+	for name, end := range map[string]func(*loopsim.World, string){"Crash": (*loopsim.World).Crash, "Kill": (*loopsim.World).Kill} {
+		var events testutil.Events
+		w := loopsim.New(1)
+		w.SetDiskLatency(100*ms, 100*ms)
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			f := durableFile(t, task, []byte("o"))
+			defer task.Shield(func() error {
+				events.Add("up %t, write fails %t, remove fails %t", w.Up("server"), testutil.Second(f.Write([]byte("n"))) != nil, loopfs.Remove(task, "f") != nil)
+				return nil
+			})
+			w.SetDiskLatency(time.Hour, time.Hour)
+			task.Loop().Go(func(*loop.Task) error { return testutil.Second(f.Write([]byte("queued"))) })
+			events.Add("sync fails %t", f.Sync() != nil)
+			return nil
+		})
+		run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+			sleep(task, time.Second)
+			testutil.Equal(t, w.Up("server"), true)
+			end(w, "server")
+			events.Want(t, "sync fails true", "up false, write fails true, remove fails true")
+			return task.Sleep(2 * time.Hour)
+		})
+		testutil.Equal(t, name+tree(w.Disk("server")), name+"f=o")
+		testutil.Equal(t, w.Up("client"), false)
+	}
+}
+
+func TestStopLetsDeferredCallsOut(t *testing.T) {
+	var server *loop.Loop
+	var events testutil.Events
+	w := steadyWorld(serve(func(task *loop.Task, c *loopnet.Conn) error {
+		server = task.Loop()
+		f := testutil.Must(loopfs.Create(task, "f"))
+		server.Go(func(task *loop.Task) error {
+			defer events.Add("unwound")
+			return task.Shield(func() error { return task.Sleep(time.Hour) })
+		})
+		defer task.Shield(func() error {
+			for range 2000 { // more calls than a closing loop has turns
+				testutil.Check(t, f.Sync())
+			}
+			testutil.Must(fmt.Fprint(f, "saved"))
+			testutil.Must(fmt.Fprint(c, "bye"))
+			events.Add("saved at %v", elapsed(task))
+			return nil
+		})
+		server.CallLater(time.Second, func() { server.Go(func(*loop.Task) error { return f.Sync() }) })
+		return task.Park()
+	}))
+	w.SetDiskLatency(time.Minute, time.Minute)
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+		c := dial(task, n)
+		sleep(task, 2*time.Second-elapsed(task))
+		server.Stop()
+		task.Loop().Stop()
+		testutil.Equal(t, string(testutil.Must(io.ReadAll(c))), "bye")
+		testutil.Equal(t, elapsed(task), 2*time.Second+latency)
+		events.Want(t, "saved at 2s", "unwound")
+		testutil.Equal(t, w.Up("server"), false)
+		testutil.Equal(t, tree(w.Disk("server")), "f=saved")
+		testutil.ErrorIs(t, testutil.Second(n.Dial(task, "tcp", "server:7")), syscall.ECONNREFUSED)
+		w.Restart("server")
+		return dial(task, n).Close()
+	})
+}
+
+func TestAHostStopsItselfWhenItsTurnEnds(t *testing.T) {
+	var events testutil.Events
+	w := steadyWorld(serve(func(task *loop.Task, c *loopnet.Conn) error {
+		l := task.Loop()
+		l.OnClose(func() error { events.Add("closed"); return nil })
+		l.CallLater(1, events.Func("timer"))
+		l.Stop()
+		events.Add("turn goes on")
+		return c.Send(make([]byte, 2<<20)) // more than can leave at once, which is no failure
+	}))
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+		dial(task, n)
+		return task.Sleep(time.Second)
+	})
+	events.Want(t, "turn goes on", "closed")
+}
+
+func TestAnErrorWhileStoppingFailsTheRun(t *testing.T) {
+	broken := errors.New("broken")
+	w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+		task.Loop().OnClose(func() error { return broken })
+		task.Loop().Stop()
+		return nil
+	})
+	testutil.ErrorIs(t, w.Run(sleepFor(time.Second)), broken)
+}
+
+func TestAHostExitsOnlyOnTheWorldsDiskFaults(t *testing.T) {
+	for name, test := range map[string]struct {
+		raise func(l *loop.Loop, fault error) error
+		exits bool
+	}{
+		"main's error":   {func(_ *loop.Loop, fault error) error { return fmt.Errorf("saving: %w", fault) }, true},
+		"nobody's error": {func(l *loop.Loop, fault error) error { l.Report(errors.Join(io.EOF, fault)); return nil }, true},
+		"a panic":        {func(_ *loop.Loop, fault error) error { panic(fault) }, false},
+		"its own EIO":    {func(*loop.Loop, error) error { return &fs.PathError{Op: "write", Path: "f", Err: syscall.EIO} }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+				return test.raise(task.Loop(), loopfs.WriteFile(task, "f", []byte("x"), 0o644))
+			})
+			w.SetDiskErrors("server", 1)
+			err := w.Run(func(task *loop.Task, n *loopnet.Network) error {
+				if task.Sleep(time.Second) == nil {
+					testutil.Equal(t, w.Up("server"), false)
+				}
+				return nil
+			})
+			if test.exits {
+				testutil.Check(t, err)
+			} else {
+				testutil.ErrorIs(t, err, syscall.EIO)
+			}
+		})
+	}
+}
