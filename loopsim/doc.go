@@ -1,15 +1,19 @@
-// Package loopsim runs unchanged daemons on a simulated network, in virtual
-// time, and replays any run from its seed.
+// Package loopsim runs unchanged daemons on simulated networks and disks, in
+// virtual time, and replays any run from its seed.
 //
-// A [World] has hosts. Each is an ordinary loop.Loop with a *loopnet.Network
-// whose sockets are simulated. The world steps them all on one goroutine, one
-// turn at a time, and moves their clocks together when every host is idle. The
-// seed decides which host steps first, how long each message takes, which are
-// lost, and how streams are cut into reads. A script on the host "client" plays
-// the user, and causes partitions, stalls and crashes. [Explore] runs a test
-// under many seeds, and prints the command that replays one that fails.
+// A [World] has hosts. Each is an ordinary loop.Loop, whose loopnet sockets and
+// loopfs files are simulated. The world steps them all on one goroutine, one turn
+// at a time, and moves their clocks together when every host is idle. The seed
+// decides which host steps first, how long each message takes, which are lost, how
+// streams are cut into reads, and what a disk keeps in a crash.
 //
-// A run replays only if the code in it takes its time from the loop, its random
+// A script on the host "client" plays the user. It can cause partitions, stalls and
+// crashes one by one, or let [World.Storm] choose them. [Explore] and [Fuzz] run a
+// test under many seeds. When one fails they find the few faults that it needs, and
+// print the command that replays it.
+//
+// A run replays only if the code in it takes its time from the loop and its random
 // numbers from Loop.Rand or [World.Rand], starts no goroutine, and lets no map's
-// order decide what it does. Files and child processes are not simulated.
+// order decide what it does. For goroutine code, see [World.Bubble]. Child processes
+// are not simulated.
 package loopsim

@@ -2,12 +2,14 @@ package loopsim_test
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopnet"
 	"github.com/tickloop/tickloop/loopsim"
 )
@@ -101,4 +103,31 @@ func ExampleWorld_SetTrace() {
 	// 0.003000000s  server    receive #3 ACK client:32768 -> server:7
 	// 0.003000000s  client    receive #4 RST server:7 -> client:32768
 	// read tcp 10.0.0.1:32768->10.0.0.2:7: read: connection reset by peer
+}
+
+// A storm finds that a daemon acknowledges what it has not synced. In a test, Explore
+// would try the seeds, and also say which of the faults were needed.
+func ExampleWorld_Storm() {
+	for seed := range uint64(100) {
+		w, acknowledged := loopsim.New(seed), 0
+		w.Host("counter", func(t *loop.Task, _ *loopnet.Network) error {
+			if stored, _ := loopfs.ReadFile(t, "count"); len(stored) < acknowledged {
+				return errors.New("an acknowledged count was lost")
+			}
+			for t.Sleep(time.Second) == nil {
+				// The bug: WriteFile does not sync. ReplaceFile would be right.
+				if err := loopfs.WriteFile(t, "count", make([]byte, acknowledged+1), 0o600); err != nil {
+					return err
+				}
+				acknowledged++
+			}
+			return nil
+		})
+		err := w.Run(func(t *loop.Task, _ *loopnet.Network) error { return w.Storm(t, time.Minute, loopsim.UsualFaults) })
+		if err != nil {
+			fmt.Println(errors.Unwrap(err))
+			break
+		}
+	}
+	// Output: an acknowledged count was lost
 }

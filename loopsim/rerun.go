@@ -78,7 +78,7 @@ func rerun(ctx context.Context, id searchID, addr address, r replay) (answer rer
 	if err != nil {
 		return answer, "", err
 	}
-	defer os.Remove(file.Name())
+	defer func() { _ = os.Remove(file.Name()) }()
 	defer file.Close()
 	request, err := json.Marshal(rerunRequest{id, file.Name()})
 	if err != nil {

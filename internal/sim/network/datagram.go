@@ -15,20 +15,20 @@ func (m *message) cost() int { return len(m.data) + datagramOverhead }
 // sendDatagram schedules the arrival of a datagram, or drops it.
 func (n *Net) sendDatagram(m *message) {
 	switch {
-	case m.link.isCut():
+	case m.isCut():
 		n.drop(m, trace.Partitioned)
 	case m.from.inFlight+m.cost() > maxInFlight:
 		n.drop(m, trace.BufferFull)
 	default:
 		m.from.inFlight += m.cost()
-		n.agenda.Set(&m.delivery, m.link.drawArrival())
+		n.agenda.Set(&m.delivery, m.drawArrival())
 	}
 }
 
 // deliverDatagram gives a datagram that is due to its socket, or drops it.
 func (n *Net) deliverDatagram(m *message) {
 	m.from.inFlight -= m.cost()
-	if cause := m.link.drawFailure(); cause != trace.NoCause {
+	if cause := m.drawFailure(); cause != trace.NoCause {
 		n.drop(m, cause)
 		return
 	}

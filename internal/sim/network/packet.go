@@ -116,7 +116,7 @@ func (s *packet) send(r *route, p []byte) error {
 		return nil
 	}
 	n, copies := s.net(), 1
-	if r.link.drawDuplicate() {
+	if r.drawDuplicate() {
 		copies = 2
 	}
 	for range copies {

@@ -71,7 +71,7 @@ func (s *stream) updateTimeout(received bool) {
 // timeoutLength returns the length of the timer that should be running, or zero.
 func (s *stream) timeoutLength() time.Duration {
 	switch n := s.net(); {
-	case !n.timeouts || !s.established || s.reset || s.from == s.to:
+	case !n.timeouts || !s.listed || !s.established || s.reset || s.from == s.to:
 		return 0
 	case s.wire.awaitsRetransmission():
 		return retransmitTimeout
@@ -79,8 +79,6 @@ func (s *stream) timeoutLength() time.Duration {
 		return 0
 	case s.wire.segments.Len() > 0 || s.timeout.length == retransmitTimeout:
 		return retransmitTimeout // bytes that cross a one-way cut are not acknowledged
-	case s.closed:
-		return 0
 	default:
 		return keepAliveTimeout
 	}

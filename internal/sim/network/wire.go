@@ -199,5 +199,6 @@ func (s *stream) retireIfDone() {
 	if s.listed && (s.closed || s.reset) && s.wire.segments.Len() == 0 && s.from.stack != nil {
 		s.listed = false
 		s.from.streams.Remove(&s.entry)
+		s.updateTimeout(false)
 	}
 }

@@ -99,7 +99,7 @@ func (p *planner) outage(kind Kind) Fault {
 		f.Aim = p.aim(p.between(minAimDelay, maxAimDelay))
 	}
 	if f.Aim.After != 0 || p.chance(0.3) { // back before its peers have noticed
-		f.Length = p.between(time.Millisecond, min(100*time.Millisecond, p.Length/50))
+		f.Length = p.between(time.Millisecond, p.quickRestart)
 	}
 	switch {
 	case p.chance(p.totalShare):
@@ -128,8 +128,16 @@ func (p *planner) diskErrors() Fault {
 }
 
 func (p *planner) aim(delay time.Duration) Aim {
+	aim := Aim{After: p.favourite, Delay: delay, Timeout: p.Length / 4, AnyHost: p.chance(0.5)}
+	if p.chance(0.5) {
+		aim.After = p.activity()
+	}
+	return aim
+}
+
+func (p *planner) activity() Activity {
 	activities := [...]Activity{Write, Sync, Send, SendAfterWrite}
-	return Aim{After: activities[p.r.IntN(len(activities))], Delay: delay, Timeout: p.Length / 8, AnyHost: p.chance(0.6)}
+	return activities[p.r.IntN(len(activities))]
 }
 
 func (p *planner) length() time.Duration { return scale(p.typical, p.logUniform(0.25, 4)) }

@@ -47,6 +47,8 @@ type planner struct {
 	count      int
 	typical    time.Duration // the median length of a fault
 	aimedShare float64       // of the faults that can be aimed
+	favourite Activity // half of the aims are at this
+	quickRestart time.Duration // the longest that a quick restart takes
 	totalShare float64       // of kills and crashes, those that take down every machine
 }
 
@@ -76,10 +78,12 @@ func Plan(r *rand.Rand, opts Options) []Fault {
 	if len(mix) == 0 || opts.Length == 0 {
 		return nil
 	}
-	p.count = minFaults + r.IntN(maxFaults-minFaults+1)
+	p.count = minFaults + max(r.IntN(maxFaults-minFaults+1), r.IntN(maxFaults-minFaults+1)) // dense storms find more
 	p.typical = scale(opts.Length/time.Duration(p.count), p.logUniform(0.15, 2))
 	p.aimedShare = 0.3 + 0.6*r.Float64()
-	p.totalShare = 0.1 + 0.5*r.Float64()
+	p.totalShare = p.logUniform(0.05, 0.7)
+	p.favourite = p.activity()
+	p.quickRestart = p.between(2*time.Millisecond, min(200*time.Millisecond, opts.Length/30))
 
 	faults := make([]Fault, p.count)
 	for i := range faults {
