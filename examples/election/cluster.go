@@ -29,6 +29,7 @@ func newCluster(w *loopsim.World, save func(*loop.Task, ballot) error) *cluster 
 	for i, name := range members {
 		w.Host(name, func(t *loop.Task, n *loopnet.Network) error {
 			c.nodes[i] = &node{self: i + 1, members: members, save: save, elected: func(term uint64) {
+				w.Logger(name).Info("elected", "term", term)
 				c.elections = append(c.elections, election{t.Loop().Clock().Elapsed(), term, name})
 			}}
 			return c.nodes[i].run(t, n)
@@ -55,6 +56,7 @@ func (c *cluster) storm(t *loop.Task, _ *loopnet.Network) error {
 	if err := c.world.Storm(t, 3*time.Second, loopsim.UsualFaults); err != nil {
 		return err
 	}
+	c.world.Sometimes("a storm causes a second election", len(c.elections) > 1)
 	c.world.SetLatency(time.Millisecond, 5*time.Millisecond)
 	if err := t.Sleep(2 * time.Second); err != nil {
 		return err

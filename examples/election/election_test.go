@@ -22,6 +22,12 @@ func TestOneLeaderPerTerm(t *testing.T) {
 	})
 }
 
+func FuzzOneLeaderPerTerm(f *testing.F) {
+	loopsim.Fuzz(f, func(t *testing.T, w *loopsim.World) {
+		testutil.Check(t, w.Run(newCluster(w, saveBallot).storm))
+	})
+}
+
 // saveTermOnly keeps the term but not the vote, so a node that restarts can vote twice.
 func saveTermOnly(t *loop.Task, b ballot) error { return saveBallot(t, ballot{term: b.term}) }
 
