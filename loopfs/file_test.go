@@ -16,6 +16,7 @@ import (
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopsim"
+	"github.com/tickloop/tickloop/looptest"
 )
 
 func contents(task *loop.Task, name string) string {
@@ -178,5 +179,15 @@ func TestSimulatedWriteAndSyncDoNotAllocate(t *testing.T) {
 			testutil.Must(f.WriteAt(record, 0))
 			testutil.Check(t, f.Sync())
 		}), 0)
+	})
+}
+
+func TestFileCallsTakeNoTimeInABubble(t *testing.T) {
+	t.Chdir(t.TempDir())
+	looptest.Bubble(t, func(t *testing.T, task *loop.Task) error {
+		start := time.Now()
+		err := task.Timeout(time.Nanosecond, func() error { return loopfs.ReplaceFile(task, "f", nil, 0o644) })
+		testutil.Equal(t, time.Since(start), 0)
+		return err
 	})
 }

@@ -145,3 +145,33 @@ func TestBadDiskSettingsPanic(t *testing.T) {
 	testutil.Panics(t, "no host", func() { w.Disk("nobody") })
 	testutil.Panics(t, "must stay up", func() { w.Kill("client") })
 }
+
+func TestAFileCallEndsDuringAStallAndReturnsAfterIt(t *testing.T) {
+	var returnedAt time.Duration
+	w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+		err := loopfs.MkdirAll(task, "d", 0o755)
+		returnedAt = elapsed(task)
+		return err
+	})
+	run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+		w.Stall("server", time.Minute)
+		sleep(task, time.Second)
+		testutil.Equal(t, tree(w.Disk("server")), "d/")
+		return task.Sleep(time.Hour)
+	})
+	testutil.Equal(t, returnedAt, time.Minute)
+}
+
+func TestUnsyncedWritesTakeBoundedMemory(t *testing.T) {
+	run(t, loopsim.New(1), func(task *loop.Task, _ *loopnet.Network) error {
+		f, block, before := testutil.Must(loopfs.Create(task, "f")), make([]byte, 33<<20), testutil.LiveHeap()
+		for range 3 {
+			testutil.Must(f.WriteAt(block, 0))
+		}
+		// It holds the cached block, the durable one, and one pending write of the three.
+		if grown := testutil.LiveHeap() - before; grown > 110<<20 {
+			t.Errorf("the heap grew by %d MiB", grown>>20)
+		}
+		return nil
+	})
+}
