@@ -137,7 +137,9 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 	}
 	c.buffers().release(&c.in)
 	c.stopIdleTimer()
-	c.interruptWrites()
+	if c.interruptWrites(); c.startingTLS() {
+		c.abandonTLS()
+	}
 	if c.waits != nil {
 		c.waits.wakeReaders()
 	}

@@ -28,10 +28,11 @@ type Conn struct {
 	idle   *idleTimer
 	ending *ending
 
-	index int32 // in the registry
-	phase phase
-	kind  sock.Kind
-	want  poller.Interest // what the socket is watched for
+	index    int32 // in the registry
+	phase    phase
+	tlsStart tlsStart
+	kind     sock.Kind
+	want     poller.Interest // what the socket is watched for
 }
 
 // connWaits is the part of a Conn that only tasks need.
@@ -39,6 +40,9 @@ type connWaits struct {
 	waitQueues
 	writer  writeLock
 	handler *loop.Task // the one that Serve runs for this connection, if any
+
+	postponed *buffer // plaintext that Send was given in the middle of a TLS Write, or while TLS was starting
+	splicing  *copier // the Copy whose pipe holds the next of the input, if any
 
 	passingInputOn    bool // passInputOn has scheduled its check
 	inputBeatDeadline bool // a Select has found input as the read deadline passed, so the next Read takes it
@@ -120,6 +124,9 @@ func (c *Conn) onReady(ready poller.Interest) {
 		switch {
 		case c.phase != open:
 			c.discardInput()
+		case c.startingTLS():
+			c.expectInput()
+			c.wakeWriter() // the handshake holds the write lock
 		case c.consumer() == tasks:
 			c.noteReadable()
 		case c.kind == sock.Messages:

@@ -25,6 +25,7 @@ func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*
 		return nil, err
 	}
 	d := dialer{cfg: n.configure(opts), network: network, address: address}
+	d.cfg.dialled = address
 	c, err := d.dial(t)
 	if err != nil && !t.IsCancellation(err) {
 		e := wrapError("dial", nil, d.errAddr, err)
@@ -67,19 +68,10 @@ func (d *dialer) dial(t *loop.Task) (c *Conn, err error) {
 		return c, err
 	}
 	d.errAddr = c.RemoteAddr()
-	if err := c.handshake(t, tls.Client, d.clientTLS()); err != nil {
+	if err := c.handshake(t, tls.Client, clientConfig(d.cfg.tls, d.address)); err != nil {
 		return nil, err
 	}
 	return c, nil
-}
-
-func (d *dialer) clientTLS() *tls.Config {
-	cfg := d.cfg.tls.Clone()
-	cfg.Renegotiation = tls.RenegotiateNever // a renegotiation would suspend inside crypto/tls, which holds locks
-	if cfg.ServerName == "" {
-		cfg.ServerName, _, _ = net.SplitHostPort(d.address) // a Unix address has no host
-	}
-	return cfg
 }
 
 func (d *dialer) connect(t *loop.Task) (*Conn, error) {

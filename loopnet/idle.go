@@ -147,7 +147,7 @@ func (idle *idleTimer) expire() {
 		idle.restart()
 	case c.room == socketFull:
 		c.abort(c.opError("read", ErrIdle))
-	case c.paused, c.consumer() == tasks && idle.queued.Unread >= windowBytes:
+	case c.paused, c.consumer() == tasks && idle.queued.Unread+c.unreadInput() >= windowBytes:
 		idle.stopProbe()
 		idle.state = suspended // until a read, a write or ResumeReading
 	default:

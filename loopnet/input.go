@@ -42,16 +42,18 @@ func (c *Conn) unclaimInput() {
 	}
 }
 
-// held reports whether the user or backpressure has stopped the input.
-func (c *Conn) held() bool { return c.paused || c.overHighWater() }
+// held reports whether the user, backpressure or the start of TLS has stopped the input.
+func (c *Conn) held() bool { return c.paused || c.startingTLS() || c.overHighWater() }
 
 // wantsInput reports whether the socket should be watched for input.
 func (c *Conn) wantsInput() bool {
 	switch {
 	case c.phase != open:
 		return c.phase != connecting && c.discardsInput()
-	case c.readState != receiving || c.held():
+	case c.readState != receiving:
 		return false
+	case c.held():
+		return c.tlsStart == handshaking
 	}
 	switch c.consumer() {
 	case callback:
@@ -84,13 +86,18 @@ func (c *Conn) readSocket(p []byte) (int, error) {
 	for err == syscall.EINTR {
 		n, err = c.stream.Read(p)
 	}
+	return n, c.noteRead(n, len(p), err)
+}
+
+// noteRead records the result of a read that had room for size bytes, and returns its error.
+func (c *Conn) noteRead(n, size int, err error) error {
 	if err == io.EOF && c.writeState == writeFailed && c.ending.writeErr != syscall.EPIPE && c.kind == sock.Bytes {
 		err = c.ending.writeErr // the kernel reports a reset only once, and a write got it
 	}
 	switch {
 	case err == nil:
 		c.socketInput = maybeReadable
-		if n < len(p) && c.kind != sock.Messages {
+		if n < size && c.kind != sock.Messages {
 			c.socketInput = drained
 		}
 		c.idle.noteRead(n)
@@ -99,7 +106,7 @@ func (c *Conn) readSocket(p []byte) (int, error) {
 	case c.endsInput(err):
 		c.socketInput = exhausted
 	}
-	return n, err
+	return err
 }
 
 // endsInput reports whether err is the last thing that a read can return.
@@ -108,6 +115,9 @@ func (c *Conn) endsInput(err error) bool { return err == io.EOF || c.kind != soc
 
 // fill moves what one read gives into c.in, and reports whether it gave any bytes.
 func (c *Conn) fill() (gotBytes bool) {
+	if c.unsplice() {
+		return true
+	}
 	scratch := borrowScratch()
 	defer scratchPool.Put(scratch)
 	n, err := c.readSocket(scratch[:])

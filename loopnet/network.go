@@ -16,6 +16,7 @@ type Network struct {
 	loop    *loop.Loop
 	stack   sock.Stack
 	buffers bufferPool
+	pipes   pipePool
 	flusher flusher
 	pacer   pacer
 	open    registry

@@ -21,6 +21,7 @@ type Option func(*config)
 type config struct {
 	network          *Network
 	listener         *Listener // nil unless the connections are accepted
+	dialled          string    // the address that was given to Dial, if any
 	socket           sock.Options
 	tls              *tls.Config
 	dialTimeout      time.Duration

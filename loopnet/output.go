@@ -45,9 +45,12 @@ func (c *Conn) Send(p []byte) error {
 		c.writeState = writable
 	}
 	var err error
-	if c.tls != nil {
-		err = c.sendTLS(p)
-	} else {
+	switch {
+	case c.startingTLS(), c.tls != nil && c.writeState == midWrite:
+		c.postpone(p)
+	case c.tls != nil:
+		err = c.encrypt(p)
+	default:
 		c.queue(p)
 	}
 	if c.cfg.enforceTotalSendLimit(); c.phase != open {
@@ -58,8 +61,8 @@ func (c *Conn) Send(p []byte) error {
 
 // Buffered returns the number of bytes that the kernel has yet to take.
 func (c *Conn) Buffered() int {
-	if c.tls != nil {
-		return c.out.len() + c.tls.postponed.len()
+	if c.waits != nil {
+		return c.out.len() + c.waits.postponed.len()
 	}
 	return c.out.len()
 }
@@ -77,7 +80,10 @@ func (c *Conn) CloseWrite() error {
 	case c.kind == sock.Pipe:
 		return c.Close()
 	}
-	c.interruptWrites()
+	if c.interruptWrites(); c.startingTLS() {
+		c.postponeEOF()
+		return nil
+	}
 	c.endOutput()
 	c.flushSoon()
 	return nil
@@ -155,11 +161,9 @@ func (c *Conn) bufferedChanged(before int) {
 
 // dropOutput forgets the unsent bytes.
 func (c *Conn) dropOutput() {
+	c.dropPostponed()
 	before := c.Buffered()
 	c.buffers().release(&c.out)
-	if c.tls != nil {
-		c.buffers().release(&c.tls.postponed)
-	}
 	c.bufferedChanged(before)
 }
 
@@ -169,14 +173,19 @@ func (c *Conn) writeSocket(p []byte) (int, error) {
 	for err == syscall.EINTR {
 		n, err = c.stream.Write(p)
 	}
+	c.noteWrite(n, len(p), err)
+	return n, err
+}
+
+// noteWrite records the result of a write of size bytes.
+func (c *Conn) noteWrite(n, size int, err error) {
 	if err == nil {
 		c.idle.noteWritten(n)
 	}
-	if c.room = maybeWritable; err == syscall.EAGAIN || err == nil && n < len(p) {
+	if c.room = maybeWritable; err == syscall.EAGAIN || err == nil && n < size {
 		c.room = socketFull
 		c.idle.noteSocketFull()
 	}
-	return n, err
 }
 
 // writeSome writes what it can of Send's bytes, which must not land inside those of a Write.

@@ -16,12 +16,13 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	n, err := c.read(t, p)
+	n, err := c.read(t, func() (int, error) { return c.tryRead(p) })
 	c.passInputOn()
 	return n, c.opError("read", err)
 }
 
-func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
+// read calls try, and waits for input whenever that returns EAGAIN.
+func (c *Conn) read(t *loop.Task, try func() (int, error)) (int, error) {
 	w := c.queues()
 	c.claimInput()
 	inTime := w.inputBeatDeadline
@@ -30,7 +31,7 @@ func (c *Conn) read(t *loop.Task, p []byte) (int, error) {
 	}
 	var interrupted error
 	for {
-		n, err := c.tryRead(p)
+		n, err := try()
 		if err != syscall.EAGAIN {
 			return n, err
 		}
@@ -60,7 +61,7 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		return 0, nil
 	case c.held():
 		return 0, syscall.EAGAIN
-	case c.hasInput() || c.socketInput == drained:
+	case c.unsplice() || c.hasInput() || c.socketInput == drained:
 	case c.tls != nil:
 		if c.fill(); c.phase != open {
 			return 0, c.closedError()
@@ -74,6 +75,9 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 	}
 	if c.in == nil {
 		return 0, c.takeReadError()
+	}
+	if c.in.len() >= windowBytes { // as for so many in the socket, each Read counts as progress
+		c.idle.restart()
 	}
 	n := copy(p, c.in.bytes())
 	if c.kind == sock.Messages { // the rest of the message is dropped

@@ -1,7 +1,7 @@
 package loopnet
 
 // This file lists the states of a Conn, each with those that may follow it.
-// The phase covers the whole connection. The others describe one direction.
+// The phase and tlsStart cover the whole connection. The others describe one direction.
 
 // A phase is a stage in the life of a Conn.
 type phase uint8
@@ -20,6 +20,21 @@ const (
 	lingering
 	// released has closed its socket.
 	released
+)
+
+// A tlsStart is a stage in putting TLS on a connection. In all but the first, the
+// user gets no input, and Send postpones its bytes. A failure leads back to the first.
+type tlsStart uint8
+
+const (
+	// notStarting is in the clear, or has TLS. Next: awaitingWrites.
+	notStarting tlsStart = iota
+	// awaitingWrites is in line for the write lock. Next: flushingPlaintext.
+	awaitingWrites
+	// flushingPlaintext holds the write lock, and writes what is unsent. Next: handshaking.
+	flushingPlaintext
+	// handshaking holds the write lock, and takes all input. Next: notStarting.
+	handshaking
 )
 
 // A consumer is who takes a connection's input. Only Conn.consumer decides it.
@@ -102,6 +117,9 @@ const (
 	midWrite
 	// eofPending will send an EOF after the buffered bytes. Next: eofSent or writeFailed.
 	eofPending
+	// eofPostponed follows a CloseWrite while TLS is starting. Only the handshake can send.
+	// Next: eofPending when that ends, or writeFailed.
+	eofPostponed
 	// eofSent has shut down the sending direction.
 	eofSent
 	// resetPending will reset the connection once the peer has the buffered bytes, so that

@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -19,7 +18,7 @@ const applicationDataRecord = 23
 //
 // That package holds mutexes across its I/O, so a task that suspended inside it
 // would freeze the loop when another came in. Only the handshake suspends, while
-// nobody else has the Conn. From then on writes are queued, and a read that finds
+// all other use of the Conn waits. From then on writes are queued, and a read that finds
 // nothing fails with a temporary error, the only kind after which crypto/tls can go on.
 type session struct {
 	conn       *Conn
@@ -27,7 +26,6 @@ type session struct {
 	handshaker *loop.Task // nil after the handshake
 	ciphertext []byte     // read, and not yet taken by the engine
 	readErr    error      // what follows it
-	postponed  *buffer    // plaintext that Send was given in the middle of a Write
 
 	closeNotifySize int // of the record that endStream has queued, if it has
 }
@@ -38,32 +36,6 @@ func (c *Conn) ConnectionState() (tls.ConnectionState, bool) {
 		return tls.ConnectionState{}, false
 	}
 	return c.tls.engine.ConnectionState(), true
-}
-
-// handshake closes the connection unless it succeeds. The side is tls.Client or tls.Server.
-func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) error {
-	if replayed, ok := c.stream.(sock.Replayed); ok {
-		cfg = withFixedRecordSize(cfg)
-		replayed.Handshaking(true)
-		defer replayed.Handshaking(false)
-	}
-	s := &session{conn: c, handshaker: t}
-	s.engine = side(s, cfg)
-	defer func() {
-		if c.tls == nil {
-			c.beginClose(nil) // in order, so that an alert arrives
-		}
-	}()
-	if err := t.Timeout(c.cfg.handshakeTimeout, s.engine.Handshake); err == loop.ErrElapsed {
-		return errHandshake
-	} else if err != nil {
-		return err
-	}
-	s.handshaker, c.tls = nil, s
-	c.unclaimInput()             // the handshake's reads were not the user's
-	c.decrypt(s.ciphertext, nil) // what came with the last flight
-	c.watch()
-	return nil
 }
 
 // withFixedRecordSize returns a copy of cfg for a simulation. The sizes of dynamic
@@ -99,25 +71,38 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	}
 }
 
-func (c *Conn) sendTLS(p []byte) error {
-	if c.writeState != midWrite {
-		return c.encrypt(p)
-	}
-	before := c.Buffered()
-	c.tls.postponed = c.buffers().append(c.tls.postponed, p)
+// postpone keeps what Send was given until it can be encrypted.
+func (c *Conn) postpone(p []byte) {
+	before, w := c.Buffered(), c.queues()
+	w.postponed = c.buffers().append(w.postponed, p)
 	c.bufferedChanged(before)
-	return nil
 }
 
-// sendPostponed encrypts what Send was given during a Write. It does nothing on nil.
-func (s *session) sendPostponed() {
-	if s != nil && s.postponed != nil {
-		c, postponed := s.conn, s.postponed
+// takePostponed removes and returns the postponed bytes, or nil.
+func (c *Conn) takePostponed() (postponed *buffer) {
+	if w := c.waits; w != nil && w.postponed != nil {
 		before := c.Buffered()
-		s.postponed = nil
+		postponed, w.postponed = w.postponed, nil
 		c.bufferedChanged(before)
-		_ = c.encrypt(postponed.bytes()) // it fails only if the connection has failed
-		c.buffers().release(&postponed)
+	}
+	return postponed
+}
+
+// dropPostponed forgets the postponed bytes, and returns their number.
+func (c *Conn) dropPostponed() int {
+	postponed := c.takePostponed()
+	defer c.buffers().release(&postponed)
+	return postponed.len()
+}
+
+// sendPostponed encrypts the postponed bytes. It does nothing on nil.
+func (s *session) sendPostponed() {
+	if s == nil {
+		return
+	}
+	if postponed := s.conn.takePostponed(); postponed != nil {
+		_ = s.conn.encrypt(postponed.bytes()) // it fails only if the connection has failed
+		s.conn.buffers().release(&postponed)
 	}
 }
 
@@ -181,25 +166,9 @@ func (s *session) Read(p []byte) (int, error) {
 	}
 }
 
-// awaitFlight takes all that the peer has sent. If the engine's own read sizes
-// decided that, the lengths of signatures would steer a simulation's schedule.
-func (s *session) awaitFlight() error {
-	c := s.conn
-	if _, err := s.handshaker.Select(c); err != nil {
-		return err
-	}
-	s.ciphertext = make([]byte, max(c.in.len(), 1)) // Select has read ahead
-	n, err := c.Read(s.ciphertext)
-	s.ciphertext = s.ciphertext[:n]
-	if op, ok := err.(*net.OpError); ok {
-		return op.Err // whoever reports the handshake names the addresses
-	}
-	return err
-}
-
 func (s *session) Write(p []byte) (int, error) {
 	c := s.conn
-	if c.phase > flushing || c.writeState >= eofPending {
+	if c.phase > flushing || c.writeState >= eofPending && c.writeState != eofPostponed {
 		return 0, io.ErrClosedPipe
 	}
 	if c.queue(p); s.handshaker != nil {

@@ -2,6 +2,7 @@ package loopnet
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"syscall"
 
@@ -23,14 +24,16 @@ func (c *Conn) Write(p []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	n, err := c.write(t, p)
+	n, err := c.write(t, len(p), func(written int) (int, error) { return c.tryWrite(p[written:]) })
 	if err == nil && c.kind == sock.Messages {
 		c.paceWrite(t, n)
 	}
 	return n, c.opError("write", err)
 }
 
-func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
+// write takes its turn among the writers and calls try, which returns EAGAIN until size bytes
+// are written. If try returns errors.ErrUnsupported, the caller sends the rest some other way.
+func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error)) (written int, err error) {
 	w := c.queues()
 	if c.onEOF == nil { // a task that only writes sets OnEOF to hear of the end
 		c.claimInput()
@@ -46,7 +49,7 @@ func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
 		return 0, cmp.Or(c.sendable(), interrupted)
 	}
 	outcome := c.writeState // an empty Write changes nothing
-	if len(p) > 0 {
+	if size > 0 {
 		outcome = cutShort
 	}
 	defer func() { c.endWrite(outcome) }()
@@ -60,8 +63,11 @@ func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
 		return 0, err
 	}
 	for c.writeState = midWrite; ; interrupted = c.awaitRoom(t) {
-		n, err := c.tryWrite(p[written:])
-		if written += n; n > 0 && written == len(p) {
+		if err := c.sendable(); err != nil {
+			return written, err
+		}
+		n, err := try(written)
+		if written += n; n > 0 && written >= size || err == errors.ErrUnsupported {
 			outcome = writable
 		}
 		if err != syscall.EAGAIN {
@@ -75,9 +81,6 @@ func (c *Conn) write(t *loop.Task, p []byte) (written int, err error) {
 
 // tryWrite returns EAGAIN unless it took all of p.
 func (c *Conn) tryWrite(p []byte) (n int, err error) {
-	if err := c.sendable(); err != nil {
-		return 0, err
-	}
 	if c.tls != nil {
 		return c.tryWriteTLS(p)
 	}
@@ -130,9 +133,12 @@ func (c *Conn) markCutShort() {
 // interruptWrites fails the Writes that are waiting, and so leaves the stream incomplete if there are any.
 func (c *Conn) interruptWrites() {
 	if w := c.waits; w != nil {
-		if w.writer.held {
+		heldByHandshake := c.tlsStart > awaitingWrites
+		if w.writer.held && !heldByHandshake || !w.writer.queue.Empty() {
 			c.markCutShort()
 		}
-		w.write.wakeAll()
+		if w.write.wakeAll(); heldByHandshake {
+			w.writer.wakeHolder()
+		}
 	}
 }

@@ -21,6 +21,9 @@ func (c *Conn) afterFailedOutput() {
 // finishInput hands out the input of a connection that can no longer write. It
 // reports whether the connection must stay open for more of that.
 func (c *Conn) finishInput() (stayOpen bool) {
+	if c.startingTLS() {
+		return true // the handshake may find an alert that says why, and closes the connection
+	}
 	if c.takesData() && c.delivery == deliveryDue {
 		c.deliver()
 	}

@@ -38,4 +38,10 @@ func (l *writeLock) wait(t *loop.Task, q *waitQueue) error {
 	return q.wait(t)
 }
 
+// park is wait with no queue, and so with no deadline.
+func (l *writeLock) park(t *loop.Task) error {
+	l.holder = t.Waker()
+	return t.Park()
+}
+
 func (l *writeLock) wakeHolder() { l.holder.Wake() }

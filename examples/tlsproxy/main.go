@@ -9,7 +9,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"flag"
-	"io"
 	"log"
 	"os"
 	"syscall"
@@ -91,10 +90,10 @@ func (p proxy) handle(t *loop.Task, client *loopnet.Conn) error {
 	})
 }
 
-// forward copies one direction, and passes its EOF on. Write waits while dst is
+// forward copies one direction, and passes its EOF on. Copy waits while dst is
 // full, so src is read no faster than dst takes it: that is all the backpressure.
 func forward(dst, src *loopnet.Conn) error {
-	if _, err := io.Copy(dst, src); err != nil {
+	if _, err := loopnet.Copy(dst, src); err != nil {
 		dst.Abort() // a stream that was cut short must not look complete
 		return err
 	}

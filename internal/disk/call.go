@@ -28,13 +28,15 @@ const (
 	Sync
 	StatFile
 	Close
+
+	Splice // only for a File that is a Splicer
 )
 
 var opNames = [...]string{
 	Open: "open", ReadFile: "read", MkdirAll: "mkdir", ReadDir: "readdir", Stat: "stat",
 	Rename: "rename", Remove: "remove", SyncDir: "syncdir",
 	Read: "read", ReadAt: "read", Write: "write", WriteAt: "write", Seek: "seek",
-	Truncate: "truncate", Sync: "sync", StatFile: "stat", Close: "close",
+	Truncate: "truncate", Sync: "sync", StatFile: "stat", Close: "close", Splice: "read",
 }
 
 func (op Op) String() string { return opNames[op] }
@@ -47,7 +49,8 @@ type Request struct {
 	Flag          int    // of Open; the whence of Seek
 	Perm          fs.FileMode
 	Buffer        []byte
-	Offset        int64 // the size of Truncate
+	Offset        int64    // the size of Truncate; the limit of Splice
+	Pipe          *os.File // of Splice
 }
 
 // A Result is what a method returned. Each Op sets the fields that its method has.
@@ -102,6 +105,8 @@ func (c *Call) Run(fsys FS) {
 		c.Err = c.File.Sync()
 	case StatFile:
 		c.Info, c.Err = c.File.Stat()
+	case Splice:
+		c.setCount(c.File.(Splicer).Splice(c.Pipe, int(c.Offset)))
 	case Close:
 		c.Err = c.File.Close()
 	}

@@ -13,6 +13,7 @@ type osFS struct{}
 type osFile struct {
 	*os.File
 	pageCache
+	knownRegular bool // Splice has checked the type of the file
 }
 
 func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
@@ -20,7 +21,7 @@ func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &osFile{f, newPageCache(f, flag)}, nil
+	return &osFile{File: f, pageCache: newPageCache(f, flag)}, nil
 }
 
 func (osFS) ReadFile(name string) ([]byte, error)         { return os.ReadFile(name) }

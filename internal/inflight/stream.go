@@ -110,16 +110,18 @@ func (s *countedStream) Connected() error {
 	return err
 }
 
-func (s *countedStream) Read(p []byte) (int, error) {
-	n, err := s.Stream.Read(p)
+func (s *countedStream) Read(p []byte) (int, error) { return s.countRead(s.Stream.Read(p)) }
+
+func (s *countedStream) countRead(n int, err error) (int, error) {
 	s.read += int64(n)
 	s.sawEnd = s.sawEnd || err != nil && err != syscall.EAGAIN && err != syscall.EINTR
 	s.updateHolds()
 	return n, err
 }
 
-func (s *countedStream) Write(p []byte) (int, error) {
-	n, err := s.Stream.Write(p)
+func (s *countedStream) Write(p []byte) (int, error) { return s.countWrite(s.Stream.Write(p)) }
+
+func (s *countedStream) countWrite(n int, err error) (int, error) {
 	s.written += int64(n)
 	s.updateHolds()
 	return n, err

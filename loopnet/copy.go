@@ -1,0 +1,161 @@
+package loopnet
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
+)
+
+const (
+	// copyChunk is the size of io.Copy's buffer. Copy keeps the rules of a loop with that buffer.
+	copyChunk = 32 << 10
+	// maxCopyStep bounds what one system call moves.
+	maxCopyStep = sock.SplicePipeSize
+)
+
+// Copy is [io.Copy], and keeps the bytes in the kernel where it can. On Linux it uses splice or
+// sendfile if dst is a *Conn and src is a *Conn, an *os.File or a *loopfs.File, or an
+// *io.LimitedReader of one. The types must be exactly those, so a wrapper that embeds one is never
+// bypassed. A Conn must be a stream or a pipe, with no TLS.
+//
+// The bytes, errors, deadlines, idle timeouts, fairness and fake time are those of a loop of Read
+// and Write. The count is what dst took. An interrupted Copy loses at most 32 KiB: anything more
+// that it had taken goes back to src.
+//
+// A file must not change until the peer has read it, since the kernel sends its pages and not a
+// copy. Copy never blocks the loop on a *loopfs.File. On an *os.File it does whenever Read would.
+func Copy(dst io.Writer, src io.Reader) (int64, error) {
+	var c copier
+	if conn, _ := dst.(*Conn); conn.splices() && conn.loop().Current() != nil {
+		c = copier{task: conn.loop().Current(), dst: conn}
+		if err := c.run(src); err == io.EOF {
+			return c.written, nil
+		} else if err != errors.ErrUnsupported {
+			return c.written, err
+		}
+	}
+	n, err := io.Copy(dst, src)
+	return c.written + n, err
+}
+
+// splices reports whether the kernel can move c's bytes. It is false for nil.
+func (c *Conn) splices() bool {
+	if c == nil || c.tls != nil || c.kind == sock.Messages {
+		return false
+	}
+	_, ok := c.stream.(sock.Splicer)
+	return ok
+}
+
+// A copier is the part of a Copy that runs in the kernel. Its methods return io.EOF when the
+// copy is complete, and a bare errors.ErrUnsupported to leave the rest to Read and Write.
+type copier struct {
+	task    *loop.Task
+	dst     *Conn
+	limit   *io.LimitedReader // nil if there is none
+	pipe    *sock.SplicePipe  // nil unless it holds bytes, or is being filled
+	written int64
+}
+
+func (c *copier) run(src io.Reader) error {
+	if c.limit, _ = src.(*io.LimitedReader); c.limit != nil {
+		src = c.limit.R
+	}
+	defer c.discardPipe()
+	if conn, _ := src.(*Conn); conn.splices() && conn.loop() == c.dst.loop() {
+		return c.spliceConn(conn)
+	}
+	if file, ok := src.(*os.File); ok {
+		return c.sendFile(file)
+	}
+	if file := disk.AsSpliceSource(src); file != nil {
+		return c.spliceFile(file)
+	}
+	return errors.ErrUnsupported
+}
+
+// allowed returns how many of n more bytes are within the limit.
+func (c *copier) allowed(n int64) int {
+	if c.limit != nil {
+		n = min(n, max(c.limit.N, 0))
+	}
+	return int(n)
+}
+
+// consume counts n bytes of the source against the limit.
+func (c *copier) consume(n int) {
+	if c.limit != nil {
+		c.limit.N -= int64(n)
+	}
+}
+
+// writeChunk writes bytes that were read in the ordinary way.
+func (c *copier) writeChunk(p []byte) error {
+	c.consume(len(p))
+	n, err := c.dst.Write(p)
+	c.written += int64(n)
+	return err
+}
+
+// writeDirect is a Write of the next chunk of the size bytes that are at hand. Each call of send
+// offers the kernel all that is left of them, so it usually moves more than the chunk. It waits
+// for the chunk alone, so that the source and other writers get their turns as often as usual.
+func (c *copier) writeDirect(size int, send func(out sock.Splicer, left int) (int, error)) error {
+	dst, chunk := c.dst, min(size, copyChunk)
+	if err := c.task.CheckpointFor(nil); err != nil {
+		return err
+	}
+	n, err := dst.write(c.task, chunk, func(written int) (int, error) {
+		switch {
+		case dst.tls != nil: // it has started meanwhile
+			return 0, errors.ErrUnsupported
+		case dst.room == socketFull:
+			return 0, syscall.EAGAIN
+		}
+		n, err := send(dst.stream.(sock.Splicer), size-written)
+		if err == errors.ErrUnsupported {
+			return 0, err
+		}
+		if dst.noteWrite(n, size-written, err); err == nil && written+n < chunk {
+			err = syscall.EAGAIN
+		} else if err != nil && err != syscall.EAGAIN {
+			dst.failOutput(err)
+		}
+		return n, err
+	})
+	dst.watch()
+	c.consume(n)
+	if c.written += int64(n); err == errors.ErrUnsupported {
+		return err
+	}
+	// A Read and a Write of each further chunk would have counted against the task's share of the turn.
+	for range 2 * ((n - 1) / copyChunk) {
+		_ = c.task.CheckpointFor(nil) // a cancellation is left for the next wait
+	}
+	return dst.opError("write", err)
+}
+
+// borrowPipe leaves c.pipe nil if all the pipes are in use.
+func (c *copier) borrowPipe() (err error) {
+	c.pipe, err = c.dst.cfg.network.pipes.get()
+	return err
+}
+
+func (c *copier) releaseEmptyPipe() {
+	if c.pipe != nil && c.pipe.Len() == 0 {
+		c.dst.cfg.network.pipes.put(c.dst.loop(), c.pipe)
+		c.pipe = nil
+	}
+}
+
+// discardPipe closes a pipe that still has bytes, or that a file helper may still be filling.
+func (c *copier) discardPipe() {
+	if c.pipe != nil {
+		c.dst.cfg.network.pipes.discard(c.pipe)
+	}
+}

@@ -1,0 +1,125 @@
+package loopnet
+
+import (
+	"errors"
+	"io"
+
+	"github.com/tickloop/tickloop/internal/sock"
+)
+
+// spliceConn copies from a connection. What the pipe holds still counts as
+// src's input, so every chunk of it obeys src's deadline, pause and close.
+func (c *copier) spliceConn(src *Conn) (err error) {
+	defer func() {
+		if c.pipe != nil {
+			src.unsplice()
+		}
+	}()
+	for err == nil {
+		if c.allowed(1) == 0 {
+			return io.EOF
+		}
+		err = c.spliceStep(src)
+	}
+	return err
+}
+
+// spliceStep stands for one Read and one Write.
+func (c *copier) spliceStep(src *Conn) error {
+	if err := c.task.CheckpointFor(src); err != nil {
+		return err
+	}
+	var scratch *[readSize]byte // holds the bytes, if they could not be spliced
+	n, err := src.read(c.task, func() (int, error) {
+		if err := c.fillPipe(src); err != nil || c.pipe != nil && src.phase == open {
+			return 0, err
+		}
+		buf := borrowScratch()
+		n, err := src.tryRead(buf[:c.allowed(copyChunk)])
+		if n > 0 {
+			scratch = buf
+		} else {
+			scratchPool.Put(buf)
+		}
+		return n, err
+	})
+	switch src.passInputOn(); {
+	case err == errors.ErrUnsupported:
+		return err
+	case err != nil:
+		return src.opError("read", err)
+	case scratch != nil:
+		defer scratchPool.Put(scratch)
+		return c.writeChunk(scratch[:n])
+	}
+	return c.writeDirect(c.pipe.Len(), func(out sock.Splicer, _ int) (int, error) {
+		if c.pipe == nil { // somebody else wanted the input
+			return 0, errors.ErrUnsupported
+		}
+		n, err := out.SpliceFrom(c.pipe)
+		if c.releaseEmptyPipe(); c.pipe == nil {
+			src.waits.splicing = nil
+		}
+		return n, err
+	})
+}
+
+// fillPipe splices from src if a Read would go to its socket. Whatever
+// else there is to hand out, such as an EOF, it leaves for tryRead.
+func (c *copier) fillPipe(src *Conn) error {
+	switch {
+	case src.phase != open || src.held():
+		src.unsplice() // so that the end of a pause finds it
+		return nil
+	case src.tls != nil || src.onData != nil:
+		return errors.ErrUnsupported
+	case c.pipe != nil:
+		src.idle.restart()
+		return nil
+	case src.hasInput() || src.socketInput == drained || src.waits.splicing != nil:
+		return nil
+	}
+	if err := c.borrowPipe(); c.pipe == nil {
+		return err
+	}
+	limit := c.allowed(maxCopyStep)
+	n, err := src.stream.(sock.Splicer).SpliceTo(c.pipe, limit)
+	switch c.releaseEmptyPipe(); {
+	case err == errors.ErrUnsupported:
+		return err
+	case err != nil:
+		src.noteReadError(src.noteRead(0, limit, err))
+	case n > 0:
+		src.waits.splicing = c
+		return src.noteRead(n, limit, nil)
+	}
+	return nil
+}
+
+// unsplice moves the input that a Copy has in its pipe to c.in, and reports
+// whether there was any. It must come before anything else reads the socket.
+func (c *Conn) unsplice() bool {
+	if c.waits == nil || c.waits.splicing == nil {
+		return false
+	}
+	copier := c.waits.splicing
+	if c.waits.splicing = nil; c.phase != open {
+		return false // the copier discards the pipe
+	}
+	data, err := copier.pipe.TakeAll()
+	if c.in = c.buffers().append(c.in, data); err != nil {
+		c.noteReadError(err)
+	}
+	copier.releaseEmptyPipe()
+	c.restartInput()
+	return true
+}
+
+// unreadInput returns how much has left the socket and waits for a Read. Of the
+// bytes in a pipe, one chunk counts as read, since a Write is waiting to send it.
+func (c *Conn) unreadInput() int {
+	if c.waits == nil || c.waits.splicing == nil {
+		return c.in.len()
+	}
+	return max(0, c.waits.splicing.pipe.Len()-copyChunk)
+}
