@@ -23,6 +23,10 @@ type job struct {
 	Benchmark, Side string
 	OneProc, Quick  bool
 	Profile         string
+
+	// These make the child a client of the side's server, which is running already.
+	Server    string
+	ServerPID int
 }
 
 // size picks between the real size and the one for -quick.

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"io"
+	"crypto/tls"
 	"net"
 	"net/netip"
 
@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -19,61 +20,119 @@ import (
 
 const echoBufferSize = 1024
 
-func serveCallbacks(w *worker) {
+// runCallbacks runs a new loop on which setUp has registered callbacks.
+func (w *worker) runCallbacks(setUp func(*loop.Loop)) {
 	l := testutil.Must(loop.New())
-	ln := testutil.Must(loopnet.New(l).Listen("tcp", loopback))
-	ln.OnAccept(func(c *loopnet.Conn) {
-		c.OnData(func(data []byte) int {
-			_ = c.Send(data)
-			return len(data)
-		})
-	})
-	w.send(ln.Addr().String())
+	setUp(l)
 	w.check(l.Run(context.Background()))
 }
 
-func serveTasks(w *worker) {
+func (w *worker) listen(l *loop.Loop, opts ...loopnet.Option) *loopnet.Listener {
+	ln := testutil.Must(loopnet.New(l).Listen("tcp", loopback, opts...))
+	w.send(ln.Addr().String())
+	return ln
+}
+
+func (w *worker) listenNet() net.Listener {
+	ln := testutil.Must(net.Listen("tcp", loopback))
+	w.send(ln.Addr().String())
+	return ln
+}
+
+// serveGoroutines is Listener.Serve for package net.
+func serveGoroutines(ln net.Listener, handle func(net.Conn)) {
+	for {
+		c := testutil.Must(ln.Accept())
+		go func() {
+			defer c.Close()
+			handle(c)
+		}()
+	}
+}
+
+// An echoService has a method for each implementation of a TCP echo server.
+type echoService struct {
+	bufferSize int  // for each goroutine or task
+	once       bool // the server closes the connection after its first reply
+	tls        bool
+}
+
+var smallEcho = echoService{bufferSize: echoBufferSize}
+
+func serverTLS() *tls.Config {
+	config, _ := testcert.Configs("127.0.0.1")
+	return config
+}
+
+func (s echoService) listen(w *worker, l *loop.Loop) *loopnet.Listener {
+	if s.tls {
+		return w.listen(l, loopnet.WithTLS(serverTLS()))
+	}
+	return w.listen(l)
+}
+
+func (s echoService) callbacks(w *worker) {
+	w.runCallbacks(func(l *loop.Loop) {
+		s.listen(w, l).OnAccept(func(c *loopnet.Conn) {
+			if s.once {
+				c.OnData(func(data []byte) int {
+					_ = c.Send(data)
+					c.Close()
+					return len(data)
+				})
+				return
+			}
+			c.OnData(func(data []byte) int {
+				_ = c.Send(data)
+				return len(data)
+			})
+		})
+	})
+}
+
+func (s echoService) tasks(w *worker) {
 	w.onLoop(func(t *loop.Task, l *loop.Loop) {
-		ln := testutil.Must(loopnet.New(l).Listen("tcp", loopback))
-		w.send(ln.Addr().String())
-		w.check(ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) error {
-			echoBlocking(c)
+		w.check(s.listen(w, l).Serve(t, func(_ *loop.Task, c *loopnet.Conn) error {
+			s.echoBlocking(c)
 			return nil
 		}))
 	})
 }
 
-func serveNet(w *worker) {
-	ln := testutil.Must(net.Listen("tcp", loopback))
-	w.send(ln.Addr().String())
-	for {
-		c := testutil.Must(ln.Accept())
-		go func() {
-			defer c.Close()
-			echoBlocking(c)
-		}()
+func (s echoService) net(w *worker) {
+	ln := w.listenNet()
+	if s.tls {
+		ln = tls.NewListener(ln, serverTLS())
 	}
+	serveGoroutines(ln, s.echoBlocking)
 }
 
 // echoBlocking avoids io.Copy, which would give package net a 32 KiB buffer or a pipe to splice through.
-func echoBlocking(c io.ReadWriter) {
-	buf := make([]byte, echoBufferSize)
+func (s echoService) echoBlocking(c net.Conn) {
+	buf := make([]byte, s.bufferSize)
 	for {
 		n, err := c.Read(buf)
 		if err == nil {
 			_, err = c.Write(buf[:n])
 		}
-		if err != nil {
+		if err != nil || s.once {
 			return
 		}
 	}
 }
 
-func serveGnet(w *worker) { w.check(gnet.Run(&gnetEcho{w: w}, "tcp://"+loopback)) }
+func (s echoService) gnet(w *worker) {
+	handler := &gnetEcho{w: w}
+	if s.once {
+		handler.afterReply = gnet.Close
+	}
+	w.check(gnet.Run(handler, "tcp://"+loopback))
+}
 
 type gnetEcho struct {
 	gnet.BuiltinEventEngine
-	w *worker
+	w          *worker
+	afterReply gnet.Action
 }
 
 func (e *gnetEcho) OnBoot(engine gnet.Engine) gnet.Action {
@@ -81,10 +140,10 @@ func (e *gnetEcho) OnBoot(engine gnet.Engine) gnet.Action {
 	return gnet.None
 }
 
-func (*gnetEcho) OnTraffic(c gnet.Conn) gnet.Action {
+func (e *gnetEcho) OnTraffic(c gnet.Conn) gnet.Action {
 	data, _ := c.Next(-1)
 	_, _ = c.Write(data)
-	return gnet.None
+	return e.afterReply
 }
 
 // serveEpoll is the floor: two system calls for an echo, and no buffering of output.

@@ -21,14 +21,14 @@ func networkBenchmarks() []benchmark {
 	echo := func(ours, peer string, target, aim []goal) row {
 		return comparison{work: work + ours, ours: ours, peer: peer, unit: nanoseconds, target: target, aim: aim}
 	}
-	return []benchmark{{
+	return append([]benchmark{{
 		name:  "echo",
 		table: peersTable,
 		sides: []side{
-			echoSide(gnetPeer, serveGnet, echoCPU),
-			echoSide(callbackStyle, serveCallbacks, echoCPU),
-			echoSide(netPeer, serveNet, echoCPU),
-			echoSide(taskStyle, serveTasks, echoCPU),
+			echoSide(gnetPeer, smallEcho.gnet, echoCPU),
+			echoSide(callbackStyle, smallEcho.callbacks, echoCPU),
+			echoSide(netPeer, smallEcho.net, echoCPU),
+			echoSide(taskStyle, smallEcho.tasks, echoCPU),
 			echoSide(floor, serveEpoll, echoCPU),
 		},
 		rows: []row{
@@ -40,13 +40,13 @@ func networkBenchmarks() []benchmark {
 	}, {
 		name:  "conn-memory",
 		table: peersTable,
-		sides: []side{echoSide(callbackStyle, serveCallbacks, idleMemory), echoSide(netPeer, serveNet, idleMemory)},
+		sides: []side{echoSide(callbackStyle, smallEcho.callbacks, idleMemory), echoSide(netPeer, smallEcho.net, idleMemory)},
 		rows: []row{comparison{
 			work: "heap and stack per idle connection, 5,000 of them; the peer has a goroutine and a 1 KiB buffer for each",
 			ours: callbackStyle, peer: netPeer, unit: byteCount,
 			target: []goal{atMost(512, byteCount), ratioAtMost(0.1)}, aim: []goal{atMost(256, byteCount)},
 		}},
-	}, redisBenchmark()}
+	}, redisBenchmark()}, daemonBenchmarks()...)
 }
 
 // An echoServer is a child that has begun to listen.
