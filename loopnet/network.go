@@ -48,6 +48,8 @@ func (n *Network) Loop() *loop.Loop { return n.loop }
 // FileConn returns a connection over a duplicate of f, a connected socket or
 // one end of a pipe. The caller still closes f, which becomes non-blocking too and
 // must stay so: f.Fd undoes that, and so does giving f to a child.
+//
+// On macOS a named FIFO is refused, because the system does not report its EOF.
 func (n *Network) FileConn(f *os.File) (*Conn, error) {
 	stream, err := n.stack.AdoptStream(f)
 	if err != nil {
