@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 const setCall = "kevent"
@@ -128,7 +130,7 @@ func (b *backend) wait(timeout time.Duration) ([]Event, error) {
 		runtime.Gosched()
 	}
 	for {
-		left := max(deadline-monotonic(), 0)
+		left := max(deadline-realtime.Now(), 0)
 		spec := unix.NsecToTimespec(int64(min(left, maxTimeout)))
 		n, err := unix.Kevent(b.kq, nil, b.raw, &spec)
 		switch {

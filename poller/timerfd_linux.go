@@ -5,13 +5,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 // rearmSlack absorbs the jitter of turning one deadline into a timeout and back.
 const rearmSlack = time.Microsecond
 
 // A timerfd ends timed waits. It is finer than epoll's own timeout and free of
-// the thread's timer slack. Its deadlines are readings of monotonic.
+// the thread's timer slack. Its deadlines are readings of realtime.Now.
 type timerfd struct {
 	fd    int
 	armed time.Duration // Forever if it is not
@@ -29,7 +31,7 @@ func (t *timerfd) expireBy(deadline time.Duration) error {
 	if deadline == Forever || t.armed-rearmSlack <= deadline {
 		return nil
 	}
-	now := monotonic()
+	now := realtime.Now()
 	left := min(max(deadline-now, 1), 24*time.Hour) // zero would disarm; a day fits any time_t
 	t.armed = now + left
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(left))}

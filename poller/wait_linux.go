@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 // epollWait polls without blocking, so it need not tell the Go scheduler. Tests inject faults here.
@@ -59,7 +61,7 @@ func (b *backend) collectOrArm() (over bool, err error) {
 			return true, err
 		}
 		// The clock is read first, so that a timeout hides no event from before its deadline.
-		timedOut = w.deadline != Forever && monotonic() >= w.deadline
+		timedOut = w.deadline != Forever && realtime.Now() >= w.deadline
 	}
 	if err := b.collect(); err != nil || len(b.events) > 0 || timedOut {
 		return true, err

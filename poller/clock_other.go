@@ -1,7 +1,0 @@
-//go:build linux || darwin || dragonfly || freebsd || openbsd
-
-package poller
-
-import "golang.org/x/sys/unix"
-
-const monotonicClockID = unix.CLOCK_MONOTONIC
