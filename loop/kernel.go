@@ -44,7 +44,10 @@ func (k *kernel) SkipsIdleTime() bool { return k.loop.clock.fake != nil }
 
 func (k *kernel) Goroutines() env.Goroutines {
 	fake := k.loop.clock.fake != nil
-	return env.Goroutines{UseLoopSockets: fake, HoldClock: fake, ReportPanic: logLatePanic}
+	return env.Goroutines{
+		UseLoopSockets: fake, HoldClock: fake,
+		Down: func() bool { return false }, Settle: func() {}, ReportPanic: logLatePanic,
+	}
 }
 
 // logLatePanic is enough, as Close has already returned an error that names the goroutine.

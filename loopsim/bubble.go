@@ -145,12 +145,13 @@ func (p *bubblePacer) endRun() {
 
 func (p *bubblePacer) settle() {
 	synctest.Wait()
-	p.bubble.Step()
+	p.bubble.Checkpoint()
 }
 
 // endStep lets calls of Do in if the hosts stay busy. Otherwise they wait for
 // advance, so that what a goroutine wrote before its call is sent before it.
 func (p *bubblePacer) endStep() {
+	p.bubble.Step()
 	if len(p.world.invariants) > 0 { // one may have woken a goroutine
 		p.settle()
 	}
@@ -235,8 +236,11 @@ func (p *bubblePacer) lendToken() {
 	p.settle()
 }
 
-func (p *bubblePacer) goroutines() env.Goroutines {
-	return env.Goroutines{UseLoopSockets: true, OutliveLoop: true, ReportPanic: p.reportPanic}
+func (p *bubblePacer) goroutines(of *process) env.Goroutines {
+	return env.Goroutines{
+		UseLoopSockets: true, OutliveLoop: true,
+		Down: of.downForGoroutines.Load, Settle: of.settle, ReportPanic: p.reportPanic,
+	}
 }
 
 func (p *bubblePacer) reportPanic(err error) {

@@ -198,6 +198,7 @@ func TestMisuseOfBubbleAndDo(t *testing.T) {
 
 func TestADownHostsGoroutinesAreNotWaitedForAndReachNobody(t *testing.T) {
 	ends := map[string]func(*loopsim.World){
+		"kill":             func(w *loopsim.World) { w.Kill("victim") },
 		"crash":            func(w *loopsim.World) { w.Crash("victim") },
 		"end of the world": func(*loopsim.World) {},
 	}
@@ -210,6 +211,10 @@ func TestADownHostsGoroutinesAreNotWaitedForAndReachNobody(t *testing.T) {
 				w.Host("victim", simweb.Goroutine(func(ctx context.Context, n *loopstd.Net) error {
 					defer survivor.Done()
 					conn := testutil.Must(n.DialContext(ctx, "tcp", "echo:7"))
+					survivor.Go(func() {
+						<-ctx.Done()
+						testutil.ErrorIs(t, testutil.Second(conn.Write([]byte("x"))), net.ErrClosed)
+					})
 					testutil.ErrorIs(t, testutil.Second(conn.Read(make([]byte, 1))), net.ErrClosed)
 					testutil.Equal(t, ctx.Err(), context.Canceled)
 					time.Sleep(time.Minute)
@@ -228,6 +233,53 @@ func TestADownHostsGoroutinesAreNotWaitedForAndReachNobody(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAStoppingHostsGoroutinesGetAsFarAsTheyCanWithoutTime(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, w *loopsim.World) {
+		w.Host("leaver", func(task *loop.Task, _ *loopnet.Network) error {
+			return loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
+				conn := testutil.Must(testutil.Must(n.Listen("tcp", ":1")).Accept())
+				task.Loop().Stop()
+				<-ctx.Done()
+				testutil.Must(io.WriteString(conn, "goodbye"))
+				time.Sleep(time.Second)
+				testutil.ErrorIs(t, testutil.Second(io.WriteString(conn, ", too late")), net.ErrClosed)
+				return nil
+			})
+		})
+		runGoroutine(t, w, func(ctx context.Context, n *loopstd.Net) error {
+			conn := testutil.Must(n.DialContext(ctx, "tcp", "leaver:1"))
+			testutil.Equal(t, string(testutil.Must(io.ReadAll(conn))), "goodbye")
+			return conn.Close()
+		})
+	})
+}
+
+func TestGoroutinesOfDifferentSocketsAreWokenOneAtATime(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, w *loopsim.World) {
+		w.SetLatency(time.Millisecond, time.Millisecond)
+		w.Host("echo", echoByCallbacks)
+		runGoroutine(t, w, func(ctx context.Context, n *loopstd.Net) error {
+			var conns []net.Conn
+			for range 5 {
+				conns = append(conns, testutil.Must(n.DialContext(ctx, "tcp", "echo:7")))
+			}
+			time.Sleep(time.Second)
+			var readers sync.WaitGroup
+			var woken testutil.Events
+			for i, conn := range conns {
+				readers.Go(func() {
+					testutil.Must(conn.Write([]byte("x")))
+					testutil.Must(conn.Read(make([]byte, 1)))
+					woken.Add("%d", i)
+				})
+			}
+			readers.Wait()
+			woken.Want(t, "0", "1", "2", "3", "4")
+			return nil
+		})
+	})
 }
 
 func TestAGoroutinesPanicAfterACrashFailsTheRun(t *testing.T) {

@@ -48,16 +48,21 @@ func (p *process) WorkAdded() { p.world.queue.notify(p) }
 func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
 func (*process) SkipsIdleTime() bool          { return true }
-func (p *process) Goroutines() env.Goroutines { return p.world.pacer.goroutines() }
+func (p *process) Goroutines() env.Goroutines { return p.world.pacer.goroutines(p) }
 
 func (*process) BeginClose(time.Duration) {}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
 func (p *process) CloseExpired(turns int) bool {
-	if !p.down { // it is stopping, so its goroutines get as far as they can
+	p.settle() // if it is stopping, its goroutines get as far as they can
+	return turns == maxCloseTurns || !p.inner.Runnable() && !p.stack.Ready()
+}
+
+// settle waits until goroutines are blocked, unless the process is down: a crash waits for nobody.
+func (p *process) settle() {
+	if !p.down {
 		p.world.pacer.settle()
 	}
-	return turns == maxCloseTurns || !p.inner.Runnable() && !p.stack.Ready()
 }
 
 func (*process) EndClose(bool) {}

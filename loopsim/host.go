@@ -47,6 +47,8 @@ type process struct {
 	queued   queueEntry
 	mustStop atomic.Bool
 	down     bool
+
+	downForGoroutines atomic.Bool // a copy of down that any goroutine may read
 }
 
 func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) error) *host {

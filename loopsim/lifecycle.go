@@ -133,6 +133,7 @@ func splitJoined(err error) []error {
 // disconnect takes the process out of the schedule, and away from the disk.
 func (p *process) disconnect() {
 	p.down, p.host.process = true, nil
+	p.downForGoroutines.Store(true)
 	p.unschedule()
 	p.world.agenda.Cancel(&p.stall.end)
 	p.files.End()

@@ -23,7 +23,7 @@ type pacer interface {
 	advance()
 	// wake ends an advance early, as a host has been given work. Any goroutine may call it.
 	wake()
-	goroutines() env.Goroutines
+	goroutines(*process) env.Goroutines
 }
 
 // An agendaPacer is the pacer of a world outside a bubble, where only the agenda can make anything happen.
@@ -35,7 +35,7 @@ func (agendaPacer) settle()   {}
 func (agendaPacer) endStep()  {}
 func (agendaPacer) wake()     {}
 
-func (agendaPacer) goroutines() env.Goroutines { return env.Goroutines{Refusal: errNoBubble} }
+func (agendaPacer) goroutines(*process) env.Goroutines { return env.Goroutines{Refusal: errNoBubble} }
 
 func (p agendaPacer) advance() {
 	w := p.world

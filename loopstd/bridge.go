@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -18,11 +20,13 @@ var errLoopClosed = fmt.Errorf("the loop has closed: %w", net.ErrClosed)
 //
 // The two sides meet in one place only. Goroutines note what they want, under mu.
 // The sockets' callbacks note what has happened, in fields that only the loop
-// touches. Once a turn, exchange takes mu, applies the first and publishes the
-// second. It goes in order of socket and not of arrival, and no goroutine can act
-// in the middle of it, so Go's scheduler does not decide what the loop does.
+// touches. Once a turn, exchange applies the first and publishes the second, in
+// order of socket and not of arrival. In a world it lets the goroutines of one
+// socket run until they block before it goes on to the next, so that as little as
+// possible is left to Go's scheduler.
 type bridge struct {
 	loop   *loop.Loop
+	rules  env.Goroutines
 	notify func() // has exchange run
 
 	// Only the loop touches these.
@@ -79,7 +83,7 @@ func compareRequests(a, b request) int {
 }
 
 func newBridge(l *loop.Loop) *bridge {
-	b := &bridge{loop: l, removeHook: func() {}}
+	b := &bridge{loop: l, rules: loopenv.Of(l).Goroutines(), removeHook: func() {}}
 	b.notify = l.Notice(b.exchange)
 	return b
 }
@@ -119,7 +123,7 @@ func (f *front) noteWork() {
 func (b *bridge) enqueue(r request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed {
+	if b.closed || b.rules.Down() {
 		r.refuse()
 		return
 	}
@@ -140,25 +144,41 @@ func (b *bridge) call(r request, fn func()) (applied bool) {
 }
 
 func (b *bridge) exchange() {
+	fronts, requests := b.takeBatch()
+	first := true
+	inTurn := func(act func()) {
+		if !first {
+			b.rules.Settle()
+		}
+		first = false
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		act()
+	}
+	for _, f := range fronts {
+		inTurn(f.exchange)
+	}
+	// Requests come last, so that an address is free again once its socket's Close has returned.
+	for _, r := range requests {
+		inTurn(r.apply)
+	}
+}
+
+// takeBatch returns what the next exchange is about, in order.
+func (b *bridge) takeBatch() (fronts []*front, requests []request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	fronts := append(b.withWork, b.withNews...)
-	b.withNews = b.withNews[:0]
+	fronts, requests = append(b.withWork, b.withNews...), b.requests
+	b.withWork, b.withNews, b.requests = nil, nil, nil
 	slices.SortFunc(fronts, func(x, y *front) int { return cmp.Compare(x.id, y.id) })
-	for _, f := range slices.Compact(fronts) {
-		if f.hasWork, f.hasNews = false, false; !b.closed {
-			f.owner.exchange()
-		}
-	}
-	clear(fronts)
-	b.withWork = fronts[:0]
+	slices.SortStableFunc(requests, compareRequests)
+	return slices.Compact(fronts), requests
+}
 
-	// Requests come last, so that an address is free again once its socket's Close has returned.
-	slices.SortStableFunc(b.requests, compareRequests)
-	for _, r := range b.requests {
-		r.apply()
+func (f *front) exchange() {
+	if f.hasWork, f.hasNews = false, false; !f.bridge.closed {
+		f.owner.exchange()
 	}
-	b.requests = nil
 }
 
 // closeWithLoop has the loop call close. Each Run calls it last, so that close

@@ -142,10 +142,7 @@ func (b *Bubble) Checkpoint() {
 }
 
 // Step counts as progress even if the clock stands still. It is for a caller that has its own limit on steps.
-func (b *Bubble) Step() {
-	b.steps.Add(1)
-	b.stopIfStalled()
-}
+func (b *Bubble) Step() { b.steps.Add(1) }
 
 // stopIfStalled stops the clock for ever, so that the bubble does not go on to report to a test that has ended.
 func (b *Bubble) stopIfStalled() {

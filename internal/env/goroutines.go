@@ -10,6 +10,12 @@ type Goroutines struct {
 	HoldClock bool
 	// OutliveLoop says that it is no error for it to be running when the loop has closed.
 	OutliveLoop bool
+	// Down reports whether the loop's host has crashed or been killed, after which
+	// every socket fails. Any goroutine may call it.
+	Down func() bool
+	// Settle lets the goroutines that the loop has woken run until they block, if the
+	// order in which things happen must not be left to Go's scheduler.
+	Settle func()
 	// ReportPanic takes a panic that comes after the loop has closed. Any goroutine may call it.
 	ReportPanic func(error)
 }
