@@ -105,6 +105,7 @@ func TestStallsAreReportedInABubble(t *testing.T) {
 			}
 			testutil.Contains(t, <-stalls, "TestStallsAreReportedInABubble")
 			testutil.Check(t, task.Sleep(100*365*24*time.Hour)) // an idle loop's watchdog does not tick
+			// This receive blocks the loop durably, so it is reported on the bubble's time.
 			testutil.Contains(t, <-stalls, "TestStallsAreReportedInABubble")
 			return nil
 		}, handler))

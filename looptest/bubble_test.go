@@ -1,9 +1,12 @@
 package looptest_test
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net"
+	"os/exec"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -11,7 +14,9 @@ import (
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopos"
 	"github.com/tickloop/tickloop/looptest"
 )
 
@@ -71,6 +76,28 @@ func TestAHoldStopsABubblesClockOnlyWhileADescriptorIsWatched(t *testing.T) {
 			conn := testutil.Must(loopnet.New(task.Loop()).Dial(task, "tcp", outside.Addr().String()))
 			return testutil.Second(io.ReadAll(conn))
 		})
+	})
+}
+
+func TestFilesAndChildProcessesTakeNoTimeInABubble(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "file")
+	looptest.Bubble(t, func(t *testing.T, task *loop.Task) error {
+		work := func() {
+			start := time.Now()
+			task.Loop().CallLater(time.Nanosecond, func() {})
+			testutil.Check(t, loopfs.ReplaceFile(task, name, make([]byte, 1<<20), 0o600))
+			var output bytes.Buffer
+			cat := exec.Command("cat", name)
+			cat.Stdout = &output
+			testutil.Check(t, loopos.Run(task, cat))
+			testutil.Equal(t, output.Len(), 1<<20)
+			testutil.Equal(t, time.Since(start), 0)
+			testutil.Check(t, task.Sleep(time.Hour))
+		}
+		work()
+		listenForEcho(t, task.Loop())
+		work()
+		return nil
 	})
 }
 

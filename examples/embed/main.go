@@ -1,5 +1,6 @@
-// Embed runs a loop beside net/http. The loop owns a table of locks that expire,
-// and the HTTP handlers reach it through Submit, so the table needs no mutex.
+// Embed serves net/http from a loop, through loopstd. The loop owns a table of locks
+// that expire, and the HTTP handlers reach it through Submit, so the table needs no
+// mutex. The tests run the same code on virtual time, and in a simulated world.
 //
 //	POST /locks/NAME   take the lock for 30 s, waiting up to 10 s for it
 //	GET  /debug/vars   the loop's Stats, among expvar's variables
@@ -7,6 +8,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"expvar"
@@ -21,25 +23,23 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopstd"
 )
 
 func main() {
 	addr := flag.String("addr", "127.0.0.1:8080", "where to listen")
 	flag.Parse()
-	ln, err := net.Listen("tcp", *addr)
-	if err != nil {
-		log.Fatal(err)
-	}
-	log.Print("listening on ", ln.Addr())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := run(ctx, ln); err != nil {
+	if err := runDaemon(ctx, *addr, func(addr net.Addr) { log.Print("listening on ", addr) }); err != nil {
 		log.Fatal(err)
 	}
 }
 
-// run serves HTTP on ln until ctx ends.
-func run(ctx context.Context, ln net.Listener) error {
+var stats = expvar.NewMap("loop")
+
+// runDaemon serves until ctx ends, and then finishes the requests in flight.
+func runDaemon(ctx context.Context, address string, listening func(net.Addr)) error {
 	l, err := loop.New(
 		loop.WithErrorHandler(func(err error) { log.Print("loop: ", err) }),
 		loop.WithStallHandler(time.Second, func(stack []byte) { log.Printf("the loop is stuck in:\n%s", stack) }),
@@ -48,27 +48,27 @@ func run(ctx context.Context, ln net.Listener) error {
 		return err
 	}
 	stats.Set("stats", expvar.Func(func() any { return l.Stats() }))
-	ran := make(chan error)
-	go func() { ran <- errors.Join(l.Run(context.Background()), l.Close()) }()
-
-	err = serveUntilDone(ctx, &http.Server{Handler: routes(l), ReadHeaderTimeout: 10 * time.Second}, ln)
-	l.Stop() // only now: the last requests still needed the loop
-	return errors.Join(err, <-ran)
+	err = l.RunTask(ctx, func(t *loop.Task) error { return serve(t, address, listening) })
+	if errors.Is(err, context.Canceled) {
+		err = nil // the orderly end
+	}
+	return errors.Join(err, l.Close())
 }
 
-var stats = expvar.NewMap("loop")
-
-func serveUntilDone(ctx context.Context, server *http.Server, ln net.Listener) error {
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(ln) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		grace, cancel := context.WithTimeout(context.Background(), 2*maxWait)
+// serve answers HTTP requests until t is cancelled.
+func serve(t *loop.Task, address string, listening func(net.Addr)) error {
+	server := &http.Server{Handler: routes(t.Loop()), ReadHeaderTimeout: 10 * time.Second}
+	return loopstd.Run(t, func(ctx context.Context, n *loopstd.Net) error {
+		ln, err := n.Listen("tcp", address)
+		if err != nil {
+			return err
+		}
+		listening(ln.Addr())
+		err = server.Serve(ln) // returns when t is cancelled, which closes ln
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*maxWait)
 		defer cancel()
-		return server.Shutdown(grace)
-	}
+		return cmp.Or(server.Shutdown(grace), err)
+	})
 }
 
 func routes(l *loop.Loop) http.Handler {
