@@ -44,8 +44,7 @@ func Bubble(t *testing.T, main func(*testing.T, *loop.Task) error, opts ...loop.
 		select {
 		case <-r.done:
 		case <-b.Deadlocked():
-			t.Errorf("looptest: %v: every goroutine is blocked, and no timer is left to wake one. "+
-				"A peer that is not on this loop needs a Hold.\n\n%s", loop.ErrDeadlock, b.Stacks())
+			b.ReportDeadlock(t, "If the test waits for a peer that is not on this loop, it needs a Loop.Hold.")
 			l.Stop()
 			<-r.done
 		}

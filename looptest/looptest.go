@@ -11,6 +11,8 @@
 // While a socket is open, each jump first waits 10 ms of real time for bytes from
 // outside. A test whose peers are all on its own loop avoids that with [NoGrace].
 //
+// [Bubble] does the same for a loop that shares its time with goroutine code.
+//
 // A test has stalled when its loop has run for 10 seconds of real time without a
 // jump, while something held the clock or the clock stood still. It then fails
 // with a dump. The environment variable TICKLOOP_STALL sets another duration,

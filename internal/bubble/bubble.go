@@ -37,10 +37,11 @@ type Bubble struct {
 	elapsed, steps atomic.Int64
 	testEnded      atomic.Bool
 
-	stalled     atomic.Bool
-	describe    func() string
-	description chan string // made outside, so that sending on it stops the clock
-	deadlocked  chan struct{}
+	stalled          atomic.Bool
+	describe         func() string
+	description      chan string // made outside, so that sending on it stops the clock
+	deadlocked       chan struct{}
+	deadlockReported bool
 }
 
 // Test runs test in a new bubble, as synctest.Test does. Its reports begin with caller.
@@ -128,6 +129,17 @@ func (b *Bubble) followClock(stop <-chan struct{}) {
 // Deadlocked returns a channel that is closed if every goroutine is blocked and no timer is left to wake one.
 func (b *Bubble) Deadlocked() <-chan struct{} { return b.deadlocked }
 
+// ReportDeadlock fails t with the goroutines' stacks, and some advice.
+func (b *Bubble) ReportDeadlock(t *testing.T, advice string) {
+	t.Helper()
+	b.deadlockReported = true
+	t.Error(b.describeDeadlock() + "\n" + advice)
+}
+
+func (b *Bubble) describeDeadlock() string {
+	return fmt.Sprintf("%s: deadlock: every goroutine is blocked, and no timer is left to wake one:\n\n%s", b.caller, b.Stacks())
+}
+
 // SetDescription has the report of a stall include the result of describe, if
 // Checkpoint is still being called. It is called from there.
 func (b *Bubble) SetDescription(describe func() string) { b.describe = describe }
@@ -160,7 +172,9 @@ func (b *Bubble) explainPanic(value any) string {
 		panic(value)
 	case b.testEnded.Load():
 		return fmt.Sprintf("%s: goroutines are left %v of virtual time after the test:\n\n%s", b.caller, timeToExit, b.Stacks())
+	case b.deadlockReported:
+		return ""
 	default:
-		return fmt.Sprintf("%s: deadlock: every goroutine is blocked, and no timer is left to wake one:\n\n%s", b.caller, b.Stacks())
+		return b.describeDeadlock()
 	}
 }
