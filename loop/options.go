@@ -54,7 +54,8 @@ func WithErrorHandler(fn func(error)) Option {
 }
 
 // WithCloseTimeout bounds, in real time, how long Close waits for tasks, helper
-// jobs and flushes. The default is 5 seconds.
+// jobs and flushes. The default is 5 seconds. In a synctest bubble it ends when
+// that much has passed of either real time or the bubble's.
 func WithCloseTimeout(d time.Duration) Option {
 	return func(c *config) { c.closeTimeout = d }
 }

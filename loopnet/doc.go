@@ -17,6 +17,6 @@
 //
 // Every method must be called from the loop's callbacks and tasks. Handing a
 // Conn or a Listener to code that uses it from other goroutines, such as
-// http.Serve or gRPC, is a data race. Run such a server beside the loop, on a
-// listener from package net, and reach the loop with [loop.Submit].
+// http.Serve or gRPC, is a data race. Package loopstd gives such code sockets
+// that it may use, and [loop.Submit] takes it to the loop's state.
 package loopnet

@@ -20,7 +20,7 @@ const (
 )
 
 // A Listener accepts connections. It has the methods of net.Listener, but belongs
-// to its loop: handing it to http.Serve or gRPC is a data race.
+// to its loop: handing it to http.Serve or gRPC is a data race. Use package loopstd for those.
 //
 // When descriptors or memory run out it reports that, as WithErrorHandler
 // describes, leaves the clients in the kernel's queue, and tries again later.

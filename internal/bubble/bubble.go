@@ -85,7 +85,9 @@ func Test(t *testing.T, caller string, test func(*testing.T, *Bubble)) {
 var useResolver = sync.OnceFunc(func() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_, _ = net.DefaultResolver.LookupHost(ctx, "localhost") // the answer does not matter
+	for _, resolver := range []*net.Resolver{{}, {PreferGo: true}} { // the first may be the C library's
+		_, _ = resolver.LookupHost(ctx, "localhost") // the answer does not matter
+	}
 })
 
 // emptyPools keeps a pooled timer or channel from crossing the edge of a bubble,

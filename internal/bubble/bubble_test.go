@@ -3,6 +3,7 @@ package bubble_test
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -143,6 +144,12 @@ func TestEachFaultFailsItsOwnTest(t *testing.T) {
 	testutil.Contains(t, reports["error"], "no good")
 	testutil.Contains(t, reports["nested"], "inside another synctest bubble")
 	testutil.Equal(t, reports["healthy"], "")
+}
+
+func TestTheResolverWorksInOneBubbleAfterAnother(t *testing.T) {
+	for _, run := range kinds {
+		run(t, func(t *testing.T) { testutil.Must(net.DefaultResolver.LookupHost(t.Context(), "localhost")) })
+	}
 }
 
 func TestGoroutinesThatMoveTheClockHaveNotStalled(t *testing.T) {
