@@ -3,9 +3,11 @@ GOLANGCI := $(CURDIR)/.tools/$(GOLANGCI_VERSION)/golangci-lint
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 MODULE := github.com/tickloop/tickloop
+IOREDIS_VERSION := 6.2.0
+IOREDIS := $(CURDIR)/.tools/ioredis-$(IOREDIS_VERSION)/node_modules/ioredis
 SOAK ?= 60s
 
-.PHONY: test lint api api-release kqueue demo bench conformance interop soak
+.PHONY: test lint api api-release kqueue demo bench conformance interop pressure soak
 
 # The second run covers what the race detector hides: allocation counts and the raw system calls.
 test:
@@ -15,10 +17,11 @@ test:
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	for os in linux darwin freebsd; do \
-		GOOS=$$os go vet -tags interop ./... && GOOS=$$os go vet -C bench ./... || exit; \
+		GOOS=$$os go vet -tags interop,pressure ./... && GOOS=$$os go vet -C bench ./... && GOOS=$$os go vet -C interop ./... || exit; \
 	done
-	$(GOLANGCI) run --build-tags interop ./...
+	$(GOLANGCI) run --build-tags interop,pressure ./...
 	cd bench && $(GOLANGCI) run ./...
+	cd interop && $(GOLANGCI) run ./...
 
 # apidiff succeeds whatever it finds, so any output is the failure.
 api: $(APIDIFF)
@@ -46,9 +49,14 @@ bench:
 conformance:
 	go test -C bench ./...
 
-# Needs redis-cli and redis-benchmark.
-interop:
-	go test -tags interop -count=1 ./cmd/loopdemo
+# Needs redis-cli, redis-benchmark, Node.js, and redis-py for /usr/bin/python3 or for $PYTHON.
+interop: $(IOREDIS)
+	go test -tags interop -count=1 -run Interop ./cmd/loopdemo
+	NODE_PATH=$(dir $(IOREDIS)) go test -C interop -count=1 ./...
+
+# Linux only. Needs 3 GiB of memory, and a limit of at least 10,000 descriptors.
+pressure:
+	go test -tags pressure -count=1 -run Pressure -v ./cmd/loopdemo
 
 soak:
 	go test -race -count=1 -timeout=0 -v ./internal/testutil/soak -soak $(SOAK)
@@ -58,3 +66,6 @@ $(GOLANGCI):
 
 $(APIDIFF):
 	GOBIN=$(dir $@) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+$(IOREDIS):
+	npm install --prefix $(abspath $@/../..) --no-save --no-package-lock --ignore-scripts --no-audit --no-fund ioredis@$(IOREDIS_VERSION)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 // initialEvents is the first size of the buffer for the kernel's events. The buffer
@@ -79,6 +81,14 @@ func (p *Poller) Wake() { p.kernel.wake() }
 
 // Close releases the Poller's own descriptors.
 func (p *Poller) Close() error { return p.kernel.close() }
+
+// deadlineAfter returns the reading of realtime.Now at which timeout ends, or Forever.
+func deadlineAfter(timeout time.Duration) time.Duration {
+	if timeout == Forever {
+		return Forever
+	}
+	return min(realtime.Now(), Forever-timeout) + timeout
+}
 
 // growTo returns table, extended with zero values to hold index fd.
 func growTo[T any](table []T, fd int) []T {

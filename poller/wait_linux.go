@@ -22,7 +22,7 @@ var epollWait = func(epfd int, events []unix.EpollEvent) (int, unix.Errno) {
 type waitState struct {
 	timeout  time.Duration
 	parked   bool
-	deadline time.Duration // on the monotonic clock; set at the first park
+	deadline time.Duration // a reading of realtime.Now; set at the first park
 	err      error
 }
 

@@ -7,10 +7,14 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
+// waitCost is the memory that waiting on one key takes, beside its name.
+const waitCost = 256
+
 // A blockedPop is a client's wait in BLPOP.
 type blockedPop struct {
 	places map[string]*list.Element // the client's place in each key's queue
 	timer  *loop.Timer              // nil for no timeout
+	cost   int                      // bytes
 }
 
 // block adds c to the queue of each of keys. A timeout of zero means never.
@@ -23,13 +27,14 @@ func (s *server) block(c *client, keys [][]byte, timeout time.Duration) {
 		}
 		if c.blocked.places[key] == nil {
 			c.blocked.places[key] = s.waiting[key].PushBack(c)
+			c.blocked.cost += waitCost + len(key)
 		}
 	}
 	if timeout > 0 {
 		c.blocked.timer = s.loop.CallLater(timeout, func() {
 			var out encoder
-			out.nullArray()
-			c.send(&out)
+			out.nullArray(c.protocol)
+			s.send(c, &out)
 			s.unblock(c)
 		})
 	}
@@ -49,15 +54,15 @@ func (s *server) unblock(c *client) {
 		c.blocked.timer.Cancel()
 	}
 	c.blocked = nil
-	c.conn.ResumeReading()
+	s.loop.CallSoon(func() { s.resume(c) })
 }
 
 // serveWaiting hands a list's items to the clients that are blocked on it.
 func (s *server) serveWaiting(e *entry) {
 	var out encoder
-	for len(e.items) > 0 && s.waiting[e.key] != nil {
+	for e.isList() && s.waiting[e.key] != nil {
 		c := s.waiting[e.key].Front().Value.(*client)
-		if encodeFirstItem(&out, e); c.send(&out) { // a client that has just left takes nothing
+		if encodeFirstItem(&out, e); s.send(c, &out) { // a client that has just left takes nothing
 			s.store.pop(e)
 		}
 		s.unblock(c)
@@ -67,5 +72,5 @@ func (s *server) serveWaiting(e *entry) {
 func encodeFirstItem(out *encoder, e *entry) {
 	out.array(2)
 	out.bulk([]byte(e.key))
-	out.bulk(e.items[0])
+	out.bulk(e.items.first.data)
 }

@@ -6,24 +6,36 @@ import "fmt"
 type command struct {
 	minArgs, maxArgs int // after the name
 	run              func(s *server, c *client, args [][]byte) error
+	immediate        bool // it is not queued after MULTI
 }
 
-var commands = map[string]command{
-	"blpop":   {2, maxArgs, (*server).blpop},
-	"dbsize":  {0, 0, (*server).dbsize},
-	"del":     {1, maxArgs, (*server).del},
-	"echo":    {1, 1, (*server).ping},
-	"get":     {1, 1, (*server).get},
-	"pexpire": {2, maxArgs, (*server).pexpire},
-	"ping":    {0, 1, (*server).ping},
-	"pttl":    {1, 1, (*server).pttl},
-	"quit":    {0, maxArgs, (*server).quit},
-	"rpush":   {2, maxArgs, (*server).rpush},
-	"set":     {2, maxArgs, (*server).set},
+var commands map[string]command
 
-	// A web page can make a browser send HTTP here, with commands in the body.
-	"post":  {0, maxArgs, (*server).hangUp},
-	"host:": {0, maxArgs, (*server).hangUp},
+// The table cannot be the variable's initializer, since EXEC refers to it.
+func init() {
+	const queued, immediate = false, true
+	commands = map[string]command{
+		"blpop":   {2, maxArgs, (*server).blpop, queued},
+		"dbsize":  {0, 0, (*server).dbsize, queued},
+		"del":     {1, maxArgs, (*server).del, queued},
+		"discard": {0, 0, (*server).discard, immediate},
+		"echo":    {1, 1, (*server).ping, queued},
+		"exec":    {0, 0, (*server).exec, immediate},
+		"get":     {1, 1, (*server).get, queued},
+		"hello":   {0, maxArgs, (*server).hello, queued},
+		"info":    {0, maxArgs, (*server).info, queued},
+		"multi":   {0, 0, (*server).multi, immediate},
+		"pexpire": {2, maxArgs, (*server).pexpire, queued},
+		"ping":    {0, 1, (*server).ping, queued},
+		"pttl":    {1, 1, (*server).pttl, queued},
+		"quit":    {0, maxArgs, (*server).quit, immediate},
+		"rpush":   {2, maxArgs, (*server).rpush, queued},
+		"set":     {2, maxArgs, (*server).set, queued},
+
+		// A web page can make a browser send HTTP here, with commands in the body.
+		"post":  {0, maxArgs, (*server).hangUp, immediate},
+		"host:": {0, maxArgs, (*server).hangUp, immediate},
+	}
 }
 
 // An errorReply is an error for the client, in the words of Redis 7.
@@ -45,8 +57,14 @@ func (s *server) execute(c *client, request [][]byte) {
 	switch cmd, known := commands[string(name)]; {
 	case !known:
 		err = unknownCommand(request[0], args)
+		c.transaction.fail()
 	case len(args) < cmd.minArgs || len(args) > cmd.maxArgs:
 		err = errorReply("ERR wrong number of arguments for '" + string(name) + "' command")
+		c.transaction.fail()
+	case c.transaction != nil && !cmd.immediate:
+		if err = s.enqueue(c.transaction, request); err != nil {
+			c.transaction.fail()
+		}
 	default:
 		err = cmd.run(s, c, args)
 	}
@@ -83,7 +101,7 @@ func (s *server) quit(c *client, _ [][]byte) error {
 }
 
 func (s *server) hangUp(c *client, _ [][]byte) error {
-	c.quitting = true
+	c.closing = true
 	return nil
 }
 
@@ -92,26 +110,27 @@ func (s *server) dbsize(*client, [][]byte) error {
 	return nil
 }
 
-func (s *server) get(_ *client, args [][]byte) error {
+func (s *server) get(c *client, args [][]byte) error {
 	switch e := s.store.find(args[0]); {
 	case e == nil:
-		s.out.null()
-	case e.items != nil:
+		s.out.null(c.protocol)
+	case e.isList():
 		return errWrongType
+	case c.closing: // in an EXEC whose client has gone, which might otherwise copy terabytes
 	default:
 		s.out.bulk(e.value)
 	}
 	return nil
 }
 
-func (s *server) set(_ *client, args [][]byte) error {
+func (s *server) set(c *client, args [][]byte) error {
 	options, err := parseSetOptions(args[2:], s.loop.Now)
 	if err != nil {
 		return err
 	}
 	e := s.store.find(args[0])
 	if options.ifAbsent && e != nil || options.ifPresent && e == nil {
-		s.out.null()
+		s.out.null(c.protocol)
 		return nil
 	}
 	switch e = s.store.set(e, args[0], args[1]); {
@@ -150,11 +169,14 @@ func (s *server) pexpire(c *client, args [][]byte) error {
 	case millis <= 0:
 		return s.del(c, args[:1])
 	}
-	if e := s.store.find(args[0]); e != nil {
+	switch e := s.store.find(args[0]); {
+	case e == nil:
+		s.out.integer(0)
+	case e.expiry == nil && !s.memory.allows(keyCost):
+		return errFull
+	default:
 		s.store.expire(e, millis)
 		s.out.integer(1)
-	} else {
-		s.out.integer(0)
 	}
 	return nil
 }
@@ -173,14 +195,18 @@ func (s *server) pttl(_ *client, args [][]byte) error {
 
 func (s *server) rpush(_ *client, args [][]byte) error {
 	e := s.store.find(args[0])
-	if e != nil && e.items == nil {
+	if e != nil && !e.isList() {
 		return errWrongType
 	}
 	if e = s.store.push(e, args[0], args[1:]); e == nil {
 		return errFull
 	}
-	s.out.integer(int64(len(e.items)))
-	s.serveWaiting(e)
+	s.out.integer(int64(e.items.length))
+	if s.executing == nil {
+		s.serveWaiting(e)
+	} else if s.waiting[e.key] != nil {
+		s.executing.pushed = append(s.executing.pushed, e.key)
+	}
 	return nil
 }
 
@@ -193,7 +219,7 @@ func (s *server) blpop(c *client, args [][]byte) error {
 	for _, key := range keys {
 		switch e := s.store.find(key); {
 		case e == nil:
-		case e.items == nil:
+		case !e.isList():
 			return errWrongType
 		default:
 			encodeFirstItem(&s.out, e)
@@ -201,6 +227,10 @@ func (s *server) blpop(c *client, args [][]byte) error {
 			return nil
 		}
 	}
-	s.block(c, keys, timeout)
+	if s.executing != nil { // a transaction cannot wait
+		s.out.nullArray(c.protocol)
+	} else {
+		s.block(c, keys, timeout)
+	}
 	return nil
 }

@@ -5,21 +5,46 @@
 //	loopdemo serve [-addr HOST:PORT]     the server, until SIGINT or SIGTERM
 //	loopdemo sim [-seed N] [-trace FILE] storms of faults, replayed from a seed
 //
-// It speaks a subset of the Redis protocol, as arrays or inline, so redis-cli and
-// redis-benchmark can drive it. It has no authentication and keeps nothing on disk.
+// It speaks a subset of the Redis protocol, versions 2 and 3, as arrays or inline. It works
+// with redis-cli, redis-benchmark, go-redis, redigo, redis-py and ioredis on their default
+// settings. It has no authentication and keeps nothing on disk.
 //
-//	PING [message]    ECHO message    QUIT    DBSIZE
+//	PING [message]    ECHO message    QUIT    DBSIZE    INFO [section...]    HELLO [2 | 3]
 //	SET key value [NX | XX] [EX seconds | PX milliseconds]
 //	GET key    DEL key...    PEXPIRE key milliseconds    PTTL key
 //	RPUSH key item...    BLPOP key... seconds
+//	MULTI    EXEC    DISCARD
 //
-// A request may have 8 MiB and 65,536 words, or 64 KiB if it is inline. One that
-// is larger or malformed gets an error and loses its connection. The store holds
-// 512 MiB, and then refuses to grow. There may be 10,000 clients, and a blocked one
-// may send 16 MiB ahead. As in Redis, a client that half-closes gets its replies up
-// to the first BLPOP that has to wait. At a shutdown, clients have a second to take theirs.
+// As in Redis, a client may write a whole pipeline before it reads, and one that half-closes
+// gets its replies up to the first BLPOP that has to wait. At a shutdown, clients have a
+// second to take their replies.
 //
-// The exit status is 0 for success, 1 for a failure and 2 for a wrong command line.
+// # Limits
+//
+// Whatever its clients do, the server stays under 2 GiB of resident memory. That leaves out the
+// kernel's socket buffers, and 1 KiB for each closed connection whose peer has yet to acknowledge it.
+//
+//	what                          limit                      beyond it
+//	clients                       10,000                     an error, and the connection closes
+//	one request                   8 MiB and 65,536 words,    the same, as for a malformed one
+//	                              or 64 KiB if inline
+//	requests behind a BLPOP       16 MiB                     the same
+//	all clients' waiting requests,
+//	  transactions and BLPOPs     256 MiB                    the same, for the client with most
+//	one transaction               64 MiB of requests         an error, and EXEC runs none of it
+//	one client's unread pipeline  16 MiB of requests and     reading stops, and the client is reset
+//	                              64 MiB of replies          if it then takes nothing for 10 s
+//	one client's unsent replies   80 MiB                     it is reset; its EXEC still completes
+//	all clients' unsent replies   128 MiB                    the client with most is reset
+//	the store                     512 MiB                    an OOM error for a command that adds to it
+//
+// A fragmented heap can take more than those limits count, so the server also measures its own
+// memory. Above 1,280 MiB a command that would allocate in the store gets the OOM error, and above
+// 1,472 MiB the clients that are behind with their replies are reset.
+//
+// # Exit status
+//
+// It is 0 for success, 1 for a failure and 2 for a wrong command line.
 package main
 
 import (

@@ -19,7 +19,7 @@ import (
 // startServe runs "loopdemo serve" in a process. Its stop function checks that sig ends it cleanly.
 func startServe(t *testing.T) (addr string, stop func(sig os.Signal)) {
 	t.Helper()
-	ctx, kill := context.WithTimeout(t.Context(), 30*time.Second)
+	ctx, kill := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(kill)
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, os.Args[0], "serve", "-addr", "127.0.0.1:0")

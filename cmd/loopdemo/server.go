@@ -3,6 +3,7 @@ package main
 import (
 	"container/list"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
@@ -11,10 +12,12 @@ import (
 
 const (
 	maxClients = 10_000
-	// maxBatch is how many bytes of replies are gathered for one Send.
-	maxBatch = 64 << 10
-	// maxAhead is how many bytes of requests may wait behind a BLPOP.
-	maxAhead = 16 << 20
+	// maxHeld bounds, for all clients together, their waiting requests, transactions and BLPOPs.
+	maxHeld = 256 << 20
+	// maxTotalUnsent bounds the replies to all clients together.
+	maxTotalUnsent = 128 << 20
+	// sendLimit bounds the replies to one client. Only an EXEC can go this far past maxUnsent.
+	sendLimit = maxUnsent + 2*maxFrame
 	// drainTime is how long a shutdown waits for clients to take their last replies.
 	drainTime = time.Second
 )
@@ -25,91 +28,96 @@ type server struct {
 	loop     *loop.Loop
 	listener *loopnet.Listener
 	store    store
+	memory   memoryGuard
 	clients  list.List             // of *client
+	accepted int64                 // clients, since the start
+	held     int                   // bytes, against maxHeld
 	waiting  map[string]*list.List // of *client: who is blocked on each key, longest first
 
 	// One callback runs at a time, so all clients share these.
-	args [][]byte
-	out  encoder
-}
-
-// A client is one connection to the server.
-type client struct {
-	conn     *loopnet.Conn
-	parser   parser
-	blocked  *blockedPop // nil unless in BLPOP
-	quitting bool
+	executing *execution // nil outside EXEC
+	args      [][]byte
+	out       encoder
 }
 
 func listen(n *loopnet.Network, addr string) (*server, error) {
-	ln, err := n.Listen("tcp", addr, loopnet.WithReceiveLimit(maxAhead))
+	ln, err := n.Listen("tcp", addr,
+		loopnet.WithHighWater(math.MaxInt), // the server decides when to stop reading
+		loopnet.WithSendLimit(sendLimit),
+		loopnet.WithTotalSendLimit(maxTotalUnsent))
 	if err != nil {
 		return nil, err
 	}
-	s := &server{
-		loop:     n.Loop(),
-		listener: ln,
-		store:    store{loop: n.Loop(), entries: map[string]*entry{}, room: maxStore},
-		waiting:  map[string]*list.List{},
-	}
+	s := &server{loop: n.Loop(), listener: ln, waiting: map[string]*list.List{}}
+	s.store = store{loop: s.loop, memory: &s.memory, entries: map[string]*entry{}, room: maxStore}
+	s.memory = memoryGuard{loop: s.loop, shed: s.resetSlowReaders}
 	ln.OnAccept(s.accept)
 	return s, nil
 }
 
 func (s *server) accept(conn *loopnet.Conn) {
-	c := &client{conn: conn}
+	s.accepted++
+	c := &client{conn: conn, id: s.accepted, protocol: resp2}
 	if s.clients.Len() >= maxClients {
-		s.out.fail("ERR max number of clients reached")
-		c.send(&s.out)
-		conn.Close()
+		s.refuse(c, "ERR max number of clients reached")
 		return
 	}
 	place := s.clients.PushBack(c)
 	conn.OnData(func(data []byte) int { return s.receive(c, data) })
+	conn.OnDrain(func() {
+		if c.backedUp {
+			s.resume(c)
+		}
+	})
+	conn.OnEOF(func() {
+		c.inputEnded = true
+		s.resume(c)
+	})
 	conn.OnClose(func(error) {
-		s.unblock(c)
+		s.disconnect(c)
 		s.clients.Remove(place)
 	})
 }
 
-// receive answers the whole requests in data, and returns their size. A blocked
-// client's are left for later, but it is not paused, so that its leaving is noticed.
-func (s *server) receive(c *client, data []byte) (consumed int) {
-	s.out = s.out[:0]
-	for consumed < len(data) && len(s.out) < maxBatch && c.blocked == nil && !c.quitting {
-		args, size, err := c.parser.parse(s.args[:0], data[consumed:])
-		if err != nil {
-			s.out.fail("ERR Protocol error: " + err.Error())
-			c.quitting = true
-		} else if size > 0 && len(args) > 0 {
-			s.execute(c, args)
-		}
-		clear(args) // or they would keep data's memory alive
-		if s.args = args; size == 0 {
-			break
-		}
-		consumed += size
+// count brings c's part of s.held up to date.
+func (s *server) count(c *client) {
+	held := cap(c.input.buf)
+	if c.transaction != nil {
+		held += cap(c.transaction.requests)
 	}
-	if c.blocked != nil && len(data)-consumed > maxAhead {
-		s.out.fail("ERR Protocol error: too many requests behind a blocked command")
-		c.quitting = true
+	if c.blocked != nil {
+		held += c.blocked.cost
 	}
-	if c.send(&s.out); c.quitting {
-		c.conn.Close()
-	}
-	return consumed
+	s.held += held - c.held
+	c.held = held
 }
 
-// send empties out into the connection, and reports whether the client is still there.
-func (c *client) send(out *encoder) bool {
-	err := c.conn.Send(*out)
-	*out = (*out)[:0]
-	return err == nil
+// limitHeld disconnects the client that holds most, until the total fits.
+func (s *server) limitHeld() {
+	for s.held > maxHeld {
+		var largest *client
+		s.eachClient(func(c *client) {
+			if largest == nil || c.held > largest.held {
+				largest = c
+			}
+		})
+		s.refuse(largest, "ERR max memory for all clients reached, and this one held most")
+	}
+}
+
+// resetSlowReaders frees the buffer of every client that has more than a few replies unsent.
+func (s *server) resetSlowReaders() {
+	const few = 2 << 10 // loopnet keeps this much in a small buffer
+	s.eachConn(func(conn *loopnet.Conn) {
+		if conn.Buffered() > few {
+			conn.Abort()
+		}
+	})
 }
 
 // shutDown stops taking requests, and gives the replies on their way drainTime to leave.
 func (s *server) shutDown(t *loop.Task) error {
-	s.eachConn(func(conn *loopnet.Conn) { conn.Close() })
+	s.eachClient(s.disconnect)
 	err := t.Timeout(drainTime, func() error { return s.listener.Drain(t) })
 	if errors.Is(err, loop.ErrElapsed) {
 		s.eachConn((*loopnet.Conn).Abort)
@@ -118,8 +126,12 @@ func (s *server) shutDown(t *loop.Task) error {
 	return err
 }
 
-func (s *server) eachConn(fn func(*loopnet.Conn)) {
+func (s *server) eachClient(fn func(*client)) {
 	for place := s.clients.Front(); place != nil; place = place.Next() {
-		fn(place.Value.(*client).conn)
+		fn(place.Value.(*client))
 	}
+}
+
+func (s *server) eachConn(fn func(*loopnet.Conn)) {
+	s.eachClient(func(c *client) { fn(c.conn) })
 }

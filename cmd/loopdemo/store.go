@@ -10,24 +10,50 @@ import (
 
 const (
 	maxStore = 512 << 20 // bytes of keys and values, with the overheads below
-	keyCost  = 192
+	keyCost  = 256       // with an expiry and its timer
 	itemCost = 48
 )
 
 // A store is the keys. Only the loop touches it, so it has no lock.
 type store struct {
-	loop    *loop.Loop
-	entries map[string]*entry
-	room    int // bytes left
+	loop     *loop.Loop
+	memory   *memoryGuard
+	entries  map[string]*entry
+	room     int       // bytes left
+	expiring int       // entries with an expiry
+	frozen   time.Time // the time, inside atOneInstant
 }
 
 // An entry is a string, or a list if it has items.
 type entry struct {
 	key    string
 	value  []byte
-	items  [][]byte
+	items  *itemList // nil for a string
 	cost   int
 	expiry *expiry // nil for never
+}
+
+func (e *entry) isList() bool { return e.items != nil }
+
+// An itemList is linked, so that its memory follows its length in both directions.
+type itemList struct {
+	first, last *item
+	length      int
+}
+
+type item struct {
+	data []byte
+	next *item
+}
+
+func (l *itemList) push(data []byte) {
+	added := &item{data: data}
+	if l.length++; l.first == nil {
+		l.first = added
+	} else {
+		l.last.next = added
+	}
+	l.last = added
 }
 
 // An expiry counts in milliseconds, because Redis allows more than a Duration holds.
@@ -66,10 +92,15 @@ func (s *store) reserve(e *entry, key []byte, cost int) *entry {
 
 // set makes key's entry e, which may be nil, a copy of value. It returns nil if there is no room.
 func (s *store) set(e *entry, key, value []byte) *entry {
-	if e = s.reserve(e, key, keyCost+len(key)+len(value)); e == nil {
+	cost := keyCost + len(key) + len(value)
+	inPlace := e != nil && len(e.value) == len(value) && !e.isList()
+	if !inPlace && !s.memory.allows(cost) {
 		return nil
 	}
-	if len(e.value) == len(value) {
+	if e = s.reserve(e, key, cost); e == nil {
+		return nil
+	}
+	if inPlace {
 		copy(e.value, value)
 	} else {
 		e.value = bytes.Clone(value)
@@ -80,27 +111,34 @@ func (s *store) set(e *entry, key, value []byte) *entry {
 
 // push appends copies of items to key's list e, which may be nil. It returns nil if there is no room.
 func (s *store) push(e *entry, key []byte, items [][]byte) *entry {
-	cost := keyCost + len(key)
+	had, added := keyCost+len(key), 0
 	if e != nil {
-		cost = e.cost
+		had = e.cost
 	}
-	for _, item := range items {
-		cost += itemCost + len(item)
+	for _, data := range items {
+		added += itemCost + len(data)
 	}
-	if e = s.reserve(e, key, cost); e == nil {
+	if !s.memory.allows(added) {
 		return nil
 	}
-	for _, item := range items {
-		e.items = append(e.items, bytes.Clone(item))
+	if e = s.reserve(e, key, had+added); e == nil {
+		return nil
+	}
+	if !e.isList() {
+		e.items = new(itemList)
+	}
+	for _, data := range items {
+		e.items.push(bytes.Clone(data))
 	}
 	return e
 }
 
 // pop drops a list's first item, and the list with its last.
 func (s *store) pop(e *entry) {
-	s.reserve(e, nil, e.cost-itemCost-len(e.items[0]))
-	e.items[0] = nil
-	if e.items = e.items[1:]; len(e.items) == 0 {
+	s.reserve(e, nil, e.cost-itemCost-len(e.items.first.data))
+	e.items.first = e.items.first.next
+	if e.items.length--; e.items.length == 0 {
+		e.items = nil
 		s.remove(e)
 	}
 }
@@ -113,11 +151,12 @@ func (s *store) remove(e *entry) {
 
 // expire has e removed after millis. Renewing a lease only moves its timer.
 func (s *store) expire(e *entry, millis int64) {
-	now, d := s.loop.Now(), time.Duration(math.MaxInt64) // which the loop reads as never
+	now, d := s.now(), time.Duration(math.MaxInt64) // which the loop reads as never
 	if millis < d.Milliseconds() {
 		d = time.Duration(millis) * time.Millisecond
 	}
 	if e.expiry == nil {
+		s.expiring++
 		e.expiry = &expiry{timer: s.loop.CallLater(d, func() { s.remove(e) })}
 	} else {
 		e.expiry.timer.Reset(d)
@@ -129,9 +168,24 @@ func (s *store) persist(e *entry) {
 	if e.expiry != nil {
 		e.expiry.timer.Cancel()
 		e.expiry = nil
+		s.expiring--
 	}
 }
 
 func (s *store) millisLeft(e *entry) int64 {
-	return e.expiry.millis - s.loop.Since(e.expiry.from).Milliseconds()
+	return e.expiry.millis - s.now().Sub(e.expiry.from).Milliseconds()
+}
+
+// atOneInstant stops the store's clock while fn runs.
+func (s *store) atOneInstant(fn func()) {
+	s.frozen = s.loop.Now()
+	fn()
+	s.frozen = time.Time{}
+}
+
+func (s *store) now() time.Time {
+	if s.frozen.IsZero() {
+		return s.loop.Now()
+	}
+	return s.frozen
 }

@@ -27,6 +27,9 @@ func TestMain(m *testing.M) { testutil.Main(m) }
 func files(t *testing.T, extension string) map[string]string {
 	texts := map[string]string{}
 	testutil.Check(t, fs.WalkDir(root, ".", func(name string, _ fs.DirEntry, err error) error {
+		if name == ".tools" { // what the Makefile installs
+			return fs.SkipDir
+		}
 		if path.Ext(name) == extension {
 			texts[name] = indentation.ReplaceAllString(string(testutil.Must(fs.ReadFile(root, name))), "")
 		}

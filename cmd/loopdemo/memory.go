@@ -1,0 +1,85 @@
+package main
+
+import (
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// memoryBound is the most resident memory that "loopdemo serve" uses.
+//
+// The store, the requests and the replies each have a limit, and those come to 896 MiB. A
+// process needs more than they count: garbage, the spare room in buffers, and pages that are kept by
+// a few live objects, which Go never moves. So the server also watches what it really has.
+const (
+	collectAbove = 1216 << 20 // the garbage collector works to stay under this
+	refuseAbove  = 1280 << 20 // the store allocates nothing
+	shedAbove    = 1472 << 20 // the clients that are behind with their replies are reset
+	memoryBound  = 2048 << 20 // leaves room for maxHeld, and for the growth of one buffer
+)
+
+const (
+	// measureEvery is how many bytes the server may read, send or store between two measurements.
+	measureEvery = 256 << 10
+	// A collection stops the server. Above refuseAbove, one is forced only when memory has
+	// grown by collectEvery since the last, or to see whether a refusal can end.
+	collectEvery = 64 << 20
+	retryEvery   = time.Second
+)
+
+// A memoryGuard keeps the process under memoryBound. It does nothing until it is
+// given a measure, since only "loopdemo serve" has a process to itself.
+type memoryGuard struct {
+	loop    *loop.Loop
+	shed    func()
+	measure func() int // the bytes that the process has from the system
+	collect func()     // gives back all that it can
+
+	unmeasured  int
+	collected   int // the measurement after the last collection, or zero if there has been a low one since
+	collectedAt time.Time
+}
+
+// guardProcess has g watch the memory of this process. A lower GOMEMLIMIT is kept.
+func (g *memoryGuard) guardProcess() {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), collectAbove))
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	g.collect, g.measure = debug.FreeOSMemory, func() int {
+		metrics.Read(samples)
+		return int(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+	}
+}
+
+// note counts work on size bytes, which may have allocated.
+func (g *memoryGuard) note(size int) {
+	if g.unmeasured += size; g.unmeasured < measureEvery {
+		return
+	}
+	if g.unmeasured = 0; g.measure == nil {
+		return
+	}
+	switch used := g.measure(); {
+	case used <= refuseAbove:
+		g.collected = 0
+	case used > g.collected+collectEvery:
+		g.reclaim()
+	}
+}
+
+// allows reports whether the store may allocate size bytes.
+func (g *memoryGuard) allows(size int) bool {
+	if g.note(size); g.collected > refuseAbove && g.loop.Since(g.collectedAt) >= retryEvery {
+		g.reclaim()
+	}
+	return g.collected <= refuseAbove
+}
+
+func (g *memoryGuard) reclaim() {
+	if g.collect(); g.measure() > shedAbove {
+		g.shed()
+		g.collect()
+	}
+	g.collected, g.collectedAt = g.measure(), g.loop.Now()
+}
