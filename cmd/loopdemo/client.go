@@ -36,6 +36,7 @@ type client struct {
 	stuckTimer  *loop.Timer  // nil unless reading is paused
 	held        int          // its part of server.held
 	backedUp    bool         // its requests wait for its replies to drain
+	behindSince int64        // server.sends when it last had nothing unsent
 	inputEnded  bool
 	closing     bool // no more of its requests run
 }
@@ -141,6 +142,12 @@ func (s *server) sendFullBatch(c *client) {
 // send empties out into c's connection, and reports whether the client is still there.
 func (s *server) send(c *client, out *encoder) bool {
 	s.memory.note(len(*out))
+	if s.sends++; c.conn.Buffered() == 0 {
+		c.behindSince = s.sends
+	}
+	if len(*out) > highWater {
+		s.makeRoomFor(c, len(*out))
+	}
 	err := c.conn.Send(*out)
 	*out = (*out)[:0]
 	c.closing = c.closing || err != nil

@@ -72,12 +72,13 @@ func (s *target) ask(request string) string {
 	return s.reply()
 }
 
-// crowd has count new clients write requests, a few at a time. They stay connected and never read.
-func (s *target) crowd(count int, requests string) {
+// crowd has count new clients write requests, a few at a time. They stay connected, and read nothing.
+func (s *target) crowd(count int, requests string) (conns []net.Conn) {
 	data, turns := []byte(crlf(requests)), make(chan struct{}, 16)
 	var clients sync.WaitGroup
 	for range count {
 		conn := s.dial()
+		conns = append(conns, conn)
 		turns <- struct{}{}
 		clients.Go(func() {
 			_, _ = conn.Write(data) // the server may drop the client
@@ -86,6 +87,7 @@ func (s *target) crowd(count int, requests string) {
 	}
 	clients.Wait()
 	testutil.Equal(s.t, s.ask("PING|"), "+PONG")
+	return conns
 }
 
 // fill stores values of one size under numbered keys until the server refuses, and returns how many it took.
@@ -156,7 +158,9 @@ func TestPressureOfALongPipeline(t *testing.T) {
 func TestPressureOfClientsThatNeverRead(t *testing.T) {
 	underPressure(t, func(s *target) {
 		testutil.Equal(t, s.ask("*3|$3|SET|$3|big|"+bulkOf(8e6)), "+OK")
-		s.crowd(600, "GET big|")
+		for _, conn := range s.crowd(600, "GET big|") {
+			_, _ = conn.Read(make([]byte, 1)) // a byte or a reset shows that the GET has run
+		}
 		for range 10 {
 			testutil.Equal(t, len(s.ask("GET big|")), 8e6)
 		}

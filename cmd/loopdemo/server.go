@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"container/list"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
@@ -31,6 +33,7 @@ type server struct {
 	memory   memoryGuard
 	clients  list.List             // of *client
 	accepted int64                 // clients, since the start
+	sends    int64                 // since the start
 	held     int                   // bytes, against maxHeld
 	waiting  map[string]*list.List // of *client: who is blocked on each key, longest first
 
@@ -102,6 +105,25 @@ func (s *server) limitHeld() {
 			}
 		})
 		s.refuse(largest, "ERR max memory for all clients reached, and this one held most")
+	}
+}
+
+// makeRoomFor resets the clients that fell behind with their replies before c did, oldest first,
+// until size more bytes fit. The total send limit alone resets the client with most unsent, and
+// straight after a large reply that can be one that is about to read it.
+func (s *server) makeRoomFor(c *client, size int) {
+	excess := size - maxTotalUnsent
+	var slower []*client
+	s.eachClient(func(other *client) {
+		unsent := other.conn.Buffered()
+		if excess += unsent; unsent > 0 && other.behindSince < c.behindSince {
+			slower = append(slower, other)
+		}
+	})
+	slices.SortFunc(slower, func(a, b *client) int { return cmp.Compare(a.behindSince, b.behindSince) })
+	for ; excess > 0 && len(slower) > 0; slower = slower[1:] {
+		excess -= slower[0].conn.Buffered()
+		slower[0].conn.Abort()
 	}
 }
 
