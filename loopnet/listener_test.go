@@ -236,9 +236,9 @@ func TestUnixListenerFindsItsFileAfterAChangeOfDirectory(t *testing.T) {
 }
 
 func TestClientsQueuedBeforeFileListenerGetTheDefaults(t *testing.T) {
-	outside := testutil.Must(net.Listen("tcp", "127.0.0.1:0")).(*net.TCPListener) // which sets no options on a listener
+	outside := testutil.Must(net.Listen("tcp", "127.0.0.1:0")) // which sets no options on a listener
 	defer outside.Close()
-	f := testutil.Must(outside.File())
+	f := testutil.Must(outside.(*net.TCPListener).File())
 	defer f.Close()
 	onKernel(t, tcp, func(r *rig) {
 		dial := func() { testutil.Must(r.net.Dial(r.task, "tcp", outside.Addr().String())) }
