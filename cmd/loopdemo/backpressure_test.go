@@ -82,3 +82,16 @@ func TestClientsThatNeverReadAreDroppedAndTheRestAreServed(t *testing.T) {
 		good.ask("GET k|", bulkOf(83e5)) // more than any of the others has unsent
 	})
 }
+
+func TestSmallReplyOfTheSameTurnIsNotTakenForASlowClient(t *testing.T) {
+	withServer(t, func(f fixture) {
+		good, other := f.dial(), f.dial()
+		good.ask("PING|", "+PONG|")
+		other.ask("PING|", "+PONG|")
+		f.receive(f.clients.Front().Value.(*client), []byte("PING\r\n"))
+		last := f.clients.Back().Value.(*client)
+		last.behindSince = f.sends + 1
+		f.makeRoomFor(last, maxTotalUnsent)
+		good.expect("+PONG|")
+	})
+}

@@ -23,8 +23,9 @@ const (
 const (
 	// measureEvery is how many bytes the server may read, send or store between two measurements.
 	measureEvery = 256 << 10
-	// A collection stops the server. Above refuseAbove, one is forced only when memory has
-	// grown by collectEvery since the last, or to see whether a refusal can end.
+	// The guard forces a collection before it refuses or sheds, since garbage is no reason to. That
+	// stops the server, so the next waits until memory has grown by collectEvery or, to see
+	// whether a refusal can end, for retryEvery.
 	collectEvery = 64 << 20
 	retryEvery   = time.Second
 )
@@ -38,6 +39,7 @@ type memoryGuard struct {
 	collect func()     // gives back all that it can
 
 	unmeasured  int
+	used        int // the last measurement
 	collected   int // the measurement after the last collection, or zero if there has been a low one since
 	collectedAt time.Time
 }
@@ -60,26 +62,31 @@ func (g *memoryGuard) note(size int) {
 	if g.unmeasured = 0; g.measure == nil {
 		return
 	}
-	switch used := g.measure(); {
-	case used <= refuseAbove:
+	switch g.used = g.measure(); {
+	case g.used <= refuseAbove:
 		g.collected = 0
-	case used > g.collected+collectEvery:
+	case g.used > shedAbove && g.hasGrown():
 		g.reclaim()
 	}
 }
 
 // allows reports whether the store may allocate size bytes.
 func (g *memoryGuard) allows(size int) bool {
-	if g.note(size); g.collected > refuseAbove && g.loop.Since(g.collectedAt) >= retryEvery {
+	g.note(size)
+	retry := g.collected > refuseAbove && g.loop.Since(g.collectedAt) >= retryEvery
+	if retry || g.used > refuseAbove && g.hasGrown() {
 		g.reclaim()
 	}
 	return g.collected <= refuseAbove
 }
+
+func (g *memoryGuard) hasGrown() bool { return g.used > g.collected+collectEvery }
 
 func (g *memoryGuard) reclaim() {
 	if g.collect(); g.measure() > shedAbove {
 		g.shed()
 		g.collect()
 	}
-	g.collected, g.collectedAt = g.measure(), g.loop.Now()
+	g.used = g.measure()
+	g.collected, g.collectedAt = g.used, g.loop.Now()
 }

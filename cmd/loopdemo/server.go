@@ -116,7 +116,8 @@ func (s *server) makeRoomFor(c *client, size int) {
 	var slower []*client
 	s.eachClient(func(other *client) {
 		unsent := other.conn.Buffered()
-		if excess += unsent; unsent > 0 && other.behindSince < c.behindSince {
+		// Less than a batch may only be waiting for the end of the turn.
+		if excess += unsent; unsent >= maxBatch && other.behindSince < c.behindSince {
 			slower = append(slower, other)
 		}
 	})
