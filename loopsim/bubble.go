@@ -144,8 +144,8 @@ func (p *bubblePacer) endRun() {
 }
 
 func (p *bubblePacer) settle() {
-	synctest.Wait()
 	p.bubble.Checkpoint()
+	synctest.Wait()
 }
 
 // endStep lets calls of Do in if the hosts stay busy. Otherwise they wait for

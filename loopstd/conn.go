@@ -125,7 +125,7 @@ func (c *connection) read(p []byte, take func(p []byte) (int, error)) (int, erro
 
 // release closes the loop's socket, which sends what it was given.
 func (c *connection) release() {
-	c.conn.OnClose(nil)
+	c.conn.OnClose(func(error) {}) // as in package net, a failure after Close is nobody's error
 	c.conn.Close()
 	c.input = input{}
 	c.markDisconnected()

@@ -30,7 +30,7 @@ func TestHTTPTimeoutsAreExact(t *testing.T) {
 			}
 		})
 		go func() { _ = server.Serve(ln) }()
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 
 		closedAfter := func(request string) time.Duration {
 			start, conn := time.Now(), testutil.Must(n.DialContext(t.Context(), "tcp", ln.Addr().String()))

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopstd"
+	"github.com/tickloop/tickloop/looptest"
 )
 
 func wantOpError(t *testing.T, err error, op string, cause error) {
@@ -129,6 +131,29 @@ func TestWriteTakes16MiBAndThenWaits(t *testing.T) {
 		a.Close()
 		time.Sleep(time.Minute) // a slow reader still gets all that Write took
 		testutil.Equal(t, testutil.Must(io.Copy(io.Discard, b)), int64(written+more))
+	})
+}
+
+func TestALargeTransferOnRealSocketsTakesNoTime(t *testing.T) {
+	withNet(t, inBubble, func(t *testing.T, n *loopstd.Net) {
+		a, b := pair(t, n)
+		start, data := time.Now(), make([]byte, 8<<20)
+		testutil.Must(a.Write(data))
+		testutil.Must(io.ReadFull(b, data))
+		testutil.Equal(t, time.Since(start), 0)
+	})
+}
+
+func TestBytesThatAStuckPeerNeverTakesFailNoTest(t *testing.T) {
+	stuck := testutil.Must(net.Listen("tcp", anyPort))
+	defer stuck.Close()
+	looptest.Bubble(t, func(t *testing.T, task *loop.Task) error {
+		defer task.Loop().Hold("connecting to a peer outside")()
+		return loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
+			conn := testutil.Must(n.DialContext(ctx, "tcp", stuck.Addr().String()))
+			testutil.Must(conn.Write(make([]byte, 16<<20)))
+			return conn.Close()
+		})
 	})
 }
 

@@ -23,9 +23,7 @@ func Now() time.Duration {
 func InBubble() bool { return !hasMonotonic(time.Now()) }
 
 // hasMonotonic is true of every result of time.Now outside a bubble, and of none inside.
-func hasMonotonic(t time.Time) bool {
-	return t != t.Round(0) //nolint:staticcheck // Equal ignores the monotonic reading
-}
+func hasMonotonic(t time.Time) bool { return t != t.Round(0) }
 
 // kernelClock makes a system call, which time.Now does not.
 func kernelClock() time.Duration {

@@ -26,7 +26,7 @@ func Goroutine(fn func(context.Context, *loopstd.Net) error) Main {
 func Server(config *tls.Config, handler http.HandlerFunc) Main {
 	return Goroutine(func(_ context.Context, n *loopstd.Net) error {
 		server := &http.Server{Handler: handler, TLSConfig: config.Clone(), ErrorLog: log.New(io.Discard, "", 0)}
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 		address := ":443"
 		if config == nil {
 			address = ":80"
