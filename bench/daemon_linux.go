@@ -9,7 +9,10 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
-const bulkSize = 64 << 10
+const (
+	bulkSize        = 64 << 10
+	tasksWithOSFile = taskStyle + " with an os.File"
+)
 
 // daemonBenchmarks measures the server's CPU for the kinds of work that daemons do, with package net as the client.
 func daemonBenchmarks() []benchmark {
@@ -35,6 +38,13 @@ func daemonBenchmarks() []benchmark {
 			versus(work+", tasks", taskStyle, netPeer, target, aim))
 	}
 	return []benchmark{
+		eachClient(4, proxiedStreams).benchmark("proxy",
+			[]server{{taskStyle, serveProxyTasks}, {netPeer, serveProxyNet}},
+			versus("MiB through a TCP proxy, 4 streams; the peer uses `io.Copy`", taskStyle, netPeer, 1, 0.85)),
+		eachClient(4, downloads).benchmark("serve-file",
+			[]server{{taskStyle, serveLoopfsFile}, {netPeer, serveFileNet}, {tasksWithOSFile, serveOSFile}},
+			versus("cached 8 MiB file sent, 4 clients, from a `loopfs.File`", taskStyle, netPeer, 1.05, 0.9),
+			versus("cached 8 MiB file sent, 4 clients, from an `os.File`", tasksWithOSFile, netPeer, 1.05, 0.9)),
 		bothStyles("echo-one", "64-byte echo, one connection", echoes(dialTCP, 1, messageSize), smallEcho, 0, 0),
 		bothStyles("echo-bulk", "64 KiB echo, 16 connections", echoes(dialTCP, 16, bulkSize), echoService{bufferSize: bulkSize}, 1, 0.9),
 		shortLived("accept", "accept, 64-byte echo and close by the client", smallEcho, 1, 0.9),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -71,7 +72,8 @@ func echoSide(name string, serve func(*worker), measure func(job, echoServer) (f
 		}
 		return sample{cost: value}, errors.Join(err, c.wait())
 	}
-	return side{name: name, ours: name == callbackStyle || name == taskStyle, oneProc: true, drive: drive, work: func(w *worker) {
+	ours := name == callbackStyle || strings.HasPrefix(name, taskStyle)
+	return side{name: name, ours: ours, oneProc: true, drive: drive, work: func(w *worker) {
 		go serve(w)
 		w.answerMemoryRequests()
 	}}
