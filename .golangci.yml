@@ -19,6 +19,7 @@ linters:
         - (net.Listener).Close
         - (net.PacketConn).Close
         - (*os.File).Close
+        - (*github.com/tickloop/tickloop/loopfs.File).Close
         - (*github.com/tickloop/tickloop/loopnet.Conn).Close
         - (*github.com/tickloop/tickloop/loopnet.Listener).Close
         - (*github.com/tickloop/tickloop/loopnet.PacketConn).Close

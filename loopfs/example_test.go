@@ -36,7 +36,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 
 	err = loop.Run(context.Background(), func(t *loop.Task) error {
 		if err := appendRecord(t, dir, "hello"); err != nil {

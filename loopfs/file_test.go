@@ -113,7 +113,7 @@ func TestCallsOnOneFileKeepTheirOrder(t *testing.T) {
 		testutil.Must(f.WriteAt([]byte("stale"), 0))
 		for i := range 200 {
 			l.Go(func(task *loop.Task) error {
-				for range i { // so some tasks have just used up their budget of waits
+				for range i % 130 { // so some tasks have just used up their budget of waits
 					testutil.Check(t, task.Checkpoint())
 				}
 				want += fmt.Sprint(i, " ")

@@ -35,7 +35,7 @@ func crashOutcomes(t *testing.T, replace replaceFunc) string {
 		w.SetDiskLatency(time.Millisecond, time.Millisecond)
 		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
 			testutil.Check(t, errors.Join(loopfs.MkdirAll(task, "d", 0o755), loopfs.SyncDir(task, "."),
-				loopfs.ReplaceFile(task, "d/f", []byte(oldData), 0o644)))
+				replaceBySteps(true, true)(task, "d/f", []byte(oldData), 0o644)))
 			task.Loop().CallLater(instants[int(seed)%len(instants)], func() { w.Crash("server") })
 			returned = replace(task, "d/f", []byte(newData), 0o644) == nil
 			return nil

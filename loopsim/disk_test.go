@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -172,6 +173,7 @@ func TestUnsyncedWritesTakeBoundedMemory(t *testing.T) {
 		if grown := testutil.LiveHeap() - before; grown > 110<<20 {
 			t.Errorf("the heap grew by %d MiB", grown>>20)
 		}
+		runtime.KeepAlive(block)
 		return nil
 	})
 }

@@ -16,6 +16,13 @@ import (
 	"github.com/tickloop/tickloop/loopsim"
 )
 
+func shielded(task *loop.Task, body func()) {
+	_ = task.Shield(func() error {
+		body()
+		return nil
+	})
+}
+
 func TestKillLosesNothingAndSyncsNothing(t *testing.T) {
 	wantOutcomes(t, 40, func(seed uint64) string {
 		w, boots := loopsim.New(seed), 0
@@ -68,9 +75,8 @@ func TestADeadProcessReachesNoDisk(t *testing.T) {
 		w.SetDiskLatency(100*ms, 100*ms)
 		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
 			f := durableFile(t, task, []byte("o"))
-			defer task.Shield(func() error {
+			defer shielded(task, func() {
 				events.Add("up %t, write fails %t, remove fails %t", w.Up("server"), testutil.Second(f.Write([]byte("n"))) != nil, loopfs.Remove(task, "f") != nil)
-				return nil
 			})
 			w.SetDiskLatency(time.Hour, time.Hour)
 			task.Loop().Go(func(*loop.Task) error { return testutil.Second(f.Write([]byte("queued"))) })
@@ -99,14 +105,13 @@ func TestStopLetsDeferredCallsOut(t *testing.T) {
 			defer events.Add("unwound")
 			return task.Shield(func() error { return task.Sleep(time.Hour) })
 		})
-		defer task.Shield(func() error {
+		defer shielded(task, func() {
 			for range 2000 { // more calls than a closing loop has turns
 				testutil.Check(t, f.Sync())
 			}
 			testutil.Must(fmt.Fprint(f, "saved"))
 			testutil.Must(fmt.Fprint(c, "bye"))
 			events.Add("saved at %v", elapsed(task))
-			return nil
 		})
 		server.CallLater(time.Second, func() { server.Go(func(*loop.Task) error { return f.Sync() }) })
 		return task.Park()

@@ -70,11 +70,11 @@ func (d *Disk) Crash() {
 func (d *Disk) reload(n *inode) {
 	n.linked = true
 	if n.file != nil {
-		n.file.crash(d.rand)
+		n.crash(d.rand)
 		d.used += n.size()
 		return
 	}
-	n.directory.reload()
+	n.reload()
 	for _, name := range n.names() {
 		child := n.entries[name]
 		child.parent = n

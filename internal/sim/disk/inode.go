@@ -41,7 +41,7 @@ func (d *Disk) freeIfUnused(n *inode) {
 func (d *Disk) write(n *inode, p []byte, off int64) int {
 	before := n.size()
 	if p = p[:min(int64(len(p)), max(before+d.room()-off, 0))]; len(p) > 0 {
-		n.file.write(p, off, d.nextVersion())
+		n.write(p, off, d.nextVersion())
 		d.noteModified(n, before)
 	}
 	return len(p)
@@ -50,7 +50,7 @@ func (d *Disk) write(n *inode, p []byte, off int64) int {
 // truncate sets the size of the file n. The caller has checked that there is room.
 func (d *Disk) truncate(n *inode, size int64) {
 	before := n.size()
-	n.file.truncate(size, d.nextVersion())
+	n.truncate(size, d.nextVersion())
 	d.noteModified(n, before)
 }
 
@@ -65,13 +65,13 @@ func (d *Disk) sync(n *inode, name string, version uint64) error {
 	switch {
 	case d.host.DrawError():
 		if !n.isDir() {
-			n.file.failSync(version, d.rand)
+			n.failSync(version, d.rand)
 		}
 		return d.fault("sync", name, syscall.EIO)
 	case n.isDir():
 		d.syncDir(n, version)
 	default:
-		n.file.sync(version)
+		n.sync(version)
 	}
 	return nil
 }
