@@ -57,7 +57,7 @@ func fileBenchmarks() []benchmark {
 	underTwo := []goal{atMost(float64(2*time.Microsecond), nanoseconds)}
 	return []benchmark{
 		onRealDisk("file-append", comparison{work: "an append and a Sync", peer: peer, unit: nanoseconds, target: []goal{ratioAtMost(1.15)}},
-			func(w *worker, f benchFile) { appendAndSync(w, f, size(w.job, 1000, 10)) }),
+			func(w *worker, f benchFile) { appendAndSync(w, f, size(w.job, 4000, 10)) }),
 		onRealDisk("file-read", comparison{work: "CPU per cached 4 KiB ReadAt", peer: peer, unit: nanoseconds, target: []goal{ratioAtMost(2)}},
 			readCachedBlocks),
 		{

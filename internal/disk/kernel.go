@@ -39,7 +39,7 @@ func (k *kernel) Start(c *Call) {
 	h.call, h.returned = c, false
 	k.running.Push(&h.node, h)
 	k.exited.Add(1)
-	go h.run()
+	go h.entry()
 }
 
 func (k *kernel) idleHelper() *helper {
@@ -49,6 +49,7 @@ func (k *kernel) idleHelper() *helper {
 		return h
 	}
 	h := &helper{kernel: k}
+	h.entry = h.run
 	h.notify = k.loop.Notice(func() { k.finish(h) })
 	return h
 }
@@ -82,6 +83,7 @@ type helper struct {
 	kernel *kernel
 	node   container.Node[*helper]
 	call   *Call
+	entry  func() // run, bound once so that starting a call allocates nothing
 	notify func()
 
 	mu                  sync.Mutex
