@@ -37,7 +37,7 @@ type history struct {
 	byKey map[string][]porcupine.Operation
 }
 
-// begin records a call, and returns the function that records its result.
+// begin notes the time of a call, and returns the function that records it with its result.
 func (h *history) begin(req request) (end func(response)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -54,7 +54,7 @@ func (h *history) begin(req request) (end func(response)) {
 	}
 }
 
-// check returns an error unless the history is linearizable. Every call must have ended.
+// check returns an error unless the history is linearizable. Every write must have ended.
 func (h *history) check() error {
 	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
 		ops := h.byKey[key]

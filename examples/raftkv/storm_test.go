@@ -22,15 +22,13 @@ var (
 
 const (
 	clusterSize  = 3
-	clientCount  = 5
+	writerCount  = 3
 	stormCount   = 2
 	stormLength  = 4 * time.Second
 	recoveryTime = 30 * time.Second // after a storm, until every node must have served requests
 )
 
 var hosts = []string{"n1", "n2", "n3"}
-
-func TestMain(m *testing.M) { testutil.Main(m) }
 
 func TestStorm(t *testing.T) { explore(t, loopsim.UsualFaults|loopsim.DiskErrors) }
 
@@ -40,10 +38,10 @@ func TestStormWithClockDrift(t *testing.T) {
 
 func explore(t *testing.T, faults loopsim.Faults) {
 	test := func(t *testing.T, w *loopsim.World) {
-		cryptotest.SetGlobalRandom(t, w.Rand().Uint64()) // Raft draws its election timeouts from crypto/rand
+		seedCryptoRand(t, w)
 		c := newCluster(w, "")
 		testutil.Check(t, w.Run(func(t *loop.Task, network *loopnet.Network) error {
-			return c.weather(t, faults, func() transport { return lineTransport(network, addresses(":6000")) })
+			return c.runStorms(t, faults, func() transport { return lineTransport(network, addresses(":6000")) })
 		}))
 		testutil.Check(t, c.history.check())
 	}
@@ -54,6 +52,11 @@ func explore(t *testing.T, faults loopsim.Faults) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { test(t, loopsim.New(seed)) })
 	}
+}
+
+// seedCryptoRand lets a run replay, although Raft draws its election timeouts from crypto/rand.
+func seedCryptoRand(t *testing.T, w *loopsim.World) {
+	cryptotest.SetGlobalRandom(t, w.Rand().Uint64())
 }
 
 func addresses(port string) (addrs []string) {
@@ -100,12 +103,15 @@ func (c *cluster) oneLeaderPerTerm() error {
 	return nil
 }
 
-// weather keeps clients busy through some storms, and checks after each that the cluster serves again.
-func (c *cluster) weather(t *loop.Task, faults loopsim.Faults, connect func() transport) error {
+// runStorms keeps clients busy through some storms, and checks after each that the cluster serves again.
+func (c *cluster) runStorms(t *loop.Task, faults loopsim.Faults, connect func() transport) error {
 	w := c.world
-	clients := make([]*client, clientCount)
+	clients := make([]*client, writerCount+clusterSize)
 	for i := range clients {
 		clients[i] = &client{send: connect(), history: &c.history, rand: rand.New(rand.NewPCG(w.Rand().Uint64(), 0))}
+	}
+	for node, reader := range clients[writerCount:] {
+		reader.node, reader.pinned = node, true
 	}
 	for range stormCount {
 		over := false

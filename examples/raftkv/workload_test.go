@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -14,10 +15,13 @@ import (
 const (
 	attemptTimeout = 200 * time.Millisecond
 	retryDelay     = 20 * time.Millisecond
-	maxThinkTime   = 100 * time.Millisecond
+	maxThinkTime   = 120 * time.Millisecond
 )
 
-var keys = []string{"a", "b"}
+var (
+	keys        = []string{"a", "b"}
+	errTryAgain = errors.New("no answer")
+)
 
 // A transport sends a request to one node, and waits for the response.
 type transport func(t *loop.Task, node int, req request) (response, error)
@@ -28,64 +32,78 @@ type client struct {
 	history *history
 	rand    *rand.Rand
 	node    int  // where the next attempt goes
-	pinned  bool // retries go to the same node
+	pinned  bool // it stays with that node
 
 	session, seq uint64
 	resent       bool // some write was sent more than once
 }
 
+// attempt sends req to the current node. Its error is errTryAgain unless the answer is final.
+func (c *client) attempt(t *loop.Task, req request) (resp response, err error) {
+	err = t.Timeout(attemptTimeout, func() (err error) {
+		resp, err = c.send(t, c.node, req)
+		return err
+	})
+	switch {
+	case err != nil || resp.Code == codeUnavailable:
+		return resp, errTryAgain
+	case resp.Code != codeOK:
+		return resp, fmt.Errorf("node %d answered %+v with %+v", c.node+1, req, resp)
+	}
+	return resp, nil
+}
+
+// retry sends req until it is answered, and records it.
 func (c *client) retry(t *loop.Task, req request) (response, error) {
+	end := c.history.begin(req)
 	for {
-		var resp response
-		err := t.Timeout(attemptTimeout, func() (err error) {
-			resp, err = c.send(t, c.node, req)
-			return err
-		})
-		switch {
-		case err == nil && resp.Code == codeOK:
-			return resp, nil
-		case err == nil && resp.Code != codeUnavailable:
-			return resp, fmt.Errorf("node %d answered %+v with %+v", c.node+1, req, resp)
+		resp, err := c.attempt(t, req)
+		if !errors.Is(err, errTryAgain) {
+			end(resp)
+			return resp, err
 		}
-		c.resent = c.resent || req.Seq > 0
 		if !c.pinned {
 			c.node = c.rand.IntN(clusterSize)
 		}
 		if err := t.Sleep(retryDelay); err != nil {
 			return resp, err
 		}
+		if req.Op == opGet { // the failed read had no effect, and a later start lets the check accept less
+			end = c.history.begin(req)
+		}
+		c.resent = c.resent || req.Seq > 0
 	}
 }
 
-// do carries out one operation, and records it. Each write has a value of its own.
+// do carries out one operation. Each write has a value of its own.
 func (c *client) do(t *loop.Task, op op, key string) error {
-	if c.session == 0 {
-		resp, err := c.retry(t, request{Op: opOpen})
-		if err != nil {
-			return err
-		}
-		c.session = resp.Session
-	}
 	req := request{Op: op, Key: key}
 	if op != opGet {
+		if c.session == 0 {
+			resp, err := c.retry(t, request{Op: opOpen})
+			if err != nil {
+				return err
+			}
+			c.session = resp.Session
+		}
 		c.seq++
 		req.Session, req.Seq, req.Value = c.session, c.seq, fmt.Sprintf("%d.%d ", c.session, c.seq)
 	}
-	end := c.history.begin(req)
-	resp, err := c.retry(t, req)
-	end(resp)
+	_, err := c.retry(t, req)
 	return err
 }
 
-// work makes random requests of random nodes until done reports true.
+// work makes random requests until done reports true. A pinned client only reads, so it
+// keeps asking a node that is cut off, where a write would make it wait.
 func (c *client) work(t *loop.Task, done func() bool) error {
 	// A put hides whatever went wrong before it, so most writes are appends.
-	ops := []op{opGet, opGet, opGet, opGet, opGet, opAppend, opAppend, opAppend, opAppend, opPut}
+	ops := []op{opGet, opGet, opAppend, opAppend, opAppend, opAppend, opAppend, opPut}
 	for !done() {
-		if c.rand.IntN(4) == 0 {
-			c.node = c.rand.IntN(clusterSize)
+		op := opGet
+		if !c.pinned {
+			op, c.node = ops[c.rand.IntN(len(ops))], c.rand.IntN(clusterSize)
 		}
-		if err := c.do(t, ops[c.rand.IntN(len(ops))], keys[c.rand.IntN(len(keys))]); err != nil {
+		if err := c.do(t, op, keys[c.rand.IntN(len(keys))]); err != nil {
 			return err
 		}
 		if err := t.Sleep(time.Duration(c.rand.Int64N(int64(maxThinkTime)))); err != nil {

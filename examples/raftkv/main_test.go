@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// daemonVariable makes the test binary run as the daemon.
+const daemonVariable = "RAFTKV_TEST_DAEMON"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(daemonVariable) != "" {
+		main()
+		return
+	}
+	testutil.Main(m)
+}
+
+// freeAddresses returns n different loopback addresses that nothing listens on.
+func freeAddresses(n int) (addrs []string) {
+	for range n {
+		ln := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
+		defer ln.Close()
+		addrs = append(addrs, ln.Addr().String())
+	}
+	return addrs
+}
+
+func TestThreeProcessesSurviveKills(t *testing.T) {
+	dir, addrs := t.TempDir(), freeAddresses(3*clusterSize)
+	peers, lineAddrs, httpAddrs := addrs[:clusterSize], addrs[clusterSize:2*clusterSize], addrs[2*clusterSize:]
+	var daemons [clusterSize]*exec.Cmd
+	start := func(i int) {
+		id := fmt.Sprint(i + 1)
+		cmd := exec.Command(testutil.Must(os.Executable()), "-id", id, "-peers", strings.Join(peers, ","),
+			"-dir", filepath.Join(dir, id), "-listen", lineAddrs[i], "-http", httpAddrs[i], "-snapshot-every", "20")
+		cmd.Env, cmd.Stderr = append(os.Environ(), daemonVariable+"=1"), t.Output()
+		testutil.Check(t, cmd.Start())
+		daemons[i] = cmd
+	}
+	kill := func(i int) {
+		_ = daemons[i].Process.Kill() // it may have ended already
+		_ = daemons[i].Wait()
+	}
+	for i := range daemons {
+		start(i)
+		defer kill(i)
+	}
+
+	var h history
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
+		viaLines := &client{send: lineTransport(loopnet.New(task.Loop()), lineAddrs), history: &h, rand: rand.New(rand.NewPCG(1, 0))}
+		viaHTTP := &client{send: httpTransport(httpAddrs), history: &h, rand: rand.New(rand.NewPCG(2, 0))}
+		return task.Timeout(2*time.Minute, func() error {
+			for i := range daemons { // the other two carry on, and it catches up when it returns
+				kill(i)
+				for range 10 {
+					if err := viaLines.do(task, opAppend, keys[0]); err != nil {
+						return err
+					}
+				}
+				start(i)
+				if err := viaHTTP.visitAll(task); err != nil {
+					return err
+				}
+			}
+			for i := range daemons { // now only the disks have the data
+				kill(i)
+			}
+			for i := range daemons {
+				start(i)
+			}
+			return viaLines.visitAll(task)
+		})
+	}))
+	testutil.Check(t, h.check())
+
+	for _, cmd := range daemons {
+		testutil.Check(t, cmd.Process.Signal(syscall.SIGTERM))
+	}
+	for _, cmd := range daemons {
+		testutil.Check(t, cmd.Wait())
+	}
+}
