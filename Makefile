@@ -5,9 +5,11 @@ APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 MODULE := github.com/tickloop/tickloop
 IOREDIS_VERSION := 6.2.0
 IOREDIS := $(CURDIR)/.tools/ioredis-$(IOREDIS_VERSION)/node_modules/ioredis
+NESTED := bench interop examples/raftkv
 SOAK ?= 60s
+SEEDS ?= 100
 
-.PHONY: test lint api api-release kqueue demo bench conformance interop pressure soak
+.PHONY: test lint api api-release kqueue demo bench conformance interop pressure soak raftkv bugs
 
 # The second run covers what the race detector hides: allocation counts and the raw system calls.
 test:
@@ -17,11 +19,11 @@ test:
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	for os in linux darwin freebsd; do \
-		GOOS=$$os go vet -tags interop,pressure ./... && GOOS=$$os go vet -C bench ./... && GOOS=$$os go vet -C interop ./... || exit; \
+		GOOS=$$os go vet -tags interop,pressure ./... || exit; \
+		for dir in $(NESTED); do GOOS=$$os go vet -C $$dir ./... || exit; done; \
 	done
 	$(GOLANGCI) run --build-tags interop,pressure ./...
-	cd bench && $(GOLANGCI) run ./...
-	cd interop && $(GOLANGCI) run ./...
+	for dir in $(NESTED); do (cd $$dir && $(GOLANGCI) run ./...) || exit; done
 
 # apidiff succeeds whatever it finds, so any output is the failure.
 api: $(APIDIFF)
@@ -48,6 +50,16 @@ bench:
 # The tests of the nested module: Go's own net.Conn suite, and the benchmarks at tiny sizes.
 conformance:
 	go test -C bench ./...
+
+# The tests of the Raft example, and a check that its planted bugs still compile.
+raftkv:
+	go test -C examples/raftkv -race . -seeds 5
+	go test -C examples/raftkv . -seeds $(SEEDS)
+	go test -C examples/raftkv ./bugs
+
+# For some bugs: make bugs BUGS='-run "torn*"'
+bugs:
+	go run -C examples/raftkv ./bugs $(BUGS)
 
 # Needs redis-cli, redis-benchmark, Node.js, and redis-py for /usr/bin/python3 or for $PYTHON.
 interop: $(IOREDIS)
