@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -25,6 +26,7 @@ const (
 func proxiedStreams(w *worker, i int) func() error {
 	backend := testutil.Must(net.Listen("tcp", loopback))
 	defer backend.Close()
+	w.check(backend.(*net.TCPListener).SetDeadline(time.Now().Add(replyTimeout)))
 	sender := w.connect(dialTCP)
 	w.check(binary.Write(sender, binary.BigEndian, backend.Addr().(*net.TCPAddr).AddrPort().Port()))
 	receiver := testutil.Must(backend.Accept())
@@ -47,7 +49,7 @@ func (w *worker) readBackend(client io.Reader) string {
 
 func serveProxyTasks(w *worker) {
 	w.onLoop(func(t *loop.Task, l *loop.Loop) {
-		w.check(w.listen(l).Serve(t, func(_ *loop.Task, client *loopnet.Conn) error {
+		w.check(w.listen(l).Serve(t, func(t *loop.Task, client *loopnet.Conn) error {
 			backend := testutil.Must(loopnet.New(l).Dial(t, "tcp", w.readBackend(client)))
 			defer backend.Close()
 			l.Go(func(*loop.Task) error {
