@@ -47,7 +47,7 @@ demo:
 bench:
 	go run -C bench . $(BENCH)
 
-# The tests of the nested module: Go's own net.Conn suite, and the benchmarks at tiny sizes.
+# The tests of the bench module: Go's own net.Conn suite, gRPC and go-redis in bubbles, and the benchmarks at tiny sizes.
 conformance:
 	go test -C bench ./...
 

@@ -1,2 +1,2 @@
-// Package conformance runs test suites that were written elsewhere against Tickloop.
+// Package conformance runs test suites and libraries that were written elsewhere against Tickloop.
 package conformance

@@ -25,7 +25,7 @@ func withGRPC(t *testing.T, test func(*testing.T, *loopsim.World, *grpc.ClientCo
 			w.Host("server", simgrpc.Server(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second})))
 			testutil.Check(t, w.Run(simweb.Goroutine(func(ctx context.Context, n *loopstd.Net) error {
 				conn := testutil.Must(simgrpc.Client(n, "server", opts...))
-				defer conn.Close()
+				defer func() { testutil.Check(t, conn.Close()) }()
 				testutil.Check(t, simgrpc.Call(ctx, conn))
 				test(t, w, conn)
 				return nil

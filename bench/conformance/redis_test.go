@@ -71,7 +71,7 @@ func TestGoRedisInManyBubblesInARow(t *testing.T) {
 				client := redis.NewClient(&redis.Options{
 					Addr: "redis:6379", Dialer: n.DialContext, PoolSize: 1, MaxRetries: -1, ReadTimeout: 3 * time.Second,
 				})
-				defer client.Close()
+				defer func() { testutil.Check(t, client.Close()) }()
 				var calls sync.WaitGroup
 				for range callers {
 					calls.Go(func() { testutil.Equal(t, client.Incr(ctx, "visits").Err(), nil) })
