@@ -41,6 +41,10 @@ linters:
         - name: receiver-naming
         - name: unreachable-code
         - name: var-naming
+  exclusions:
+    rules:
+      - path: internal/testutil/kqueue/ # its names must be those of package unix
+        linters: [revive]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -3,12 +3,13 @@ package loop
 import (
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/realtime"
+	"github.com/tickloop/tickloop/internal/simhook"
 )
 
 // Simulated makes the loop a host of a simulated world.
 //
 // Deprecated: No code outside this module can make its argument. Use loopsim.World.Host.
-func Simulated(host *env.Host) Option {
+func Simulated(host *simhook.Host) Option {
 	return func(c *config) { c.SetEnvironment(host.Environment) }
 }
 

@@ -27,7 +27,7 @@ func openMany(t *testing.T, count, fd int) []*poller.Poller {
 
 func TestFiveHundredPollersWatchOneListener(t *testing.T) {
 	ln := testutil.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	defer ln.Close()
+	defer func() { testutil.Check(t, ln.Close()) }()
 	file := testutil.Must(ln.File())
 	defer file.Close()
 	fd := int(file.Fd())

@@ -73,8 +73,10 @@ func (s *server) exec(c *client, _ [][]byte) error {
 	s.store.atOneInstant(func() {
 		var p parser
 		var request [][]byte
-		for rest, size := []byte(tx.requests), 0; len(rest) > 0; rest = rest[size:] {
+		for rest := []byte(tx.requests); len(rest) > 0; {
+			var size int
 			request, size, _ = p.parse(request[:0], rest) // it was parsed before it was queued
+			rest = rest[size:]
 			s.execute(c, request)
 			s.sendFullBatch(c)
 		}
