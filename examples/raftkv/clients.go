@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxClientConns = 1024
+	maxClientConns = 1024 // for each API
 	maxLineSize    = jsonGrowth*(maxKeySize+maxValueSize) + 1024
 	idleTimeout    = time.Minute
 )

@@ -2,10 +2,7 @@ package main
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -30,46 +27,34 @@ var model = porcupine.Model{
 	},
 }
 
-// A history records what clients asked and were told. Any goroutine may use it.
+// A history records what clients asked and were told about one key.
 type history struct {
-	mu    sync.Mutex
-	clock int64 // counts calls and returns, which orders even those of one instant
-	byKey map[string][]porcupine.Operation
+	clock int64                 // counts calls and returns, which orders even those of one instant
+	ops   []porcupine.Operation // in the order of their returns
 }
 
 // begin notes the time of a call, and returns the function that records it with its result.
 func (h *history) begin(req request) (end func(response)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.clock++
 	call := h.clock
 	return func(resp response) {
-		h.mu.Lock()
-		defer h.mu.Unlock()
 		h.clock++
-		if h.byKey == nil {
-			h.byKey = map[string][]porcupine.Operation{}
-		}
-		h.byKey[req.Key] = append(h.byKey[req.Key], porcupine.Operation{Input: req, Call: call, Output: resp.Value, Return: h.clock})
+		h.ops = append(h.ops, porcupine.Operation{Input: req, Call: call, Output: resp.Value, Return: h.clock})
 	}
 }
 
 // check returns an error unless the history is linearizable. Every write must have ended.
 func (h *history) check() error {
-	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
-		ops := h.byKey[key]
-		switch porcupine.CheckOperationsTimeout(model, ops, checkTimeout) {
-		case porcupine.Unknown:
-			return fmt.Errorf("the history of key %q could not be checked in %v", key, checkTimeout)
-		case porcupine.Illegal:
-			return fmt.Errorf("the history of key %q is not linearizable:\n%s", key, describeViolation(ops))
-		}
+	switch porcupine.CheckOperationsTimeout(model, h.ops, checkTimeout) {
+	case porcupine.Unknown:
+		return fmt.Errorf("the history could not be checked in %v", checkTimeout)
+	case porcupine.Illegal:
+		return fmt.Errorf("the history is not linearizable:\n%s", describeViolation(h.ops))
 	}
 	return nil
 }
 
 // describeViolation lists the operations around the first that no order can explain.
-// They are in the order of their returns.
 func describeViolation(ops []porcupine.Operation) string {
 	_, info := porcupine.CheckOperationsVerbose(model, ops, checkTimeout)
 	explained := 0

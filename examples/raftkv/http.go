@@ -7,8 +7,10 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
@@ -28,7 +30,7 @@ var httpStatus = map[code]int{
 	codeUnavailable: http.StatusServiceUnavailable,
 }
 
-// serveHTTP runs the HTTP API until t is cancelled, and then answers the requests in progress.
+// serveHTTP runs the HTTP API until t is cancelled, and then waits for its handlers.
 func (n *node) serveHTTP(t *loop.Task) error {
 	server := &http.Server{
 		Handler:        n.routes(t.Loop()),
@@ -36,6 +38,7 @@ func (n *node) serveHTTP(t *loop.Task) error {
 		WriteTimeout:   httpTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderSize,
+		ConnState:      limitConns(maxClientConns),
 		ErrorLog:       slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
 	}
 	return loopstd.Run(t, func(ctx context.Context, network *loopstd.Net) error {
@@ -51,6 +54,18 @@ func (n *node) serveHTTP(t *loop.Task) error {
 		}
 		return err
 	})
+}
+
+// limitConns returns an http.Server's ConnState hook that closes new connections while limit are open.
+func limitConns(limit int64) func(net.Conn, http.ConnState) {
+	var open atomic.Int64
+	return func(c net.Conn, state http.ConnState) {
+		if state == http.StateNew && open.Add(1) > limit {
+			c.Close()
+		} else if state == http.StateClosed {
+			open.Add(-1)
+		}
+	}
 }
 
 // routes returns the API. Handlers run on goroutines, so they reach the node through loop.Submit.

@@ -61,13 +61,13 @@ func TestThreeProcessesSurviveKills(t *testing.T) {
 
 	var h history
 	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
-		viaLines := &client{send: lineTransport(loopnet.New(task.Loop()), lineAddrs), history: &h, rand: rand.New(rand.NewPCG(1, 0))}
-		viaHTTP := &client{send: httpTransport(httpAddrs), history: &h, rand: rand.New(rand.NewPCG(2, 0))}
+		viaLines := &client{send: lineTransport(loopnet.New(task.Loop()), lineAddrs), timeout: requestTimeout, history: &h, rand: rand.New(rand.NewPCG(1, 0))}
+		viaHTTP := &client{send: httpTransport(httpAddrs), timeout: requestTimeout, history: &h, rand: rand.New(rand.NewPCG(2, 0))}
 		return task.Timeout(2*time.Minute, func() error {
 			for i := range daemons { // the other two carry on, and it catches up when it returns
 				kill(i)
 				for range 10 {
-					if err := viaLines.do(task, opAppend, keys[0]); err != nil {
+					if err := viaLines.do(task, opAppend); err != nil {
 						return err
 					}
 				}

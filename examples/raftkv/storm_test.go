@@ -21,11 +21,12 @@ var (
 )
 
 const (
-	clusterSize  = 3
-	writerCount  = 3
-	stormCount   = 2
-	stormLength  = 4 * time.Second
-	recoveryTime = 30 * time.Second // after a storm, until every node must have served requests
+	clusterSize    = 3
+	writerCount    = 3
+	attemptTimeout = 100 * time.Millisecond
+	stormCount     = 2
+	stormLength    = 4 * time.Second
+	recoveryTime   = 30 * time.Second // after a storm, until every node must have served requests
 )
 
 var hosts = []string{"n1", "n2", "n3"}
@@ -108,7 +109,7 @@ func (c *cluster) runStorms(t *loop.Task, faults loopsim.Faults, connect func() 
 	w := c.world
 	clients := make([]*client, writerCount+clusterSize)
 	for i := range clients {
-		clients[i] = &client{send: connect(), history: &c.history, rand: rand.New(rand.NewPCG(w.Rand().Uint64(), 0))}
+		clients[i] = &client{send: connect(), timeout: attemptTimeout, history: &c.history, rand: rand.New(rand.NewPCG(w.Rand().Uint64(), 0))}
 	}
 	for node, reader := range clients[writerCount:] {
 		reader.node, reader.pinned = node, true

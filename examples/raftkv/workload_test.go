@@ -13,15 +13,14 @@ import (
 )
 
 const (
-	attemptTimeout = 200 * time.Millisecond
-	retryDelay     = 20 * time.Millisecond
-	maxThinkTime   = 120 * time.Millisecond
+	retryDelay   = 20 * time.Millisecond
+	maxThinkTime = 120 * time.Millisecond
 )
 
-var (
-	keys        = []string{"a", "b"}
-	errTryAgain = errors.New("no answer")
-)
+// sharedKey is the only key that clients use, so that every read can expose any lost write.
+const sharedKey = "k"
+
+var errTryAgain = errors.New("no answer")
 
 // A transport sends a request to one node, and waits for the response.
 type transport func(t *loop.Task, node int, req request) (response, error)
@@ -29,6 +28,7 @@ type transport func(t *loop.Task, node int, req request) (response, error)
 // A client has a session, and sends each request until some node answers it.
 type client struct {
 	send    transport
+	timeout time.Duration // of each attempt
 	history *history
 	rand    *rand.Rand
 	node    int  // where the next attempt goes
@@ -40,7 +40,7 @@ type client struct {
 
 // attempt sends req to the current node. Its error is errTryAgain unless the answer is final.
 func (c *client) attempt(t *loop.Task, req request) (resp response, err error) {
-	err = t.Timeout(attemptTimeout, func() (err error) {
+	err = t.Timeout(c.timeout, func() (err error) {
 		resp, err = c.send(t, c.node, req)
 		return err
 	})
@@ -59,7 +59,9 @@ func (c *client) retry(t *loop.Task, req request) (response, error) {
 	for {
 		resp, err := c.attempt(t, req)
 		if !errors.Is(err, errTryAgain) {
-			end(resp)
+			if req.Op != opOpen {
+				end(resp)
+			}
 			return resp, err
 		}
 		if !c.pinned {
@@ -76,8 +78,8 @@ func (c *client) retry(t *loop.Task, req request) (response, error) {
 }
 
 // do carries out one operation. Each write has a value of its own.
-func (c *client) do(t *loop.Task, op op, key string) error {
-	req := request{Op: op, Key: key}
+func (c *client) do(t *loop.Task, op op) error {
+	req := request{Op: op, Key: sharedKey}
 	if op != opGet {
 		if c.session == 0 {
 			resp, err := c.retry(t, request{Op: opOpen})
@@ -103,7 +105,7 @@ func (c *client) work(t *loop.Task, done func() bool) error {
 		if !c.pinned {
 			op, c.node = ops[c.rand.IntN(len(ops))], c.rand.IntN(clusterSize)
 		}
-		if err := c.do(t, op, keys[c.rand.IntN(len(keys))]); err != nil {
+		if err := c.do(t, op); err != nil {
 			return err
 		}
 		if err := t.Sleep(time.Duration(c.rand.Int64N(int64(maxThinkTime)))); err != nil {
@@ -113,17 +115,15 @@ func (c *client) work(t *loop.Task, done func() bool) error {
 	return nil
 }
 
-// visitAll reads and writes every key through every node.
+// visitAll reads and writes through every node.
 func (c *client) visitAll(t *loop.Task) error {
 	c.pinned = true
 	defer func() { c.pinned = false }()
 	for node := range clusterSize {
 		c.node = node
-		for _, key := range keys {
-			for _, op := range []op{opGet, opAppend} {
-				if err := c.do(t, op, key); err != nil {
-					return err
-				}
+		for _, op := range []op{opGet, opAppend} {
+			if err := c.do(t, op); err != nil {
+				return err
 			}
 		}
 	}
