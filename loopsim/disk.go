@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"math/rand/v2"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/disk"
@@ -54,7 +56,8 @@ type hostDisk struct {
 	errorRate float64
 	event     trace.FileCall // reused, so that a call allocates nothing
 
-	stormFaults []*storm.Fault // SlowDisk and DiskErrors, which add to the script's settings
+	stormFaults   []*storm.Fault // SlowDisk and DiskErrors, which add to the script's settings
+	failedInStorm bool           // the latest EIO or ENOSPC came while a storm was causing disk errors
 }
 
 func (w *World) newDisk(h *host) *hostDisk {
@@ -93,6 +96,9 @@ func (d *hostDisk) CallEnded(c *disk.Call) {
 	}
 	if call.Err == nil { // there is none, or it is not wrapped with the Op and the path
 		call.Err = c.Err
+	}
+	if errors.Is(c.Err, syscall.EIO) || errors.Is(c.Err, syscall.ENOSPC) {
+		d.failedInStorm = slices.ContainsFunc(d.stormFaults, func(f *storm.Fault) bool { return f.Kind == storm.DiskErrors })
 	}
 	id := d.host.node.ID
 	d.world.log.Record(&trace.Event{At: d.world.agenda.Now(), Kind: trace.File, From: id, To: id, File: call})

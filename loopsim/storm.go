@@ -32,7 +32,8 @@ const (
 
 // Storm suspends t for d of the world's time, while it causes faults among hosts. Then
 // it undoes them all, and restarts any of those hosts that is down. If t is cancelled,
-// Storm does that at once and returns context.Canceled.
+// Storm does that at once and returns context.Canceled. A host that exits on one of the
+// storm's disk errors is restarted too, even if it takes until after the storm to exit.
 //
 // The seed decides which of the allowed kinds occur, how often and for how long: there
 // are 10 to 80 faults in all. Some are aimed at the moment after a write, a sync or a

@@ -209,6 +209,28 @@ func TestAHostThatExitsOnAStormsDiskErrorIsRestarted(t *testing.T) {
 	}
 }
 
+func TestAHostThatDrainsPastTheEndOfAStormIsRestarted(t *testing.T) {
+	w, boots := loopsim.New(1), 0
+	w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+		boots++
+		for task.Sleep(10*ms) == nil {
+			if err := loopfs.SyncDir(task, "/"); err != nil {
+				return errors.Join(err, task.Sleep(time.Minute))
+			}
+		}
+		return nil
+	})
+	run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+		testutil.Check(t, w.Storm(task, 5*time.Second, loopsim.DiskErrors))
+		testutil.Check(t, task.Sleep(2*time.Minute))
+		testutil.Equal(t, boots, 2)
+		w.SetDiskErrors("server", 1) // an exit that the script causes is the script's to undo
+		testutil.Check(t, task.Sleep(2*time.Minute))
+		testutil.Equal(t, w.Up("server"), false)
+		return nil
+	})
+}
+
 func TestStormsReplayAndMoveNoOtherDraw(t *testing.T) {
 	digests := map[uint64]bool{}
 	for seed := range uint64(8) {

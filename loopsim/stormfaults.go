@@ -116,7 +116,11 @@ func (w *World) restartAfterExit(h *host) {
 					w.restartIfDown(h)
 				}
 			}}, w.agenda.After(restartDelay.Draw(h.rand)))
+			return
 		}
+	}
+	if h.disk.failedInStorm { // the storm ended while the daemon was shutting down, and so left it alone
+		w.agenda.Set(&agenda.Entry{Fire: func() { w.restartIfDown(h) }}, w.agenda.Now())
 	}
 }
 
