@@ -8,6 +8,7 @@ type Watch struct {
 	fn      func(ready poller.Interest) // nil once closed
 	fd      int32
 	want    poller.Interest
+	ready   poller.Interest // in the last poll that had an event for it
 }
 
 // Watch calls fn in each turn in which fd is ready in a direction that want

@@ -19,16 +19,9 @@ type watcher struct {
 	poller  *poller.Poller // opened at its first use
 	byFD    []*Watch
 	total   atomic.Int64
-	armed   int // watches with some interest
-	skipped int // polls since the last one
-	events  []watchEvent
-}
-
-// A watchEvent names a Watch and not a descriptor, since a callback earlier in
-// the turn may close one descriptor and open another with the same number.
-type watchEvent struct {
-	watch *Watch
-	ready poller.Interest
+	armed   int            // watches with some interest
+	skipped int            // polls since the last one
+	events  []poller.Event // the poller's own slice, from its last Wait
 }
 
 // count returns the number of watches. Any goroutine may call it.
@@ -113,8 +106,7 @@ func (ws *watcher) poll() (quiet bool) { return ws.armed == 0 || ws.wait(0) }
 // hasEvents is a poll in the middle of a turn. It keeps no event, as the next turn's poll finds them again.
 func (ws *watcher) hasEvents() bool {
 	quiet := ws.poll()
-	clear(ws.events)
-	ws.events = ws.events[:0]
+	ws.events = nil
 	return !quiet
 }
 
@@ -124,13 +116,14 @@ func (ws *watcher) prepareToWait() bool { return ws.check(ws.openPoller()) }
 // wait gathers events for up to d, and reports whether it found none.
 func (ws *watcher) wait(d time.Duration) (quiet bool) {
 	events, err := ws.poller.Wait(d)
-	ws.skipped, ws.events = 0, ws.events[:0]
+	ws.skipped, ws.events = 0, events
+	quiet = ws.check(err)
 	for _, e := range events {
 		if w := ws.byFD[e.FD]; w != nil {
-			ws.events = append(ws.events, watchEvent{w, e.Ready})
+			w.ready, quiet = e.Ready, false
 		}
 	}
-	return ws.check(err) && len(ws.events) == 0
+	return quiet
 }
 
 // interrupt ends a wait. Any goroutine may call it.
@@ -146,18 +139,17 @@ func (ws *watcher) check(err error) (ok bool) {
 }
 
 // dispatch calls the functions of the watches that were found ready.
+//
+// It takes the readiness from the Watch and not from the event, since an earlier
+// callback may close one descriptor and watch another with the same number.
 func (ws *watcher) dispatch() {
-	if len(ws.events) == 0 {
-		return
-	}
 	events := ws.events
-	ws.events = events[:0]
+	ws.events = nil
 	for _, e := range events {
-		if ready := e.ready & e.watch.want; ready != 0 && e.watch.fn != nil {
-			ws.loop.callWatch(e.watch, ready)
+		if w := ws.byFD[e.FD]; w != nil && w.ready&w.want != 0 {
+			ws.loop.callWatch(w, w.ready&w.want)
 		}
 	}
-	clear(events)
 }
 
 func (ws *watcher) close() error {
