@@ -29,10 +29,10 @@ func (a *Alarm) init(l *Loop, when instant) {
 func (a *Alarm) Wait(t *Task) error { return t.await(a) }
 
 // Reset moves the deadline to d from now.
-func (a *Alarm) Reset(d time.Duration) { a.set(a.timer.loop.clock.after(d)) }
+func (a *Alarm) Reset(d time.Duration) { a.set(a.timer.owner.loop.clock.after(d)) }
 
 // ResetAt moves the deadline to when.
-func (a *Alarm) ResetAt(when time.Time) { a.set(a.timer.loop.clock.at(when)) }
+func (a *Alarm) ResetAt(when time.Time) { a.set(a.timer.owner.loop.clock.at(when)) }
 
 func (a *Alarm) set(when instant) {
 	a.when = when
@@ -43,7 +43,7 @@ func (a *Alarm) set(when instant) {
 
 // Ready reports whether the deadline has come.
 func (a *Alarm) Ready() bool {
-	return a != nil && a.when != never && a.when <= a.timer.loop.clock.now()
+	return a != nil && a.when != never && a.when <= a.timer.owner.loop.clock.now()
 }
 
 func (a *Alarm) deadline() instant { return a.when }

@@ -13,6 +13,8 @@ type coroutine struct {
 	yield  func(struct{}) bool
 	timer  Timer     // for Sleep
 	chosen Awaitable // what Select chose, if that was the task's last wait
+
+	userCode uintptr // for stall reports, if the task's own function only wraps the user's
 }
 
 // A coroutinePool keeps idle coroutines until the Run call ends. The next call may

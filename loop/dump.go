@@ -85,7 +85,7 @@ func (l *Loop) describeQueues(checks []*busyEntry) string {
 	}
 	timers := slices.DeleteFunc(l.timers.inOrder(), (*Timer).wakesTask)
 	for _, tm := range timers[:min(len(timers), dumpedCallbacks)] {
-		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(tm.code()))
+		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(codeOf(tm.fn)))
 	}
 	for i := range min(l.ready.Len(), dumpedCallbacks) {
 		if fn := l.ready.At(i).fn; fn != nil {

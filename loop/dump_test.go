@@ -13,19 +13,19 @@ import (
 
 // A snag blocks the loop the way a user's mistake would.
 type snag struct {
-	reached, gate chan struct{}
-	mu            sync.Mutex
+	reached, release chan struct{}
+	mu               sync.Mutex
 }
 
 func newSnag() *snag {
-	s := &snag{reached: make(chan struct{}), gate: make(chan struct{})}
+	s := &snag{reached: make(chan struct{}), release: make(chan struct{})}
 	s.mu.Lock()
 	return s
 }
 
 func (s *snag) onChannel() {
 	close(s.reached)
-	<-s.gate
+	<-s.release
 }
 
 func (s *snag) onMutex() {
@@ -34,7 +34,7 @@ func (s *snag) onMutex() {
 }
 
 func (s *snag) free() {
-	close(s.gate)
+	close(s.release)
 	s.mu.Unlock()
 }
 

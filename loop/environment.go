@@ -22,10 +22,11 @@ func (c *config) HasClock() bool                   { return c.clock != nil }
 // chooseEnvironment is the one place where a loop gets its environment and its clock.
 func (l *Loop) chooseEnvironment(cfg *config) error {
 	l.busy.jobLevel = working
+	cfg.inBubble = realtime.InBubble()
 	switch {
 	case cfg.environment != nil:
 		l.env = cfg.environment
-	case !realtime.InBubble():
+	case !cfg.inBubble:
 		l.env = newKernel(l)
 	case cfg.clock != nil:
 		l.env = newKernelInBubble(l)
@@ -34,7 +35,10 @@ func (l *Loop) chooseEnvironment(cfg *config) error {
 		l.busy.jobLevel = notBusy // a job's goroutine is in the bubble, whose clock waits for it
 	}
 	l.inbox.init(l.env, cfg.maxPosts) // before the clock, which may wake the loop from any goroutine
-	Local(l, func(*Loop) *env.Host { return &env.Host{Environment: l.env} })
+	host := Local(l, func(*Loop) *env.Host { return &env.Host{Environment: l.env} })
+	if cfg.stallHandler != nil {
+		host.NameStep = l.nameStep
+	}
 	l.env.Attach((*environmentView)(l))
 
 	fake := cfg.clock

@@ -65,7 +65,10 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 func (f *Future[T]) OnDone(fn func(T, error)) {
 	mustHaveFunc("OnDone", fn != nil)
 	f.expected = true
-	call := func() { fn(f.value, f.err) }
+	call := func() {
+		f.loop.watchdog.step(fn)
+		fn(f.value, f.err)
+	}
 	if f.done {
 		f.loop.CallSoon(call)
 	} else if f.callbacks == nil {

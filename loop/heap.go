@@ -57,7 +57,7 @@ func (h *timerHeap) set(tm *Timer, when instant) {
 		h.recentBound = when
 	}
 	h.serial += serialUnit
-	tm.key = key{when, h.serial | tm.key.tag&kindMask | h.takeSlot(tm)}
+	tm.key = key{when, h.serial | tm.key.tag&forTask | h.takeSlot(tm)}
 	h.recent = append(h.recent, tm.key)
 	h.live.Add(1)
 }
@@ -95,7 +95,7 @@ func (h *timerHeap) insertRecent() {
 func (h *timerHeap) detach(tm *Timer) uint32 {
 	slot := tm.key.slot()
 	h.slots[slot] = nil
-	tm.key.tag &= kindMask
+	tm.key.tag &= forTask
 	h.live.Add(-1)
 	return slot
 }

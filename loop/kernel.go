@@ -33,12 +33,13 @@ type kernel struct {
 
 func newKernel(l *Loop) *kernel { return &kernel{loop: l, wakeCh: make(chan struct{}, 1)} }
 
-func (*kernel) Attach(env.Loop)  {}
-func (*kernel) Clock() env.Clock { return nil }
-func (*kernel) Rand() *rand.Rand { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
-func (*kernel) WorkAdded()       {}
-func (*kernel) StopRequested()   {}
-func (k *kernel) Dispatch()      { k.loop.watcher.dispatch() }
+func (*kernel) Attach(env.Loop)      {}
+func (*kernel) Clock() env.Clock     { return nil }
+func (*kernel) Rand() *rand.Rand     { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
+func (*kernel) WorkAdded()           {}
+func (*kernel) StopRequested()       {}
+func (*kernel) UnhandledPanic(error) {}
+func (k *kernel) Dispatch()          { k.loop.watcher.dispatch() }
 
 func (k *kernel) SkipsIdleTime() bool { return k.loop.clock.fake != nil }
 

@@ -6,16 +6,14 @@ import "math/bits"
 // pointer, so the garbage collector never scans a heap of them.
 type key struct {
 	when instant
-	tag  uint64 // from the top: serial number, kind, slot
+	tag  uint64 // from the top: serial number, forTask, slot
 }
 
 // The parts of a tag.
 const (
 	slotMask   = 1<<26 - 1
 	forTask    = slotMask + 1 // the timer wakes a task, so it still fires during Close
-	repeating  = forTask << 1 // the timer is CallEvery's
-	kindMask   = forTask | repeating
-	serialUnit = repeating << 1
+	serialUnit = forTask << 1
 	serialMask = ^uint64(serialUnit - 1)
 )
 

@@ -22,19 +22,20 @@ const (
 // Its methods belong to that goroutine, and to the callbacks and tasks it runs,
 // unless they say otherwise. While it is not running, its owner may call any.
 type Loop struct {
-	env     env.Environment
-	clock   timebase
-	timers  timerHeap
-	ready   readyQueue
-	tasks   scheduler
-	inbox   inbox
-	watcher watcher
-	input   inputProgress
-	busy    busyRegistry
-	helpers helperPool
-	errors  reporter
-	closer  closer
-	gauges  gauges
+	env      env.Environment
+	clock    timebase
+	timers   timerHeap
+	oneShots timerOwner
+	ready    readyQueue
+	tasks    scheduler
+	inbox    inbox
+	watcher  watcher
+	input    inputProgress
+	busy     busyRegistry
+	helpers  helperPool
+	errors   reporter
+	closer   closer
+	gauges   gauges
 
 	state    atomic.Int32
 	stopping atomic.Bool
@@ -43,8 +44,6 @@ type Loop struct {
 	values context.Context // has the values of the latest Run call's context, and never ends
 	rand   *rand.Rand
 	locals map[reflect.Type]any
-
-	codeQuery *uintptr // see Timer.code
 }
 
 // New returns a loop that is not yet running. It fails if its FakeClock drives
@@ -53,12 +52,13 @@ func New(opts ...Option) (*Loop, error) {
 	cfg := newConfig(opts)
 	l := &Loop{values: context.Background(), rand: cfg.rand}
 	l.errors.handler, l.closer.timeout, l.watcher.loop = cfg.errorHandler, cfg.closeTimeout, l
+	l.oneShots.loop = l
 	if err := l.chooseEnvironment(&cfg); err != nil {
 		return nil, err
 	}
 	l.helpers.init(l.env, &l.inbox, cfg.maxHelpers, cfg.maxJobQueue)
 	if cfg.stallHandler != nil {
-		l.watchdog = startWatchdog(l, cfg.stallAfter, cfg.stallHandler)
+		l.watchdog = startWatchdog(l, cfg.stallAfter, cfg.stallHandler, cfg.inBubble)
 	}
 	return l, nil
 }

@@ -24,6 +24,7 @@ type config struct {
 	maxJobQueue  int
 	environment  env.Environment // nil for the kernel
 	bubble       env.Bubble      // nil unless a bubble was made for the loop
+	inBubble     bool            // set by chooseEnvironment
 }
 
 func newConfig(opts []Option) config {

@@ -2,11 +2,11 @@ package loop
 
 import "time"
 
-// A repeater is a Timer with a schedule.
+// A repeater holds the parts of a repeating timer, so that they take one allocation.
 type repeater struct {
 	timer    Timer
+	owner    timerOwner
 	schedule schedule
-	fn       func()
 }
 
 // CallEvery calls fn every period, the first time after one period, until the
@@ -14,39 +14,20 @@ type repeater struct {
 // there. It panics unless period is positive.
 func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn func()) *Timer {
 	mustHaveFunc("CallEvery", fn != nil)
-	r := &repeater{schedule: newSchedule("CallEvery", l.clock.now().add(period), period), fn: fn}
+	r := &repeater{schedule: newSchedule("CallEvery", l.clock.now().add(period), period)}
 	r.schedule.setMissed("CallEvery", missed)
-	r.timer = Timer{key{tag: repeating}, l, r.tick}
+	r.owner = timerOwner{l, &r.schedule}
+	r.timer = Timer{owner: &r.owner, fn: fn}
 	r.timer.arm(l.clock.round(r.schedule.due))
 	return &r.timer
 }
 
-// tick is the timer's function.
-func (r *repeater) tick() {
-	tm, s, clock := &r.timer, &r.schedule, &r.timer.loop.clock
-	if code := tm.loop.codeQuery; code != nil {
-		*code = codeOf(r.fn)
-		return
-	}
+// armNextTick sets a repeating timer again. That comes before the call, which may cancel or reset it.
+func (tm *Timer) armNextTick() {
+	s, clock := tm.owner.schedule, &tm.owner.loop.clock
 	if tm.key.when != clock.round(s.due) { // it was Reset
 		s.due = tm.key.when
 	}
 	s.advance(clock)
 	tm.arm(clock.round(s.due))
-	tm.loop.watchdog.step(r.fn)
-	r.fn()
-}
-
-// code returns the entry point of the function that the user gave, for dumps.
-//
-// Only the closure of a repeating timer knows that function, since a field for it
-// would make every Timer larger. So the closure is called, with a request to answer instead of ticking.
-func (tm *Timer) code() (code uintptr) {
-	if tm.key.tag&repeating == 0 {
-		return codeOf(tm.fn)
-	}
-	tm.loop.codeQuery = &code
-	tm.fn()
-	tm.loop.codeQuery = nil
-	return code
 }

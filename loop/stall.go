@@ -1,12 +1,11 @@
 package loop
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync/atomic"
 	"time"
-
-	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 const (
@@ -25,14 +24,14 @@ type watchdog struct {
 	stepped    chan struct{} // nil outside a synctest bubble
 }
 
-func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte)) *watchdog {
+func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte), inBubble bool) *watchdog {
 	w := &watchdog{quit: make(chan struct{}), done: make(chan struct{})}
 	report := func(beat uint64) {
 		if text := w.describe(l, beat, max(after/2, minTraceBudget)); text != nil {
 			handler(text)
 		}
 	}
-	if realtime.InBubble() {
+	if inBubble {
 		w.stepped = make(chan struct{}, 1)
 	}
 	go func() {
@@ -51,7 +50,10 @@ func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte)) *wa
 func (w *watchdog) describe(l *Loop, beat uint64, budget time.Duration) []byte {
 	culprit := "callback"
 	if t := w.task.Load(); t != nil {
-		culprit = fmt.Sprintf("task %q", l.tasks.names.get(t))
+		culprit = "task"
+		if name := l.tasks.names.get(t); name != "" {
+			culprit = fmt.Sprintf("task %q", name)
+		}
 	}
 	code := w.code.Load()
 	if w.beat.Load() != beat {
@@ -104,12 +106,21 @@ func (w *watchdog) stepTask(t *Task) {
 	}
 }
 
+// nameStep has a report name fn in place of the running callback, or of the running task's function.
+func (l *Loop) nameStep(fn any) {
+	code := codeOf(fn)
+	if t := l.tasks.current; t != nil {
+		t.co.userCode = code
+	}
+	l.watchdog.code.Store(code)
+}
+
 // begin moves the beat first, so that describe cannot take this step's name for the last one's.
 func (w *watchdog) begin(t *Task, fn any) {
 	w.beat.Store(w.beat.Load() | 1 + 2)
 	w.task.Store(t)
 	if t != nil {
-		w.code.Store(t.body.code())
+		w.code.Store(cmp.Or(t.co.userCode, t.body.code()))
 	} else {
 		w.code.Store(codeOf(fn))
 	}

@@ -136,7 +136,7 @@ func (t *Task) execute() {
 func (t *Task) end(err error) {
 	s := &t.loop.tasks
 	t.co.timer.Cancel()
-	t.co.task, t.co.chosen, t.co = nil, nil, nil
+	t.co.task, t.co.chosen, t.co.userCode, t.co = nil, nil, 0, nil
 	t.state = taskEnded
 	t.root.endContext()
 	if t.named {

@@ -5,16 +5,22 @@ import "time"
 // A Timer calls a function on its loop. Timers never fire early. They fire in
 // deadline order, and of two with one deadline the one set first fires first.
 type Timer struct {
-	key  key // its serial number is zero unless the timer is pending
-	loop *Loop
-	fn   func()
+	key   key // its serial number is zero unless the timer is pending
+	owner *timerOwner
+	fn    func()
+}
+
+// A timerOwner holds what would make every Timer larger. A loop's one-shot timers share one.
+type timerOwner struct {
+	loop     *Loop
+	schedule *schedule // nil unless the timer repeats
 }
 
 // CallLater calls fn after d. A negative d is zero, and one too long to
 // represent means never.
 func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
 	mustHaveFunc("CallLater", fn != nil)
-	tm := &Timer{loop: l, fn: fn}
+	tm := &Timer{owner: &l.oneShots, fn: fn}
 	tm.arm(l.clock.after(d))
 	return tm
 }
@@ -22,7 +28,7 @@ func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
 // CallAt calls fn when the loop's clock reaches when, or in the next turn if it has.
 func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
 	mustHaveFunc("CallAt", fn != nil)
-	tm := &Timer{loop: l, fn: fn}
+	tm := &Timer{owner: &l.oneShots, fn: fn}
 	tm.arm(l.clock.at(when))
 	return tm
 }
@@ -33,7 +39,7 @@ func (tm *Timer) Cancel() bool {
 	if !tm.pending() {
 		return false
 	}
-	tm.loop.timers.cancel(tm)
+	tm.owner.loop.timers.cancel(tm)
 	return true
 }
 
@@ -42,7 +48,7 @@ func (tm *Timer) Cancel() bool {
 // timer later is the cheapest thing one can do with it.
 func (tm *Timer) Reset(d time.Duration) bool {
 	pending := tm.pending()
-	tm.arm(tm.loop.clock.after(d))
+	tm.arm(tm.owner.loop.clock.after(d))
 	return pending
 }
 
@@ -60,7 +66,7 @@ func (l *Loop) NextTimeout() (d time.Duration, ok bool) {
 }
 
 // taskTimer returns an idle timer that goes on working during Close.
-func (l *Loop) taskTimer(fn func()) Timer { return Timer{key{tag: forTask}, l, fn} }
+func (l *Loop) taskTimer(fn func()) Timer { return Timer{key{tag: forTask}, &l.oneShots, fn} }
 
 func (tm *Timer) pending() bool { return tm.key.tag >= serialUnit }
 
@@ -68,7 +74,7 @@ func (tm *Timer) wakesTask() bool { return tm.key.tag&forTask != 0 }
 
 // arm makes tm pending at when, unless it is a callback's and the loop is closing.
 func (tm *Timer) arm(when instant) {
-	l := tm.loop
+	l := tm.owner.loop
 	if !l.closer.begun() || tm.wakesTask() {
 		l.timers.set(tm, when)
 		l.noteWork()

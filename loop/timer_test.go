@@ -74,7 +74,7 @@ func TestShortTimerTakesOneTurnEvenUnderSignals(t *testing.T) {
 }
 
 func TestRealTimersMovedLaterKeepTheirOrderNearAndFar(t *testing.T) {
-	const far = time.Second + 50*time.Millisecond // an idle loop mends only the next second's entries
+	const far = time.Second + 50*time.Millisecond // an idle loop refreshes only the next second's entries
 	r := newRig(t)
 	var earliest time.Time
 	note := func(name string) func() {

@@ -43,6 +43,9 @@ func (l *Loop) runTimers(mode runMode) {
 	l.gauges.noteLag(now.since(max(next, l.clock.origin)))
 	l.timers.takeDue(limit)
 	for tm := l.timers.nextDue(); tm != nil; tm = l.timers.nextDue() {
+		if tm.owner.schedule != nil {
+			tm.armNextTick()
+		}
 		l.call(tm.fn)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -32,12 +34,13 @@ func Lines(l *loop.Loop, fn func(line []byte)) io.Writer {
 	if fn == nil {
 		panic("loopos: Lines with a nil function")
 	}
-	return newLineWriter(l, childrenOf(l), nil, fn)
+	return newLineWriter(l, loopenv.HostOf(l), childrenOf(l), nil, fn)
 }
 
 // A lineWriter splits what is written into lines, on the writer's goroutine. The loop
 // takes all that are there as a batch, and delivers that over as many turns as it needs.
 type lineWriter struct {
+	host     *env.Host
 	loop     *loop.Loop
 	children *childSet
 	child    *streams // whose output this is; nil for the writer that Lines returned
@@ -63,15 +66,15 @@ type lineWaiter struct {
 	fn    func()
 }
 
-func newLineWriter(l *loop.Loop, children *childSet, child *streams, fn func([]byte)) *lineWriter {
-	w := &lineWriter{loop: l, children: children, child: child, fn: fn, taken: make(chan struct{})}
+func newLineWriter(l *loop.Loop, host *env.Host, children *childSet, child *streams, fn func([]byte)) *lineWriter {
+	w := &lineWriter{loop: l, host: host, children: children, child: child, fn: fn, taken: make(chan struct{})}
 	w.notify = l.Notice(w.deliver)
 	return w
 }
 
 // forChild returns a writer for one child alone, which keeps its unfinished line apart from those of others.
 func (w *lineWriter) forChild(child *streams) *lineWriter {
-	return newLineWriter(w.loop, w.children, child, w.fn)
+	return newLineWriter(w.loop, w.host, w.children, child, w.fn)
 }
 
 // Write fails only if it would have to wait for a loop that is closed.
@@ -178,5 +181,6 @@ func (w *lineWriter) call(line []byte) {
 			w.loop.Report(&loop.PanicError{Value: value, Stack: debug.Stack()})
 		}
 	}()
+	w.host.NoteUserCode(w.fn)
 	w.fn(line)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -40,6 +41,7 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 		}
 		cleanups = append(cleanups, forwardSignal(sig, l.Notice(func() {
 			if !stopped {
+				loopenv.HostOf(l).NoteUserCode(fn)
 				fn(sig)
 			}
 		})))

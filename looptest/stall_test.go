@@ -57,12 +57,12 @@ func TestRunFailsEvenIfTheLoopNeverComesBack(t *testing.T) {
 	t.Setenv("TICKLOOP_STALL", "100ms")
 	stderr := os.Stderr
 	os.Stderr = testutil.Must(os.CreateTemp(t.TempDir(), ""))
-	gate := make(chan struct{})
+	release := make(chan struct{})
 	text := failuresOf(t, func(*loop.Task) error {
-		<-gate
+		<-release
 		return nil
 	})
-	close(gate)
+	close(release)
 	os.Stderr, stderr = stderr, os.Stderr
 	testutil.Check(t, stderr.Close())
 	testutil.Contains(t, text, "the loop is stuck", "[chan receive", "stall_test.go")

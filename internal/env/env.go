@@ -40,6 +40,8 @@ type Environment interface {
 	WorkAdded()
 	// StopRequested says that Loop.Stop was called. Any goroutine may call it, and a Wake follows.
 	StopRequested()
+	// UnhandledPanic says that a connection's handler or callback panicked, and that the panic was only logged.
+	UnhandledPanic(error)
 
 	// StartJob calls run off the loop and then deliver, even if run calls runtime.Goexit.
 	StartJob(run, deliver func())
@@ -77,5 +79,17 @@ type Clock interface {
 	Elapsed() time.Duration
 }
 
-// A Host holds the Environment of one loop.
-type Host struct{ Environment Environment }
+// A Host holds what the module's other packages need of one loop beyond its API.
+type Host struct {
+	Environment Environment
+	// NameStep is nil unless the loop has a stall handler. See NoteUserCode.
+	NameStep func(fn any)
+}
+
+// NoteUserCode says that the running callback or task is only a wrapper for fn, the
+// user's function of any type, so that a stall report names fn.
+func (h *Host) NoteUserCode(fn any) {
+	if h.NameStep != nil {
+		h.NameStep(fn)
+	}
+}

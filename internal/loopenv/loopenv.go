@@ -35,6 +35,7 @@ func GivesClock[Option ~func(*Config), Config any](opts []Option) bool {
 }
 
 // Of returns the environment that l runs in.
-func Of(l *loop.Loop) env.Environment {
-	return loop.Local[env.Host](l, nil).Environment // loop.New has stored it
-}
+func Of(l *loop.Loop) env.Environment { return HostOf(l).Environment }
+
+// HostOf returns the Host that loop.New has stored in l.
+func HostOf(l *loop.Loop) *env.Host { return loop.Local[env.Host](l, nil) }
