@@ -58,6 +58,7 @@ func (p *process) resumeIfDue() {
 	if p.down || p.stalled() {
 		return
 	}
+	p.stack.Resumed()
 	p.wakeFor(trace.Resume)
 	for _, e := range p.stall.waiting {
 		p.world.agenda.Set(e, p.world.agenda.Now())

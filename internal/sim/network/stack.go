@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sock"
@@ -30,9 +31,18 @@ type Stack struct {
 	ports map[portKey][]*binding
 	paths map[string]*listener
 	down  bool
+
+	resumedAt time.Duration // when the host's last stall ended, or zero
 }
 
 var _ sock.Stack = (*Stack)(nil)
+
+// Resumed says that the host's stall has just ended.
+func (st *Stack) Resumed() { st.resumedAt = st.node.net.agenda.Now() }
+
+func (st *Stack) justResumed() bool {
+	return st.resumedAt > 0 && st.resumedAt == st.node.net.agenda.Now()
+}
 
 // Listen implements sock.Stack.
 func (st *Stack) Listen(network, address string, opts sock.Options) (sock.Listener, error) {

@@ -97,10 +97,11 @@ func (s *stream) Read(p []byte) (int, error) {
 }
 
 // readLimit draws where a read stops. It never shortens a read of TLS records, or
-// of the bytes before a reset, since a reader may not read again after that.
+// of the bytes before a reset, since a reader may not read again after that. Nor
+// does it at the end of a stall, when overdue timers would overtake the rest of the bytes.
 func (s *stream) readLimit(room int) int {
 	first, r := *s.input.At(0), s.from.rand
-	if first.kind != trace.Data || s.reset || r.Uint32N(shortReadOdds) != 0 {
+	if first.kind != trace.Data || s.reset || s.stack.justResumed() || r.Uint32N(shortReadOdds) != 0 {
 		return room
 	}
 	if most := min(room, len(first.data)-first.taken); most > 0 {
