@@ -1,6 +1,7 @@
 package loopnet_test
 
 import (
+	"net"
 	"runtime"
 	"testing"
 
@@ -44,5 +45,29 @@ func TestUnsentTailOfALargeSendKeepsASmallBuffer(t *testing.T) {
 		}
 		testutil.Equal(r, a.Buffered() > 0, true)
 		r.atMost("bytes kept", liveHeap()-before, 3<<20)
+	})
+}
+
+func TestTurnThatAnswersEveryConnectionLeavesLittleMemory(t *testing.T) {
+	const conns, mostEach = 2000, 100 // an idle connection takes 300 B, and must stay under 400
+	onKernel(t, tcp, func(r *rig) {
+		ln := r.listen()
+		clients := make([]net.Conn, conns)
+		for i := range clients {
+			clients[i] = testutil.Must(net.Dial("tcp", ln.Addr().String()))
+			defer clients[i].Close()
+			echo(testutil.Must(ln.AcceptConn()))
+		}
+		before := liveHeap()
+		for _, c := range clients {
+			testutil.Must(c.Write([]byte("x")))
+		}
+		r.rest()
+		for _, c := range clients {
+			r.expect(c, "x")
+		}
+		if each := (liveHeap() - before) / conns; each > mostEach {
+			r.Errorf("each connection keeps %d B more than before, want at most %d", each, mostEach)
+		}
 	})
 }

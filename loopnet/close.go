@@ -163,7 +163,7 @@ func (c *Conn) notifyClosed() {
 	}
 	fn := c.onClose
 	c.onClose = nil
-	c.loop().CallSoon(func() { c.call(func() { fn(e.cause) }) })
+	c.loop().CallSoon(func() { callWith(c, fn, e.cause) })
 }
 
 // release closes the socket, unless that has been done.

@@ -132,7 +132,8 @@ func (c *Conn) onReady(ready poller.Interest) {
 		case c.kind == sock.Messages:
 			c.readMessages()
 		default:
-			c.readAndDeliver()
+			c.readStream()
+			c.writeEarlyIfCrowded()
 		}
 	}
 	if ready&poller.Write != 0 && c.phase != released {
@@ -165,7 +166,15 @@ func (c *Conn) watch() {
 // call runs one of the user's callbacks.
 func (c *Conn) call(fn func()) {
 	defer c.recoverCallback()
+	c.cfg.network.host.NoteUserCode(fn)
 	fn()
+}
+
+// callWith is Conn.call for a callback that takes an argument.
+func callWith[T any](c *Conn, fn func(T), arg T) {
+	defer c.recoverCallback()
+	c.cfg.network.host.NoteUserCode(fn)
+	fn(arg)
 }
 
 // recoverCallback closes the connection if its callback has panicked. It must be deferred directly.

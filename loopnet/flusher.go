@@ -5,6 +5,9 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
+// maxJoiningConns is how many connections may hold their replies until the end of the turn.
+const maxJoiningConns = 128
+
 // The flusher flushes, once a turn, the connections that have new output. It is
 // why the sends of one turn share one write.
 type flusher struct {
@@ -36,5 +39,13 @@ func (c *Conn) flushSoon() {
 	if !f.scheduled {
 		f.scheduled = true
 		f.loop.CallSoon(f.run)
+	}
+}
+
+// writeEarlyIfCrowded follows OnData. In a turn that answers very many connections it
+// writes the reply at once. Otherwise each would take a buffer, and the pool would keep them all.
+func (c *Conn) writeEarlyIfCrowded() {
+	if c.inFlusher && c.phase == open && c.cfg.network.flusher.conns.Len() > maxJoiningConns {
+		c.writeBuffered()
 	}
 }

@@ -52,7 +52,10 @@ func (c *Conn) SetIdleTimeout(d time.Duration) {
 		return
 	}
 	if c.idle == nil {
-		c.idle = &idleTimer{conn: c, written: windowBytes} // what was written before is unknown
+		c.idle = &idleTimer{conn: c, queued: c.stream.Queued()}
+		if c.idle.queued.Unsent > 0 {
+			c.idle.written = windowBytes
+		}
 		c.idle.timer = c.loop().CallLater(d, c.idle.expire)
 	}
 	if c.idle.timeout != d {

@@ -14,6 +14,8 @@ import (
 const (
 	// maxAcceptsPerTurn keeps a flood of connections from starving the ones that are open.
 	maxAcceptsPerTurn = 64
+	// maxAcceptsBeforeTimer replaces it for OnAccept while a timer is due. It is Linux's default backlog.
+	maxAcceptsBeforeTimer = 4096
 	// After a failed accept the listener pauses. The pause doubles from the first of these to the second.
 	minAcceptBackoff = 5 * time.Millisecond
 	maxAcceptBackoff = time.Second
@@ -156,10 +158,11 @@ func (ln *Listener) onReady(poller.Interest) {
 		ln.watch()
 		return
 	}
-	for range maxAcceptsPerTurn {
-		if !ln.acceptsEagerly() {
-			break
-		}
+	limit := maxAcceptsPerTurn
+	if ln.cfg.tls == nil && ln.cfg.network.timerIsDue() {
+		limit = maxAcceptsBeforeTimer
+	}
+	for i := 0; i < limit && ln.acceptsEagerly(); i++ {
 		switch c := ln.accept(); {
 		case c == nil:
 			return
@@ -179,7 +182,7 @@ func (ln *Listener) acceptsEagerly() bool {
 	return ln.onAccept != nil
 }
 
-func (ln *Listener) offer(c *Conn) { c.call(func() { ln.onAccept(c) }) }
+func (ln *Listener) offer(c *Conn) { callWith(c, ln.onAccept, c) }
 
 // watch asks for events if the listener would act on them.
 func (ln *Listener) watch() {

@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/inflight"
 	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sock"
@@ -14,6 +15,7 @@ import (
 // is closed itself. Code that takes a *Network also runs in a simulation.
 type Network struct {
 	loop    *loop.Loop
+	host    *env.Host
 	stack   sock.Stack
 	buffers bufferPool
 	pipes   pipePool
@@ -28,7 +30,7 @@ func New(l *loop.Loop) *Network {
 }
 
 func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
-	n := &Network{loop: l, stack: stack}
+	n := &Network{loop: l, host: loopenv.HostOf(l), stack: stack}
 	n.flusher.init(l)
 	n.open.loop = l
 	return n
@@ -75,6 +77,12 @@ func fileError(err error) error {
 		return nil
 	}
 	return &net.OpError{Op: "file", Net: "file+net", Err: err}
+}
+
+// timerIsDue reports whether a timer may fire in this turn. It must not overtake input that is left for the next.
+func (n *Network) timerIsDue() bool {
+	left, pending := n.loop.NextTimeout()
+	return pending && left == 0
 }
 
 // beginWait starts a blocking method. The source is what Select may have chosen for it.

@@ -8,6 +8,10 @@ import (
 	"github.com/tickloop/tickloop/internal/sock"
 )
 
+// maxReadsBeforeTimer bounds the reads for one event while a timer is due. Together
+// they take more than a socket's default receive buffer holds.
+const maxReadsBeforeTimer = 4
+
 // OnData has fn called with the bytes that have arrived. It returns how many it
 // consumed, and is called again while it consumes some and others remain. The
 // rest is offered with the next bytes, except that the rest of a datagram is
@@ -40,6 +44,17 @@ func (c *Conn) OnEOF(fn func()) {
 func (c *Conn) watchForEnd() {
 	if c.onData == nil {
 		c.restartInput()
+	}
+}
+
+// readStream handles a read event in callback style. It makes one read, unless that
+// leaves input which a timer that is due would overtake.
+func (c *Conn) readStream() {
+	for range maxReadsBeforeTimer {
+		if !c.readAndDeliver() || c.socketInput != maybeReadable || c.readState != receiving ||
+			!c.takesData() || !c.cfg.network.timerIsDue() {
+			return
+		}
 	}
 }
 
@@ -102,6 +117,7 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 	defer c.recoverCallback()
 	c.delivery = delivering
 	for {
+		c.cfg.network.host.NoteUserCode(c.onData)
 		n := c.onData(data)
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))

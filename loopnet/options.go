@@ -130,13 +130,11 @@ func WithErrorHandler(fn func(error)) Option {
 }
 
 // logError is the default error handler. It also passes a panic on to the loop's
-// environment if that wants it, so that a simulated test can fail on one.
+// environment, so that a simulated test can fail on one.
 func (n *Network) logError(err error) {
 	slog.Error("loopnet: connection error", "error", err)
 	if _, panicked := errors.AsType[*loop.PanicError](err); panicked {
-		if env, ok := loopenv.Of(n.loop).(interface{ UnhandledPanic(error) }); ok {
-			env.UnhandledPanic(err)
-		}
+		loopenv.Of(n.loop).UnhandledPanic(err)
 	}
 }
 

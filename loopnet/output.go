@@ -21,8 +21,8 @@ type output struct {
 	owesDrain  bool // Send has accepted bytes since OnDrain was last due
 }
 
-// Send queues a copy of p and never waits. The sends of one turn go out in one
-// write. Watch Buffered and OnDrain to avoid the send limit, past which Send
+// Send queues a copy of p and never waits. The sends of one turn usually share
+// one write. Watch Buffered and OnDrain to avoid the send limit, past which Send
 // resets the connection and returns an error that matches ErrLimit.
 //
 // A message socket has no queue: Send writes one message or fails, with EAGAIN if there is no room.

@@ -265,6 +265,7 @@ func (pc *PacketConn) offer(data []byte, from net.Addr) {
 			pc.cfg.reportSoon(pc.opError("callback", from, caught(value)))
 		}
 	}()
+	pc.cfg.network.host.NoteUserCode(pc.onPacket)
 	pc.onPacket(data, from)
 }
 

@@ -63,7 +63,7 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		return 0, syscall.EAGAIN
 	case c.unsplice() || c.hasInput() || c.socketInput == drained:
 	case c.tls != nil:
-		if c.fill(); c.phase != open {
+		if c.fillForRead(len(p)); c.phase != open {
 			return 0, c.closedError()
 		}
 	default:
@@ -86,6 +86,17 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		c.in = c.buffers().discard(c.in, n)
 	}
 	return n, nil
+}
+
+// fillForRead buffers input for a Read of size bytes. After the deadline no further Read
+// can succeed, so it takes all that fits, as a read straight from the socket would.
+func (c *Conn) fillForRead(size int) {
+	for range maxReadsBeforeTimer {
+		if !c.fill() || c.socketInput != maybeReadable || c.readState != receiving || c.phase != open ||
+			c.in.len() >= size || !c.waits.read.expired() {
+			return
+		}
+	}
 }
 
 // awaitInput watches the socket for input on behalf of tasks.

@@ -57,6 +57,7 @@ func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 			c.notePanic()
 		}
 	}()
+	c.cfg.network.host.NoteUserCode(handle)
 	err := handle(t, c)
 	returned = true
 	return err
