@@ -60,6 +60,10 @@ type copier struct {
 	limit   *io.LimitedReader // nil if there is none
 	pipe    *sock.SplicePipe  // nil unless it holds bytes, or is being filled
 	written int64
+
+	// While a chunk from a Conn is being written, no other reader may have it.
+	owned     int    // how much of it is in the pipe
+	unspliced []byte // what is left of it, if the pipe had to be emptied
 }
 
 func (c *copier) run(src io.Reader) error {

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -52,16 +53,32 @@ func (c *copier) spliceStep(src *Conn) error {
 		defer scratchPool.Put(scratch)
 		return c.writeChunk(scratch[:n])
 	}
-	return c.writeDirect(c.pipe.Len(), func(out sock.Splicer, _ int) (int, error) {
+	return c.writeSpliced(src)
+}
+
+// writeSpliced writes from the pipe. The first chunk is the copier's own, as if it had been read.
+func (c *copier) writeSpliced(src *Conn) error {
+	c.owned = min(c.pipe.Len(), copyChunk)
+	err := c.writeDirect(c.pipe.Len(), func(out sock.Splicer, _ int) (int, error) {
 		if c.pipe == nil { // somebody else wanted the input
 			return 0, errors.ErrUnsupported
 		}
 		n, err := out.SpliceFrom(c.pipe)
+		c.owned = max(0, c.owned-n)
 		if c.releaseEmptyPipe(); c.pipe == nil {
 			src.waits.splicing = nil
 		}
 		return n, err
 	})
+	if err == errors.ErrUnsupported {
+		src.unsplice()
+	}
+	rest := c.unspliced
+	if c.owned, c.unspliced = 0, nil; err != errors.ErrUnsupported || len(rest) == 0 {
+		c.consume(len(rest))
+		return err
+	}
+	return cmp.Or(c.writeChunk(rest), err)
 }
 
 // fillPipe splices from src if a Read would go to its socket. Whatever
@@ -107,19 +124,22 @@ func (c *Conn) unsplice() bool {
 		return false // the copier discards the pipe
 	}
 	data, err := copier.pipe.TakeAll()
-	if c.in = c.buffers().append(c.in, data); err != nil {
+	owned := min(copier.owned, len(data))
+	if copier.unspliced, data = data[:owned], data[owned:]; len(data) > 0 {
+		c.in = c.buffers().append(c.in, data)
+	}
+	if err != nil {
 		c.noteReadError(err)
 	}
 	copier.releaseEmptyPipe()
 	c.restartInput()
-	return true
+	return len(data) > 0
 }
 
-// unreadInput returns how much has left the socket and waits for a Read. Of the
-// bytes in a pipe, one chunk counts as read, since a Write is waiting to send it.
+// unreadInput returns how much has left the socket and waits for a Read.
 func (c *Conn) unreadInput() int {
 	if c.waits == nil || c.waits.splicing == nil {
 		return c.in.len()
 	}
-	return max(0, c.waits.splicing.pipe.Len()-copyChunk)
+	return c.waits.splicing.pipe.Len() - c.waits.splicing.owned
 }

@@ -1,0 +1,162 @@
+package loopnet_test
+
+import (
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tickloop/tickloop/internal/inflight"
+	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/looptest"
+)
+
+// A meteredStack counts the bytes that its dialled streams move through user space.
+type meteredStack struct {
+	sock.Stack
+	bytes *int
+}
+
+type meteredStream struct {
+	sock.Stream
+	sock.Splicer
+	bytes *int
+}
+
+func (s meteredStream) Write(p []byte) (int, error) {
+	n, err := s.Stream.Write(p)
+	*s.bytes += n
+	return n, err
+}
+
+func (s meteredStack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
+	stream := testutil.Must(s.Stack.Dial(network, remote, opts))
+	return meteredStream{stream, stream.(sock.Splicer), s.bytes}, nil
+}
+
+func TestCopyKeepsTheBytesInTheKernel(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "bulk")
+	testutil.Check(t, os.WriteFile(name, []byte(bulk), 0o600))
+	osFile := testutil.Must(os.Open(name))
+	defer osFile.Close()
+	looptest.Run(t, func(task *loop.Task) error {
+		l, written := task.Loop(), 0
+		loopnet.NewOver(l, meteredStack{inflight.Count(l, sock.Kernel(l)), &written})
+		x := newRig(t, task, tcp).newRelay(loopnet.Copy)
+		x.src, x.in = x.in, x.src // so that in is not metered
+		x.sendAll(bulk)
+		for _, src := range []io.Reader{io.LimitReader(x.src, flood), osFile, testutil.Must(loopfs.Open(task, name))} {
+			x.dst, x.out = x.pair()
+			x.run(src)
+			x.expectAll(x.out, bulk)
+			testutil.Equal(t, written, 0)
+		}
+		return nil
+	}, looptest.NoGrace())
+}
+
+// A socket that never fills would let a copy that counts only its calls run for 128 MiB in one turn.
+func TestCopyYieldsAsOftenAsTheLoop(t *testing.T) {
+	f := testutil.Must(os.Create(filepath.Join(t.TempDir(), "sparse")))
+	defer f.Close()
+	testutil.Check(t, f.Truncate(64<<20))
+	looptest.Run(t, func(task *loop.Task) error {
+		l := task.Loop()
+		loopnet.NewOver(l, bottomlessStack{inflight.Count(l, sock.Kernel(l))})
+		dst, _ := newRig(t, task, tcp).pair()
+		before := l.Stats().Turns
+		testutil.Equal(t, testutil.Must(loopnet.Copy(dst, f)), 64<<20)
+		if turns := l.Stats().Turns - before; turns < 30 {
+			t.Errorf("the copy took %d turns, want about one for each 2 MiB", turns)
+		}
+		return nil
+	}, looptest.NoGrace())
+}
+
+// The dialled streams of a bottomlessStack discard whole files at once.
+type bottomlessStack struct{ sock.Stack }
+
+type bottomlessStream struct {
+	sock.Stream
+	sock.Splicer
+}
+
+func (s bottomlessStack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
+	return bottomlessStream{Stream: testutil.Must(s.Stack.Dial(network, remote, opts))}, nil
+}
+
+func (bottomlessStream) SendFile(file, size int) (int, error) {
+	_, err := syscall.Seek(file, int64(size), io.SeekCurrent)
+	return size, err
+}
+
+func TestCopyGetsPastUrgentData(t *testing.T) {
+	onRelay(t, func(x *relay) {
+		testutil.Must(io.WriteString(x.in, "before"))
+		x.check(testutil.Must(x.in.SyscallConn()).Control(func(fd uintptr) {
+			x.check(syscall.Sendto(int(fd), []byte("!"), syscall.MSG_OOB, nil))
+		}))
+		x.sendAll(" after")
+		x.rest()
+		x.run(x.src)
+		x.expectAll(x.out, "before after")
+	})
+}
+
+func TestCopyFromAFileThatClaimsToBeEmpty(t *testing.T) {
+	const name = "/proc/self/cmdline"
+	onRelay(t, func(x *relay) {
+		f := testutil.Must(os.Open(name))
+		defer f.Close()
+		for _, src := range []io.Reader{f, testutil.Must(loopfs.Open(x.task, name))} {
+			testutil.Must(x.copy(x.dst, src))
+			x.expect(x.out, strings.Join(os.Args, "\x00")+"\x00")
+		}
+	})
+}
+
+func openPipes() (n int) {
+	for _, fd := range testutil.Must(filepath.Glob("/proc/self/fd/*")) {
+		if target, _ := os.Readlink(fd); strings.HasPrefix(target, "pipe:") { // that of the listing itself is gone
+			n++
+		}
+	}
+	return n / 2
+}
+
+func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
+	name, text, before := filepath.Join(t.TempDir(), "file"), bulk[:300<<10], openPipes()
+	testutil.Check(t, os.WriteFile(name, []byte(text), 0o600))
+	onKernel(t, streams[1], func(r *rig) {
+		var relays []*relay
+		for range 40 {
+			x := r.newRelay(loopnet.Copy)
+			x.shrinkSendBuffer()
+			x.run(x.src)
+			relays = append(relays, x)
+		}
+		r.rest()
+		testutil.Equal(t, openPipes()-before, 1) // a copy that waits for input holds none
+		for i, x := range relays {
+			if i%2 == 0 {
+				x.sendAll(text)
+			} else {
+				x.run(testutil.Must(loopfs.Open(r.task, name)))
+			}
+		}
+		r.rest()
+		testutil.Equal(t, openPipes()-before, 32)
+		for _, x := range relays {
+			r.expectAll(x.out, text)
+		}
+		testutil.Equal(t, openPipes()-before, 16)
+	})
+	testutil.Equal(t, openPipes(), before)
+}
