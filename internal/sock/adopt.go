@@ -3,6 +3,7 @@ package sock
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"syscall"
 
@@ -27,7 +28,7 @@ func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 	if k.refuseFIFOs && isNamedFIFO(info) {
 		return nil, errSilentFIFO
 	}
-	d, err := k.duplicate(f, fileAddr(f.Name()))
+	d, err := k.adopt(f, fileAddr(f.Name()))
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 }
 
 func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
-	d, err := k.duplicate(f, nil)
+	d, err := k.adopt(f, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +62,12 @@ func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
 		return nil, err
 	}
 	return &listener{descriptor: d, mayHaveOldClients: true}, nil
+}
+
+func (k *kernel) adopt(f *os.File, local net.Addr) (descriptor, error) {
+	d, err := k.duplicate(f, local)
+	d.adopted = true
+	return d, err
 }
 
 // mayBeListening gives a stream socket the benefit of the doubt on systems that

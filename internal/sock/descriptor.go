@@ -16,6 +16,7 @@ type descriptor struct {
 	local      net.Addr
 	number     int32
 	wouldBlock bool // the last read or write returned EAGAIN
+	adopted    bool // it is a duplicate of the user's file, through which it could be made blocking
 
 	// Only streams use these. They are here because they fit in the padding.
 	sotype     uint8
@@ -37,6 +38,14 @@ func (d *descriptor) Want(want poller.Interest) error { return d.watch.Set(want)
 
 func (d *descriptor) LocalAddr() net.Addr { return d.local }
 
+func (d *descriptor) isIP() bool {
+	switch d.local.(type) {
+	case *net.TCPAddr, *net.UDPAddr:
+		return true
+	}
+	return false
+}
+
 // noteResult must be given the error of each read and write on a socket.
 //
 // With options such as IP_RECVERR, Linux keeps a queue of error reports for an IP
@@ -45,11 +54,8 @@ func (d *descriptor) LocalAddr() net.Addr { return d.local }
 // another, which is otherwise rare. The errors themselves have been returned by then.
 func (d *descriptor) noteResult(err error) {
 	again := d.wouldBlock
-	if d.wouldBlock = err == unix.EAGAIN; d.wouldBlock && again {
-		switch d.local.(type) {
-		case *net.TCPAddr, *net.UDPAddr: // from a Unix socket, the call would take a message
-			discardErrorQueue(d.fd())
-		}
+	if d.wouldBlock = err == unix.EAGAIN; d.wouldBlock && again && d.isIP() {
+		discardErrorQueue(d.fd()) // from a Unix socket, the call would take a message
 	}
 }
 
@@ -57,10 +63,12 @@ func (d *descriptor) Close() error {
 	if d.watch != nil {
 		_ = d.watch.Close() // if this fails, the poller drops the stale registration by itself
 	}
-	fd := d.fd()
-	d.number = -1
+	fd, closeFD := d.fd(), unix.Close
+	if d.number = -1; d.isIP() {
+		closeFD = closeIP
+	}
 	// The descriptor is closed even after EINTR. Some systems report an earlier reset by the peer here.
-	if err := unix.Close(fd); err != unix.EINTR && err != unix.ECONNRESET {
+	if err := closeFD(fd); err != unix.EINTR && err != unix.ECONNRESET {
 		return err
 	}
 	return nil

@@ -17,21 +17,44 @@ type listener struct {
 	// An accepted socket may inherit the options that the listener had when the
 	// client connected. An adopted listener can have clients from before they were set.
 	mayHaveOldClients bool
+	justAccepted      bool // the last Accept succeeded, and so may have emptied the queue
 }
 
-func (ln *listener) Accept() (Stream, error) {
-	fd, peer, err := accept(ln.fd())
-	if err == unix.EAGAIN {
+// Accept asks whether a further client is waiting before it accepts one. Linux builds a whole
+// socket before it looks at the queue, so an accept that finds nobody costs several times as much.
+func (ln *listener) Accept() (s Stream, err error) {
+	if ln.justAccepted && !mayBeReadable(ln.fd()) {
+		err = unix.EAGAIN
+	} else {
+		s, err = ln.acceptNext()
+	}
+	if ln.justAccepted = err == nil; err == unix.EAGAIN {
 		ln.mayHaveOldClients = false
 	}
+	return s, err
+}
+
+func (ln *listener) acceptNext() (Stream, error) {
+	if ln.isIP() && !ln.adopted {
+		fd, peer, err := acceptIP(ln.fd())
+		if err != nil {
+			return nil, err
+		}
+		return newIPStream(ln.prepare(fd), unix.SOCK_STREAM, peer), nil
+	}
+	fd, peer, err := accept(ln.fd())
 	if err != nil {
 		return nil, err
 	}
-	if (!acceptInheritsOptions || ln.mayHaveOldClients) && ln.local.Network() == "tcp" {
+	return newStream(ln.prepare(fd), socketType(ln.local.Network()), peer), nil
+}
+
+// prepare gives an accepted socket its default options and its address.
+func (ln *listener) prepare(fd int) descriptor {
+	if (!acceptInheritsOptions || ln.mayHaveOldClients) && ln.isIP() {
 		setTCPDefaults(fd)
 	}
-	sotype := socketType(ln.local.Network())
-	return newStream(newDescriptor(ln.loop, fd, ln.localAddrOf(fd)), sotype, peer), nil
+	return newDescriptor(ln.loop, fd, ln.localAddrOf(fd))
 }
 
 // localAddrOf returns an accepted socket's address. Only a wildcard listener has to ask the kernel.

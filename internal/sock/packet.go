@@ -13,22 +13,25 @@ type packet struct {
 }
 
 func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
-	n, from, err := syscall.Recvfrom(s.fd(), p, 0)
+	if !s.isIP() {
+		n, from, err := syscall.Recvfrom(s.fd(), p, 0)
+		return max(n, 0), addrOf(from, unix.SOCK_DGRAM), err
+	}
+	n, from, err := receiveFromIP(s.fd(), p)
 	if s.noteResult(err); err != nil {
 		return 0, nil, err
 	}
-	return n, addrOf(from, unix.SOCK_DGRAM), nil
+	return n, udpAddr(from), nil
 }
 
 func (s *packet) WriteTo(p []byte, to net.Addr) error {
 	if to.Network() != s.local.Network() {
 		return unix.EINVAL
 	}
-	name, err := sockaddrOf(to, s.ipv6)
-	if err != nil {
-		return err
+	if path, ok := to.(*net.UnixAddr); ok {
+		return syscall.Sendto(s.fd(), p, 0, &syscall.SockaddrUnix{Name: path.Name})
 	}
-	err = syscall.Sendto(s.fd(), p, 0, name)
+	err := sendToIP(s.fd(), p, AddrPort(to), s.ipv6)
 	s.noteResult(err)
 	return err
 }

@@ -23,11 +23,11 @@ func sockaddrOf(addr net.Addr, ipv6 bool) (syscall.Sockaddr, error) {
 	if a, ok := addr.(*net.UnixAddr); ok {
 		return &syscall.SockaddrUnix{Name: a.Name}, nil
 	}
-	ap := AddrPort(addr)
-	ip := ap.Addr()
-	if !ip.IsValid() {
-		ip = netip.IPv4Unspecified()
-	}
+	return ipSockaddr(AddrPort(addr), ipv6)
+}
+
+func ipSockaddr(ap netip.AddrPort, ipv6 bool) (syscall.Sockaddr, error) {
+	ip := orUnspecified(ap.Addr())
 	if ip.Is4() && !ipv6 {
 		return &syscall.SockaddrInet4{Port: int(ap.Port()), Addr: ip.As4()}, nil
 	}
@@ -35,8 +35,19 @@ func sockaddrOf(addr net.Addr, ipv6 bool) (syscall.Sockaddr, error) {
 	return &syscall.SockaddrInet6{Port: int(ap.Port()), Addr: ip.As16(), ZoneId: uint32(zone)}, err
 }
 
+// orUnspecified gives an address with no IP the meaning that it has in package net.
+func orUnspecified(ip netip.Addr) netip.Addr {
+	if !ip.IsValid() {
+		return netip.IPv4Unspecified()
+	}
+	return ip
+}
+
 func zoneIndex(zone string) (int, error) {
-	if index, err := strconv.Atoi(zone); err == nil || zone == "" {
+	if zone == "" { // the error of Atoi would be allocated for each datagram
+		return 0, nil
+	}
+	if index, err := strconv.Atoi(zone); err == nil {
 		return index, nil
 	}
 	device, err := net.InterfaceByName(zone)
@@ -63,14 +74,18 @@ func addrPortOf(name syscall.Sockaddr) netip.AddrPort {
 	case *syscall.SockaddrInet4:
 		return netip.AddrPortFrom(netip.AddrFrom4(name.Addr), uint16(name.Port))
 	case *syscall.SockaddrInet6:
-		ip := netip.AddrFrom16(name.Addr).Unmap()
-		if name.ZoneId != 0 {
-			ip = ip.WithZone(strconv.Itoa(int(name.ZoneId)))
-		}
-		return netip.AddrPortFrom(ip, uint16(name.Port))
+		return netip.AddrPortFrom(ipv6Addr(name.Addr, name.ZoneId), uint16(name.Port))
 	default:
 		return netip.AddrPort{}
 	}
+}
+
+func ipv6Addr(bytes [16]byte, zone uint32) netip.Addr {
+	ip := netip.AddrFrom16(bytes).Unmap()
+	if zone != 0 {
+		ip = ip.WithZone(strconv.Itoa(int(zone)))
+	}
+	return ip
 }
 
 // addrOf converts a socket address. It returns nil for a family that is not supported.
@@ -93,7 +108,18 @@ func addrOf(name syscall.Sockaddr, sotype int) net.Addr {
 
 func ipAddr(ap netip.AddrPort, sotype int) net.Addr {
 	if sotype == unix.SOCK_DGRAM {
-		return net.UDPAddrFromAddrPort(ap)
+		return udpAddr(ap)
 	}
 	return net.TCPAddrFromAddrPort(ap)
+}
+
+// udpAddr is net.UDPAddrFromAddrPort with one allocation in place of two, since each datagram needs an address.
+func udpAddr(ap netip.AddrPort) *net.UDPAddr {
+	ip := ap.Addr()
+	a := &struct {
+		net.UDPAddr
+		bytes [net.IPv6len]byte
+	}{net.UDPAddr{Port: int(ap.Port()), Zone: ip.Zone()}, ip.As16()}
+	a.IP = a.bytes[net.IPv6len-ip.BitLen()/8:]
+	return &a.UDPAddr
 }

@@ -70,7 +70,7 @@ func (d *descriptor) Descriptor() int { return d.fd() }
 
 // SpliceTo implements Splicer.
 func (d *descriptor) SpliceTo(p *SplicePipe, limit int) (int, error) {
-	n, err := streamResult(splice(d.fd(), p.wfd, limit))
+	n, err := streamResult(d.splice(d.fd(), p.wfd, limit))
 	if p.held += n; err == unix.EAGAIN {
 		return 0, nil
 	}
@@ -80,7 +80,7 @@ func (d *descriptor) SpliceTo(p *SplicePipe, limit int) (int, error) {
 
 // SpliceFrom implements Splicer.
 func (d *descriptor) SpliceFrom(p *SplicePipe) (int, error) {
-	n, err := d.writeResult(splice(p.rfd, d.fd(), p.held))
+	n, err := d.writeResult(d.splice(p.rfd, d.fd(), p.held))
 	p.held -= n
 	return n, err
 }

@@ -18,10 +18,15 @@ func NewSplicePipe() (*SplicePipe, error) {
 	return &SplicePipe{r: r, w: w, rfd: fds[0], wfd: fds[1]}, nil
 }
 
-func splice(from, to, size int) (int, error) {
+// splice moves bytes between d and a pipe. It bypasses the Go scheduler unless d could have been made blocking.
+func (d *descriptor) splice(from, to, size int) (int, error) {
+	call := unix.RawSyscall6
+	if d.adopted {
+		call = unix.Syscall6
+	}
 	for {
-		if n, err := unix.Splice(from, nil, to, nil, size, unix.SPLICE_F_NONBLOCK); err != unix.EINTR {
-			return int(n), err
+		if n, err := rawResult(call(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(size), unix.SPLICE_F_NONBLOCK)); err != unix.EINTR {
+			return n, err
 		}
 	}
 }

@@ -26,11 +26,18 @@ type namedStream struct {
 }
 
 func newStream(d descriptor, sotype int, peer syscall.Sockaddr) Stream {
-	d.sotype = uint8(sotype)
-	if ap := addrPortOf(peer); ap.IsValid() && ap.Addr().Zone() == "" {
-		return &plainIPStream{socket{d}, ap.Addr().As16(), ap.Port()}
+	if ap := addrPortOf(peer); ap.IsValid() {
+		return newIPStream(d, sotype, ap)
 	}
+	d.sotype = uint8(sotype)
 	return &namedStream{socket{d}, addrOf(peer, sotype)}
+}
+
+func newIPStream(d descriptor, sotype int, peer netip.AddrPort) Stream {
+	if d.sotype = uint8(sotype); peer.Addr().Zone() != "" {
+		return &namedStream{socket{d}, ipAddr(peer, sotype)}
+	}
+	return &plainIPStream{socket{d}, peer.Addr().As16(), peer.Port()}
 }
 
 func (s *plainIPStream) RemoteAddr() net.Addr {
@@ -101,7 +108,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *socket) CloseWrite() error { return unix.Shutdown(s.fd(), unix.SHUT_WR) }
+func (s *socket) CloseWrite() error { return shutdownWrite(s.fd()) }
 
 func (s *socket) Delivered() bool {
 	_, tcp := s.local.(*net.TCPAddr)

@@ -2,6 +2,7 @@ package sock
 
 import (
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,25 +33,34 @@ func discardErrorQueue(fd int) {
 	}
 }
 
-func unreadBytes(fd int) (int, error) {
-	n, err := unix.IoctlGetUint32(fd, unix.SIOCINQ)
-	return int(n), err
+func rawResult(n, _ uintptr, errno unix.Errno) (int, error) {
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }
+
+// queueSize makes an ioctl request that counts bytes. None of those blocks, so it need not tell the Go scheduler.
+func queueSize(fd int, request uintptr) (int, error) {
+	var size int32
+	_, err := rawResult(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(unsafe.Pointer(&size))))
+	return int(size), err
+}
+
+func unreadBytes(fd int) (int, error) { return queueSize(fd, unix.SIOCINQ) }
 
 // acknowledged reports whether the peer has acknowledged all data. It is called after
 // CloseWrite, so one unacknowledged sequence number is only the FIN.
 func acknowledged(fd int) bool {
-	n, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
+	n, err := queueSize(fd, unix.SIOCOUTQ)
 	return err != nil || n <= 1
 }
 
 // unsentBytes leaves out what TCP has sent and is waiting to have acknowledged,
 // since a delayed acknowledgement does not mean that the peer has read anything.
 func unsentBytes(fd int, tcp bool) (int, error) {
-	request := uint(unix.SIOCOUTQ)
 	if tcp {
-		request = unix.SIOCOUTQNSD
+		return queueSize(fd, unix.SIOCOUTQNSD)
 	}
-	n, err := unix.IoctlGetUint32(fd, request)
-	return int(n), err
+	return queueSize(fd, unix.SIOCOUTQ)
 }
