@@ -289,7 +289,7 @@ func TestCopyAndIdleTimeouts(t *testing.T) {
 	})
 	t.Run("source that is held back", func(t *testing.T) {
 		onRelay(t, func(x *relay) {
-			text := bulk[:600<<10] // one pipe can take it all
+			text := bulk[:80<<10] // one pipe can take it all
 			x.shrinkSendBuffer()
 			x.send(x.dst, bulk)
 			x.send(x.in, text)

@@ -64,6 +64,9 @@ func (c *copier) writeSpliced(src *Conn) error {
 			return 0, errors.ErrUnsupported
 		}
 		n, err := out.SpliceFrom(c.pipe)
+		if n > c.owned { // the rest counts as read just now
+			src.idle.restart()
+		}
 		c.owned = max(0, c.owned-n)
 		if c.releaseEmptyPipe(); c.pipe == nil {
 			src.waits.splicing = nil
