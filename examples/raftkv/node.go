@@ -42,6 +42,7 @@ type node struct {
 // A status is what a node knows of its cluster.
 type status struct {
 	Term    uint64 `json:"term"`
+	Vote    uint64 `json:"vote"`    // whom it has voted for in this term, or 0
 	Leader  uint64 `json:"leader"`  // 0 if none is known
 	Applied uint64 `json:"applied"` // the index of the last entry that the store reflects
 }
@@ -64,7 +65,7 @@ func (n *node) restore(t *loop.Task) (err error) {
 	if err := n.loadSnapshot(n.wal.snapshot); err != nil {
 		return err
 	}
-	n.status.Term = n.wal.state.GetTerm()
+	n.status.Term, n.status.Vote = n.wal.state.GetTerm(), n.wal.state.GetVote()
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        n.id,
 		Storage:                   n.wal.memory,
@@ -131,7 +132,7 @@ func (n *node) handleReady(t *loop.Task, rd raft.Ready) error {
 	if rd.SoftState != nil {
 		n.status.Leader = rd.Lead
 	}
-	n.status.Term = n.wal.state.GetTerm()
+	n.status.Term, n.status.Vote = n.wal.state.GetTerm(), n.wal.state.GetVote()
 	n.advanced.Set()
 	n.advanced.Clear()
 	n.raft.Advance(rd)

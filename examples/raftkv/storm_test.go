@@ -71,37 +71,51 @@ func addresses(port string) (addrs []string) {
 type cluster struct {
 	world   *loopsim.World
 	nodes   [clusterSize]*node // each host's latest process
-	leaders map[uint64]uint64  // by term
+	leaders nodeByTerm
+	votes   [clusterSize]nodeByTerm
 	history history
 }
 
 func newCluster(w *loopsim.World, httpAddr string) *cluster {
-	c := &cluster{world: w, leaders: map[uint64]uint64{}}
+	c := &cluster{world: w, leaders: nodeByTerm{}}
 	for i, host := range hosts {
 		cfg := config{
 			id: uint64(i + 1), peers: addresses(":7000"), dir: "data", clientAddr: ":6000", httpAddr: httpAddr,
 			snapshotEvery: 30, log: w.Logger(host),
 		}
-		c.nodes[i] = newNode(cfg)
+		c.nodes[i], c.votes[i] = newNode(cfg), nodeByTerm{}
 		w.Host(host, func(t *loop.Task, network *loopnet.Network) error {
 			c.nodes[i] = newNode(cfg)
 			return c.nodes[i].serve(t, network)
 		})
 	}
-	w.Invariant(c.oneLeaderPerTerm)
+	w.Invariant(c.checkElections)
 	return c
 }
 
-func (c *cluster) oneLeaderPerTerm() error {
-	for _, n := range c.nodes {
-		if term := n.status.Term; n.status.Leader == n.id {
-			if other := c.leaders[term]; other != 0 && other != n.id {
-				return fmt.Errorf("nodes %d and %d have both led term %d", other, n.id, term)
-			}
-			c.leaders[term] = n.id
+// checkElections fails if a term has two leaders, or a node votes twice in one.
+func (c *cluster) checkElections() error {
+	for i, n := range c.nodes {
+		term := n.status.Term
+		if n.status.Leader == n.id && !c.leaders.claim(term, n.id) {
+			return fmt.Errorf("nodes %d and %d have both led term %d", c.leaders[term], n.id, term)
+		}
+		if vote := n.status.Vote; vote != 0 && !c.votes[i].claim(term, vote) {
+			return fmt.Errorf("node %d has voted for both %d and %d in term %d", n.id, c.votes[i][term], vote, term)
 		}
 	}
 	return nil
+}
+
+// nodeByTerm holds one node's ID for each term.
+type nodeByTerm map[uint64]uint64
+
+// claim gives term to the node unless another has it, and reports whether the node has it now.
+func (m nodeByTerm) claim(term, id uint64) bool {
+	if m[term] == 0 {
+		m[term] = id
+	}
+	return m[term] == id
 }
 
 // runStorms keeps clients busy through some storms, and checks after each that the cluster serves again.
