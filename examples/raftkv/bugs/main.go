@@ -13,8 +13,8 @@ import (
 
 var (
 	pattern = flag.String("run", "*", "measure the bugs whose names match this `glob`")
-	seeds   = flag.Int("seeds", 300, "how many seeds to run for each bug")
-	shrinks = flag.Int("shrink", 5, "how many failing seeds to shrink for each bug")
+	seeds   = flag.Int("seeds", 100, "how many seeds to run for each bug")
+	shrinks = flag.Int("shrink", 3, "how many failing seeds to shrink for each bug")
 	keep    = flag.String("keep", "", "keep each bug's test binary under this `directory`")
 )
 
