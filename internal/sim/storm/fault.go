@@ -87,7 +87,11 @@ func (f *Fault) String() string {
 		text += ", turning off and on every " + short(f.Period)
 	}
 	if f.Trigger != "" {
-		text += fmt.Sprintf(", %s after %s on %s", short(f.Aim.Delay), activityNames[f.Aim.After], trace.Quote(f.Trigger))
+		delay := "directly"
+		if f.Aim.Delay > 0 {
+			delay = short(f.Aim.Delay)
+		}
+		text += fmt.Sprintf(", %s after %s on %s", delay, activityNames[f.Aim.After], trace.Quote(f.Trigger))
 	}
 	return text
 }

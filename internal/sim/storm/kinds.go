@@ -86,10 +86,24 @@ func (p *planner) reset() Fault {
 
 func (p *planner) stall() Fault {
 	f := Fault{Kind: Stall, Length: p.longerLength(), Hosts: p.machines(1)}
+	if p.chance(0.5) { // a short stall is little more than a slow link
+		f.Length = p.longLength()
+	}
 	if p.chance(p.aimedShare / 2) {
 		f.Aim = p.aim(0)
 	}
 	return f
+}
+
+// canFreeze reports whether f is a stall that freeze can add to.
+func (p *planner) canFreeze(f *Fault) bool {
+	return f.Kind == Stall && f.Aim.After == 0 && p.Classes&Partitions != 0 && len(p.Machines) > 1
+}
+
+// freeze returns a partition that covers a stall and outlasts it, as when a virtual
+// machine is paused. The host then runs again before it can learn what it has missed.
+func (p *planner) freeze(stall *Fault) Fault {
+	return Fault{Kind: Partition, At: stall.At, Length: scale(stall.Length, p.logUniform(1.05, 2)), Hosts: stall.Hosts, Peers: p.Machines}
 }
 
 // outage draws a kill or a crash, which ends with a restart.
@@ -145,11 +159,13 @@ func (p *planner) length() time.Duration { return scale(p.typical, p.logUniform(
 // longerLength is length, except that a few faults in each storm last for a good part
 // of it. Those outlast the daemon's timeouts even when the others are short.
 func (p *planner) longerLength() time.Duration {
-	if p.chance(min(0.5, 10/float64(p.count))) {
-		return scale(p.Length, p.logUniform(1.0/30, 1.0/4))
+	if p.chance(min(0.4, 7/float64(p.count))) {
+		return p.longLength()
 	}
 	return p.length()
 }
+
+func (p *planner) longLength() time.Duration { return scale(p.Length, p.logUniform(0.05, 0.45)) }
 
 func (p *planner) machines(n int) []string { return p.sample(p.Machines, n) }
 

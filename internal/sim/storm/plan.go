@@ -44,12 +44,13 @@ type planner struct {
 	Options
 	r *rand.Rand
 
-	count      int
-	typical    time.Duration // the median length of a fault
-	aimedShare float64       // of the faults that can be aimed
-	favourite Activity // half of the aims are at this
+	count        int
+	typical      time.Duration // the median length of a fault
+	aimedShare   float64       // of the faults that can be aimed
+	favourite    Activity      // half of the aims are at this
 	quickRestart time.Duration // the longest that a quick restart takes
-	totalShare float64       // of kills and crashes, those that take down every machine
+	burstShare   float64       // of all faults, those that closely follow another
+	totalShare   float64       // of kills and crashes, those that take down every machine
 }
 
 // A generator draws the faults of one class.
@@ -63,7 +64,7 @@ var generators = []generator{
 	{Partitions, 3, (*planner).partition},
 	{Delays, 2, (*planner).delay},
 	{Resets, 1, (*planner).reset},
-	{Stalls, 1, (*planner).stall},
+	{Stalls, 1.5, (*planner).stall},
 	{Kills, 1.5, func(p *planner) Fault { return p.outage(Kill) }},
 	{Crashes, 3, func(p *planner) Fault { return p.outage(Crash) }},
 	{ClockDrift, 0.5, (*planner).drift},
@@ -82,14 +83,15 @@ func Plan(r *rand.Rand, opts Options) []Fault {
 	p.typical = scale(opts.Length/time.Duration(p.count), p.logUniform(0.15, 2))
 	p.aimedShare = 0.3 + 0.6*r.Float64()
 	p.totalShare = p.logUniform(0.05, 0.7)
+	p.burstShare = 0.1 + 0.6*r.Float64()
 	p.favourite = p.activity()
 	p.quickRestart = p.between(2*time.Millisecond, min(200*time.Millisecond, opts.Length/30))
 
 	faults := make([]Fault, p.count)
 	for i := range faults {
 		faults[i] = p.choose(mix).draw(p)
-		faults[i].At = opts.Start + p.startTime(faults[:i])
 	}
+	faults = p.schedule(faults)
 	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 	return faults
 }
@@ -107,7 +109,7 @@ func (p *planner) drawMix() []generator {
 	var mix []generator
 	for len(mix) == 0 && len(allowed) > 0 {
 		for _, g := range allowed {
-			if g.weight *= p.logUniform(1, 4); p.chance(0.7) {
+			if g.weight *= p.logUniform(1, 6); p.chance(0.55) {
 				mix = append(mix, g)
 			}
 		}
@@ -124,23 +126,6 @@ func (p *planner) choose(mix []generator) generator {
 		}
 	}
 	return chosen
-}
-
-// startTime returns a time from the storm's start. Many bugs need a second fault
-// while a daemon is still dealing with the first, so some faults follow the
-// beginning or the end of another closely.
-func (p *planner) startTime(earlier []Fault) time.Duration {
-	if len(earlier) > 0 && p.chance(0.25) {
-		other := &earlier[p.r.IntN(len(earlier))]
-		at := other.At - p.Start + scale(p.typical, p.logUniform(0.01, 1))
-		if p.chance(0.5) {
-			at += other.Length
-		}
-		if 0 <= at && at < p.Length { // a huge sum wraps around
-			return at
-		}
-	}
-	return time.Duration(p.r.Int64N(int64(p.Length)))
 }
 
 func (p *planner) chance(probability float64) bool { return p.r.Float64() < probability }

@@ -2,42 +2,105 @@ package storm
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
+
+	"github.com/tickloop/tickloop/internal/sim/seeded"
 )
 
-// Shrink returns a short sublist of faults for which fails still reports true, or
-// faults itself if it finds none. Unless ctx ends first, no single fault can be left
-// out of the result.
+const (
+	// Sampling ends at fewEnough faults, or after maxMisses samples in a row have passed.
+	fewEnough = 3
+	maxMisses = 40
+)
+
+// A Trial runs with some of a storm's faults, and reports whether that failed. If so,
+// it also returns those that were due before the run ended, as the others had no effect.
+type Trial func(faults []int) (due []int, failed bool)
+
+// Shrink returns what the last trial to fail has returned, or faults if none fails.
+// It tries ever shorter sublists of faults, which must be in order of time. Unless
+// ctx ends first, no single fault can be left out of the result.
 //
-// When fails reports true it also returns the faults that the run needed at most,
-// which may be fewer than it was given: those that began before the failure.
-func Shrink(ctx context.Context, faults []int, fails func([]int) (needed []int, failed bool)) []int {
-	try := func(fewer []int) bool {
-		if ctx.Err() != nil {
-			return false
-		}
-		needed, failed := fails(fewer)
-		if failed {
-			faults = needed
-		}
-		return failed
+// Leaving out a fault changes nothing before it, but may change the timing of all that
+// follows. So a fault can seem to be needed though it is no cause, and a list that
+// holds the causes fails only with some luck.
+func Shrink(ctx context.Context, faults []int, trial Trial) []int {
+	s := &shrinker{ctx: ctx, trial: trial, rand: seeded.Key(0).Rand(), best: faults, passed: map[string]bool{}}
+	if len(faults) == 0 || s.try(nil) {
+		return s.best
 	}
-	if len(faults) == 0 || try(nil) {
-		return faults
+	s.trimEnd()
+	for before := 0; len(s.best) != before; {
+		before = len(s.best)
+		s.sample()
+		s.removeStretches()
 	}
-	// Leave out ever shorter stretches. Single faults are tried until none can go,
-	// since leaving one out may make another unnecessary.
-	for size := (len(faults) + 1) / 2; len(faults) > 1 && ctx.Err() == nil; size = (min(size, len(faults)) + 1) / 2 {
-		before := len(faults)
-		for start := 0; start < len(faults); {
-			fewer := slices.Concat(faults[:start], faults[min(start+size, len(faults)):])
-			if len(fewer) == 0 || !try(fewer) {
+	return s.best
+}
+
+type shrinker struct {
+	ctx    context.Context
+	trial  Trial
+	rand   *rand.Rand
+	best   []int           // the shortest list that is known to fail
+	passed map[string]bool // the lists that are known not to
+}
+
+// try reports whether a list fails, and then makes it the best.
+func (s *shrinker) try(faults []int) bool {
+	key := fmt.Sprint(faults)
+	if s.ctx.Err() != nil || s.passed[key] {
+		return false
+	}
+	due, failed := s.trial(faults)
+	if failed {
+		s.best = due
+	} else {
+		s.passed[key] = true
+	}
+	return failed
+}
+
+// trimEnd searches for the shortest beginning of the list that fails. Its last fault is needed.
+func (s *shrinker) trimEnd() {
+	for passing := 0; len(s.best)-passing > 1; {
+		if middle := (passing + len(s.best)) / 2; !s.try(s.best[:middle]) {
+			passing = middle
+		}
+	}
+}
+
+// removeStretches leaves out ever shorter stretches. Single faults are tried until
+// none can go, since leaving one out may make another unnecessary.
+func (s *shrinker) removeStretches() {
+	for size := (len(s.best) + 1) / 2; size > 0; size = (min(size, len(s.best)) + 1) / 2 {
+		before := len(s.best)
+		for start := 0; start < len(s.best); {
+			if !s.try(slices.Concat(s.best[:start], s.best[min(start+size, len(s.best)):])) {
 				start += size
 			}
 		}
-		if size == 1 && len(faults) == before {
-			break
+		if size == 1 && len(s.best) == before {
+			return
 		}
 	}
-	return faults
+}
+
+// sample tries random parts of the list. As any trial needs luck, many tries at a large
+// cut get further than as many small cuts. The last faults are the likeliest causes.
+func (s *shrinker) sample() {
+	for misses := 0; misses < maxMisses && len(s.best) > fewEnough; misses++ {
+		share, last := 0.1+0.6*s.rand.Float64(), len(s.best)-1
+		var part []int
+		for i, fault := range s.best {
+			if s.rand.Float64() < share+(1-share)/float64(1+last-i) {
+				part = append(part, fault)
+			}
+		}
+		if len(part) < len(s.best) && s.try(part) {
+			misses = -1
+		}
+	}
 }

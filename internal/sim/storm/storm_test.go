@@ -78,10 +78,18 @@ func TestShrinkLeavesOnlyWhatIsNeeded(t *testing.T) {
 			return faults, !slices.ContainsFunc(needed, func(n int) bool { return !slices.Contains(faults, n) })
 		})
 		testutil.Equal(t, fmt.Sprint(got), fmt.Sprint(needed))
-		if tries > 45 {
+		if tries > 100 {
 			t.Errorf("finding %v took %d tries", needed, tries)
 		}
 	}
+}
+
+func TestShrinkEscapesFromFaultsThatOnlySetUpTheTiming(t *testing.T) {
+	all := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}
+	got := storm.Shrink(t.Context(), all, func(faults []int) ([]int, bool) {
+		return faults, len(faults) == len(all) || len(faults) <= 5 && slices.Contains(faults, 9) && slices.Contains(faults, 11)
+	})
+	testutil.Equal(t, fmt.Sprint(got), "[9 11]")
 }
 
 func TestShrinkKeepsItsBestWhenTimeIsUp(t *testing.T) {
