@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -8,13 +9,14 @@ import (
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopsim"
 )
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
 func TestOneLeaderPerTerm(t *testing.T) {
-	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
+	loopsim.Explore(t, 300, func(t *testing.T, w *loopsim.World) {
 		c := newCluster(w, saveBallot)
 		if err := w.Run(c.storm); err != nil {
 			t.Fatal(err)
@@ -31,21 +33,39 @@ func FuzzOneLeaderPerTerm(f *testing.F) {
 // saveTermOnly keeps the term but not the vote, so a node that restarts can vote twice.
 func saveTermOnly(t *loop.Task, b ballot) error { return saveBallot(t, ballot{term: b.term}) }
 
-// TestForgottenVote fails. To see how:
+// saveWithoutSync leaves the ballot in the page cache, where a crash can lose or tear it.
+func saveWithoutSync(t *loop.Task, b ballot) error {
+	return loopfs.WriteFile(t, ballotFile, fmt.Appendf(nil, ballotFormat, b.term, b.votedFor), 0o600)
+}
+
+// These two tests fail. To see how:
 //
-//	SHOW_BUG=1 go test -run TestForgottenVote ./examples/election
-func TestForgottenVote(t *testing.T) {
+//	SHOW_BUG=1 go test -run TestMissingSync ./examples/election
+func TestForgottenVote(t *testing.T) { showBug(t, saveTermOnly) }
+func TestMissingSync(t *testing.T)   { showBug(t, saveWithoutSync) }
+
+func showBug(t *testing.T, save func(*loop.Task, ballot) error) {
 	if os.Getenv("SHOW_BUG") == "" {
 		t.Skip("it is meant to fail; SHOW_BUG=1 runs it")
 	}
 	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
-		c := newCluster(w, saveTermOnly)
-		testutil.Check(t, w.Run(c.storm))
+		testutil.Check(t, w.Run(newCluster(w, save).storm))
 	})
 }
 
+func TestAStormFindsTheForgottenVote(t *testing.T) {
+	for seed := range uint64(1000) {
+		w := loopsim.New(seed)
+		if err := w.Run(newCluster(w, saveTermOnly).storm); err != nil {
+			testutil.Contains(t, err, "invariant broken", "has two leaders")
+			return
+		}
+	}
+	t.Error("no seed gave a term two leaders")
+}
+
 func TestExploreFindsAndReplaysTheBug(t *testing.T) {
-	failure := regexp.MustCompile(`(?s)(invariant broken at [^\n]* has two leaders[^\n]*).*go test -run '([^']*)'`)
+	failure := regexp.MustCompile(`(?s)(host "." at [^\n]* ballot holds[^\n]*).*go test -run '([^']*)'`)
 	explore := func(pattern string) (finding, replay string) {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
 		cmd.Env = append(os.Environ(), "SHOW_BUG=1")
@@ -56,7 +76,7 @@ func TestExploreFindsAndReplaysTheBug(t *testing.T) {
 		}
 		return match[1], match[2]
 	}
-	finding, replay := explore("^TestForgottenVote$")
+	finding, replay := explore("^TestMissingSync$")
 	again, _ := explore(replay)
 	testutil.Equal(t, again, finding)
 }

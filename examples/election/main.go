@@ -4,7 +4,7 @@
 //	go run ./examples/election -seed 7
 //
 // The protocol is in node.go and its storage in ballot.go, and neither knows of the
-// simulation. The tests show loopsim.Explore finding the bug in a node that forgets its vote.
+// simulation. The tests show loopsim.Explore finding the bugs in nodes that do not keep their votes.
 package main
 
 import (
