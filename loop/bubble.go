@@ -57,12 +57,6 @@ func newKernelOnBubbleTime(l *Loop, bubble env.Bubble) *kernelOnBubbleTime {
 
 func (k *kernelOnBubbleTime) SkipsIdleTime() bool { return k.bubble != nil }
 
-func (k *kernelOnBubbleTime) Goroutines() env.Goroutines {
-	rules := k.kernel.Goroutines()
-	rules.UseLoopSockets = true
-	return rules
-}
-
 func (k *kernelOnBubbleTime) Dispatch() {
 	if k.bubble != nil {
 		k.bubble.Checkpoint()

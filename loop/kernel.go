@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -42,19 +41,6 @@ func (*kernel) UnhandledPanic(error) {}
 func (k *kernel) Dispatch()          { k.loop.watcher.dispatch() }
 
 func (k *kernel) SkipsIdleTime() bool { return k.loop.clock.fake != nil }
-
-func (k *kernel) Goroutines() env.Goroutines {
-	fake := k.loop.clock.fake != nil
-	return env.Goroutines{
-		UseLoopSockets: fake, HoldClock: fake,
-		Down: func() bool { return false }, Settle: func() {}, ReportPanic: logLatePanic,
-	}
-}
-
-// logLatePanic is enough, as Close has already returned an error that names the goroutine.
-func logLatePanic(err error) {
-	slog.Error("loop: a goroutine that Close left has panicked", "error", err)
-}
 
 func (k *kernel) Wait(d time.Duration) (quiet bool) {
 	switch l := k.loop; {

@@ -111,7 +111,7 @@ func TestALargeMessageBetweenGoroutinesTakesNoMoreStepsThanASmallOne(t *testing.
 			})
 		}).Digest()
 	}
-	testutil.Equal(t, digest(900_000), digest(1))
+	testutil.Equal(t, digest(1<<20), digest(1))
 }
 
 func TestWhatGoroutinesAskForIsAppliedInOrderOfHostAndSocket(t *testing.T) {

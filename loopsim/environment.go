@@ -47,22 +47,14 @@ func (p *process) WorkAdded() { p.world.queue.notify(p) }
 // StopRequested has the world close the loop when its turn ends. The client must stay up.
 func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
-func (*process) SkipsIdleTime() bool          { return true }
-func (p *process) Goroutines() env.Goroutines { return p.world.pacer.goroutines(p) }
+func (*process) SkipsIdleTime() bool { return true }
 
 func (*process) BeginClose(time.Duration) {}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
 func (p *process) CloseExpired(turns int) bool {
-	p.settle() // if it is stopping, its goroutines get as far as they can
+	p.Settle() // if it is stopping, its goroutines get as far as they can
 	return turns == maxCloseTurns || !p.inner.Runnable() && !p.stack.Ready()
-}
-
-// settle waits until goroutines are blocked, unless the process is down: a crash waits for nobody.
-func (p *process) settle() {
-	if !p.down {
-		p.world.pacer.settle()
-	}
 }
 
 func (*process) EndClose(bool) {}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -23,7 +22,10 @@ type pacer interface {
 	advance()
 	// wake ends an advance early, as a host has been given work. Any goroutine may call it.
 	wake()
-	goroutines(*process) env.Goroutines
+	// admitGoroutines fails if goroutine code cannot share the world's time.
+	admitGoroutines() error
+	// failFromGoroutine fails the run or, if that has ended, the test. Any goroutine may call it.
+	failFromGoroutine(error)
 }
 
 // An agendaPacer is the pacer of a world outside a bubble, where only the agenda can make anything happen.
@@ -35,7 +37,8 @@ func (agendaPacer) settle()   {}
 func (agendaPacer) endStep()  {}
 func (agendaPacer) wake()     {}
 
-func (agendaPacer) goroutines(*process) env.Goroutines { return env.Goroutines{Refusal: errNoBubble} }
+func (agendaPacer) admitGoroutines() error  { return errNoBubble }
+func (agendaPacer) failFromGoroutine(error) {}
 
 func (p agendaPacer) advance() {
 	w := p.world

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
-	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -26,7 +25,7 @@ var errLoopClosed = fmt.Errorf("the loop has closed: %w", net.ErrClosed)
 // possible is left to Go's scheduler.
 type bridge struct {
 	loop   *loop.Loop
-	rules  env.Goroutines
+	host   env.GoroutineHost
 	notify func() // has exchange run
 
 	// Only the loop touches these.
@@ -83,7 +82,7 @@ func compareRequests(a, b request) int {
 }
 
 func newBridge(l *loop.Loop) *bridge {
-	b := &bridge{loop: l, rules: loopenv.Of(l).Goroutines(), removeHook: func() {}}
+	b := &bridge{loop: l, host: hostOf(l), removeHook: func() {}}
 	b.notify = l.Notice(b.exchange)
 	return b
 }
@@ -123,7 +122,7 @@ func (f *front) noteWork() {
 func (b *bridge) enqueue(r request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed || b.rules.Down() {
+	if b.closed || b.host.Down() {
 		r.refuse()
 		return
 	}
@@ -148,7 +147,7 @@ func (b *bridge) exchange() {
 	first := true
 	inTurn := func(act func()) {
 		if !first {
-			b.rules.Settle()
+			b.host.Settle()
 		}
 		first = false
 		b.mu.Lock()

@@ -8,7 +8,8 @@ import (
 
 const (
 	// maxUnread is how many bytes a front holds for its readers before it stops reading its socket.
-	maxUnread = 1 << 20
+	// It is above a simulated stream's window, so that one full window pauses nothing and costs a world no step.
+	maxUnread = 5 << 18
 	// messageOverhead is added to the size of a message in the limits, so that they bound empty ones too.
 	messageOverhead = 64
 )
@@ -16,7 +17,7 @@ const (
 // A message is a datagram, a part of a stream, or the error that a datagram drew.
 type message struct {
 	data []byte
-	from net.Addr
+	peer net.Addr // its source or its destination
 	err  error
 }
 

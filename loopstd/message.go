@@ -1,21 +1,8 @@
 package loopstd
 
 import (
-	"bytes"
 	"cmp"
 	"net"
-	"syscall"
-	"time"
-
-	"github.com/tickloop/tickloop/internal/container"
-)
-
-const (
-	// sendRetry is how long a message waits after its socket had no room for it.
-	sendRetry = time.Millisecond
-	// The largest UDP payloads.
-	maxDatagram4 = 65507
-	maxDatagram6 = 65527
 )
 
 // A messageConn is the front of a dialled UDP or Unix datagram socket, or of a
@@ -24,10 +11,7 @@ const (
 type messageConn struct {
 	connection
 
-	retrying bool // only the loop touches it
-
-	output  container.Queue[[]byte]
-	unsent  int
+	output  messageOutput
 	sendErr error // for the next Write
 }
 
@@ -59,24 +43,16 @@ func (c *messageConn) WriteTo(_ []byte, to net.Addr) (int, error) {
 func (c *messageConn) Write(p []byte) (int, error) {
 	c.lock()
 	defer c.unlock()
-	err := c.await(&c.writers, func() bool { return c.unsent < maxUnsent || c.writeErr != nil })
-	if err = cmp.Or(err, c.writeErr, c.checkSize(p)); err == nil {
+	err := c.await(&c.writers, func() bool { return c.output.hasRoom() || c.writeErr != nil })
+	if err = cmp.Or(err, c.writeErr, checkDatagramSize(p, c.remote)); err == nil {
 		err = c.takeSendError()
 	}
 	if err != nil {
 		return 0, c.opError("write", err)
 	}
-	c.output.Push(bytes.Clone(p))
-	c.unsent += len(p) + messageOverhead
+	c.output.push(p, c.remote)
 	c.noteWork()
 	return len(p), nil
-}
-
-func (c *messageConn) checkSize(p []byte) error {
-	if to, ok := c.remote.(*net.UDPAddr); ok && (len(p) > maxDatagram6 || len(p) > maxDatagram4 && to.IP.To4() != nil) {
-		return syscall.EMSGSIZE
-	}
-	return nil
 }
 
 // takeSendError returns, once, why an earlier message failed.
@@ -97,25 +73,14 @@ func (c *messageConn) exchange() {
 		c.disconnect()
 		return
 	}
-	if c.send(); c.output.Len() > 0 && !c.retrying {
-		c.retrying = true
-		c.bridge.loop.CallLater(sendRetry, func() {
-			c.retrying = false
-			c.noteNews()
-		})
-	}
+	c.send()
+	c.output.retryLater(&c.front)
 	c.publish()
 }
 
-// send goes on until the loop's socket has no room.
 func (c *messageConn) send() {
-	for c.output.Len() > 0 {
-		err := cause(c.conn.Send(*c.output.At(0)))
-		if err == syscall.EAGAIN || err == syscall.ENOBUFS {
-			return
-		}
-		c.unsent -= len(c.output.Pop()) + messageOverhead
-		c.sendErr = cmp.Or(c.sendErr, err)
+	for _, failed := range c.output.flush(func(m message) error { return c.conn.Send(m.data) }) {
+		c.sendErr = cmp.Or(c.sendErr, failed.err)
 	}
 }
 

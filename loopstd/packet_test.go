@@ -3,6 +3,8 @@ package loopstd_test
 import (
 	"net"
 	"os"
+	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -49,5 +51,59 @@ func TestDatagramErrors(t *testing.T) {
 		wantOpError(t, testutil.Second(server.WriteTo(p, client.LocalAddr())), "write", net.ErrClosed)
 		testutil.Must(client.Write(p))
 		wantOpError(t, testutil.Second(client.Read(p)), "read", syscall.ECONNREFUSED)
+	})
+}
+
+func TestAMutexMayBeHeldAcrossWriteTo(t *testing.T) {
+	withNet(t, everywhere, func(t *testing.T, n *loopstd.Net) {
+		const writers = 4
+		conn := testutil.Must(n.ListenPacket("udp", anyPort))
+		var mu sync.Mutex
+		for range writers {
+			go func() {
+				mu.Lock()
+				defer mu.Unlock()
+				testutil.Must(conn.WriteTo([]byte("x"), conn.LocalAddr()))
+			}()
+		}
+		for range writers {
+			_, _, err := conn.ReadFrom(make([]byte, 1))
+			testutil.Check(t, err)
+		}
+		mu.Lock() // the last writer has returned
+		defer mu.Unlock()
+	})
+}
+
+func TestAMissingRouteIsReportedByTheNextWriteToThatAddress(t *testing.T) {
+	withNet(t, inWorld, func(t *testing.T, n *loopstd.Net) {
+		conn, nowhere := testutil.Must(n.ListenPacket("udp", ":1")), &net.UDPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 1}
+		testutil.Must(conn.WriteTo(nil, nowhere))
+		time.Sleep(time.Second)
+		testutil.Must(conn.WriteTo(nil, conn.LocalAddr()))
+		wantOpError(t, testutil.Second(conn.WriteTo(nil, nowhere)), "write", syscall.ENETUNREACH)
+	})
+}
+
+func TestUnixgram(t *testing.T) {
+	withNet(t, inBubble, func(t *testing.T, n *loopstd.Net) {
+		const count = 1000 // more than the kernel queues
+		dir := t.TempDir()
+		sender := testutil.Must(n.ListenPacket("unixgram", filepath.Join(dir, "a")))
+		receiver := testutil.Must(n.ListenPacket("unixgram", filepath.Join(dir, "b")))
+		nobody := &net.UnixAddr{Net: "unixgram", Name: filepath.Join(dir, "c")}
+		wantOpError(t, testutil.Second(sender.WriteTo(nil, nobody)), "write", syscall.ENOENT)
+		dialled := testutil.Must(n.DialContext(t.Context(), "unixgram", receiver.LocalAddr().String()))
+		defer dialled.Close()
+		testutil.Must(sender.WriteTo([]byte{0}, receiver.LocalAddr()))
+		for i := 1; i < count; i++ {
+			testutil.Must(dialled.Write([]byte{byte(i)}))
+		}
+		for i := range count {
+			p := make([]byte, 1)
+			_, _, err := receiver.ReadFrom(p)
+			testutil.Check(t, err)
+			testutil.Equal(t, p[0], byte(i))
+		}
 	})
 }

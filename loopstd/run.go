@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/env"
-	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -42,16 +41,15 @@ func Run(t *loop.Task, fn func(ctx context.Context, n *Net) error) error {
 		return err
 	}
 	l := t.Loop()
-	rules := loopenv.Of(l).Goroutines()
-	if rules.Refusal != nil {
-		return fmt.Errorf("loopstd: Run: %w", rules.Refusal)
+	host := hostOf(l)
+	release, err := host.Admit()
+	if err != nil {
+		return fmt.Errorf("loopstd: Run: %w", err)
 	}
-	if rules.HoldClock {
-		defer l.Hold("loopstd.Run, whose goroutines need looptest.Bubble to run on virtual time")()
-	}
+	defer release()
 	ctx, cancel := context.WithCancel(t.Context())
-	r := &run{fn: fn, ctx: ctx, cancel: cancel, rules: rules, net: &Net{ctx: ctx, sockets: systemSockets{}}}
-	if rules.UseLoopSockets {
+	r := &run{fn: fn, ctx: ctx, cancel: cancel, host: host, net: &Net{ctx: ctx, sockets: systemSockets{}}}
+	if host.UsesLoopSockets() {
 		b := loop.Local(l, newBridge)
 		r.net.sockets = b.newSockets()
 		defer b.closeWithLoop()
@@ -65,7 +63,7 @@ type run struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	net    *Net
-	rules  env.Goroutines
+	host   env.GoroutineHost
 
 	mu        sync.Mutex
 	returned  bool // fn has, with err
@@ -81,7 +79,7 @@ func (r *run) wait(t *loop.Task) error {
 	unwound := true
 	defer func() {
 		if unwound {
-			r.abandon(t.Loop())
+			r.abandon()
 		}
 	}()
 	if _, cancelled := finished.Await(t); cancelled != nil {
@@ -123,23 +121,21 @@ func (r *run) stop() {
 }
 
 // abandon is for a loop that is closing and will wait no longer.
-func (r *run) abandon(l *loop.Loop) {
+func (r *run) abandon() {
 	r.stop()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.abandoned = true; r.returned {
 		r.reportPanic()
-	} else if !r.rules.OutliveLoop {
-		l.OnClose(func() error {
-			return fmt.Errorf("loopstd: Close left a goroutine: %s has not returned to Run", describe(r.fn))
-		})
+	} else {
+		r.host.ReportLeft(fmt.Errorf("loopstd: Close left a goroutine: %s has not returned to Run", describe(r.fn)))
 	}
 }
 
 // reportPanic keeps a panic from being lost when Run cannot return it.
 func (r *run) reportPanic() {
 	if panicked, ok := errors.AsType[*loop.PanicError](r.err); ok {
-		r.rules.ReportPanic(fmt.Errorf("loopstd: after its loop was closed: %w", panicked))
+		r.host.ReportLatePanic(fmt.Errorf("loopstd: after its loop was closed: %w", panicked))
 	}
 }
 

@@ -15,7 +15,8 @@ import (
 // belong to the loop's goroutine unless they say otherwise.
 //
 // It supplies sockets and files too. Their interfaces are built on package loop and
-// so cannot be named here: see sock.Provider and disk.Provider.
+// so cannot be named here: see sock.Provider and disk.Provider. What only goroutine
+// code needs is in GoroutineHost.
 type Environment interface {
 	// Attach is the first call, and introduces the loop.
 	Attach(Loop)
@@ -24,8 +25,6 @@ type Environment interface {
 	// SkipsIdleTime reports whether the loop's clock may jump while the loop waits for
 	// I/O, so that whatever is busy must be registered. Any goroutine may call it.
 	SkipsIdleTime() bool
-	// Goroutines returns the rules for goroutine code that runs beside the loop.
-	Goroutines() Goroutines
 	// Rand returns the loop's generator, unless an option seeds one. It is called at most once.
 	Rand() *rand.Rand
 

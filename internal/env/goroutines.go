@@ -1,23 +1,25 @@
 package env
 
-// Goroutines says how goroutine code, such as net/http, must run beside a loop.
-type Goroutines struct {
-	// Refusal, if it is not nil, says why it cannot run at all.
-	Refusal error
-	// UseLoopSockets has its traffic pass through the loop's sockets, in place of package net's.
-	UseLoopSockets bool
-	// HoldClock has it keep the loop's clock from jumping, as it cannot follow that clock.
-	HoldClock bool
-	// OutliveLoop says that it is no error for it to be running when the loop has closed.
-	OutliveLoop bool
-	// Down reports whether the loop's host has crashed or been killed, after which
-	// every socket fails. Any goroutine may call it.
-	Down func() bool
+// A GoroutineHost is what goroutine code, such as net/http, needs from the place
+// where its loop runs. An Environment that is not the kernel implements it. The
+// kernel's is in package loopstd.
+type GoroutineHost interface {
+	// Admit is called before a goroutine starts, and fails if none can run here.
+	// The caller calls release when the loop no longer waits for the goroutine.
+	Admit() (release func(), err error)
+	// UsesLoopSockets reports whether goroutines' traffic must pass through the
+	// loop's sockets, in place of package net's.
+	UsesLoopSockets() bool
 	// Settle lets the goroutines that the loop has woken run until they block, if the
 	// order in which things happen must not be left to Go's scheduler.
-	Settle func()
-	// ReportPanic takes a panic that comes after the loop has closed. Any goroutine may call it.
-	ReportPanic func(error)
+	Settle()
+	// Down reports whether the loop's host has crashed or been killed, after which
+	// every socket fails. Any goroutine may call it.
+	Down() bool
+	// ReportLeft takes the error that names a goroutine for which a closing loop has stopped waiting.
+	ReportLeft(error)
+	// ReportLatePanic takes the panic of such a goroutine. Any goroutine may call it.
+	ReportLatePanic(error)
 }
 
 // A Bubble is a testing/synctest bubble that was made for a loop, and is watched from outside.
