@@ -12,9 +12,10 @@ import (
 // w already has a host or a bubble.
 //
 // Before each step the world waits until every goroutine is durably blocked. It
-// applies what they asked of the network in order of host and socket, and their
-// bytes steer neither the schedule nor the digest. Time is exact, but Go's
-// scheduler is not seeded, so replay is likely and not promised.
+// applies what they asked of the network in order of host and socket. Their bytes
+// and sizes steer neither the schedule nor the digest, except that more than 1 MiB
+// at once has to wait for a stream's window. Time is exact, but Go's scheduler is
+// not seeded, so replay is likely and not promised.
 //
 // Goroutines may call Now and Sometimes, and use the world's loggers. For the
 // other methods they need [World.Do]. Code in the bubble must not call synctest.Wait.
@@ -27,15 +28,15 @@ func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	mustHaveFunc("Bubble", test != nil)
 	switch {
-	case w.bubbled:
+	case w.bubble != nil:
 		misuse("Bubble", "the world has had a bubble already")
 	case len(w.hosts) > 1 || w.phase != building:
 		misuse("Bubble", "it must be called before Host and Run")
 	}
-	w.bubbled = true
-	bubble.Test(t, "loopsim", func(t *testing.T, b *bubble.Bubble) {
+	w.bubble = bubble.New("loopsim")
+	w.bubble.Test(t, func(t *testing.T) {
 		t.Helper()
-		p := newBubblePacer(t, w, b)
+		p := newBubblePacer(t, w)
 		w.pacer = p
 		w.agenda.Follow(p.elapsed)
 		t.Cleanup(func() { p.do(func() { w.phase = ended }) }) // a world that has not run cannot, outside its bubble

@@ -19,9 +19,8 @@ const maxStepsBeforeDo = 64
 // A bubblePacer is the pacer of a world in a bubble. The world sleeps until its
 // next event, so that package time moves the clock, and goroutines' timers fire on the way.
 type bubblePacer struct {
-	t      *testing.T
-	world  *World
-	bubble *bubble.Bubble
+	t     *testing.T
+	world *World
 
 	start       time.Time
 	lastElapsed atomic.Int64
@@ -36,9 +35,9 @@ type bubblePacer struct {
 	stepsSinceAsk int
 }
 
-func newBubblePacer(t *testing.T, w *World, b *bubble.Bubble) *bubblePacer {
+func newBubblePacer(t *testing.T, w *World) *bubblePacer {
 	p := &bubblePacer{
-		t: t, world: w, bubble: b, start: time.Now(),
+		t: t, world: w, start: time.Now(),
 		timer: time.NewTimer(time.Hour), wakeCh: make(chan struct{}, 1), token: make(chan struct{}, 1),
 	}
 	p.timer.Stop()
@@ -65,14 +64,14 @@ func (p *bubblePacer) endRun() {
 }
 
 func (p *bubblePacer) settle() {
-	p.bubble.Checkpoint()
+	p.world.bubble.Checkpoint()
 	synctest.Wait()
 }
 
 // endStep lets calls of Do in if the hosts stay busy. Otherwise they wait for
 // advance, so that what a goroutine wrote before its call is sent before it.
 func (p *bubblePacer) endStep() {
-	p.bubble.Step()
+	p.world.bubble.Step()
 	if len(p.world.invariants) > 0 { // one may have woken a goroutine
 		p.settle()
 	}
@@ -114,7 +113,7 @@ func (p *bubblePacer) failAtLimit(hasEvents bool) {
 		cause = fmt.Errorf("loopsim: %w: the script is waiting, and no goroutine has woken it: %w", loop.ErrDeadlock, cause)
 	}
 	p.world.failWithDump(cause)
-	p.world.fail(fmt.Errorf("the goroutines:\n\n%s", p.bubble.Stacks()))
+	p.world.fail(fmt.Errorf("the goroutines:\n\n%s", p.world.bubble.Stacks()))
 }
 
 // sleep follows a settle, so no goroutine can call wake before asleep is set.

@@ -23,7 +23,8 @@ import (
 // Seeds 0 to 3, and every sixteenth, are run twice in their subtest, which fails
 // with the first event that differs unless the runs are the same. So test must
 // make all its state afresh, and must not call t.Parallel. A world in a bubble need
-// not replay, and is not checked: if it fails, the report says how often it failed again.
+// not replay, and is not checked: if it fails, other than by a stall, the report says
+// how often it failed again.
 func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	t.Helper()
 	mustHaveFunc("Explore", test != nil)

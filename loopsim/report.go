@@ -58,7 +58,8 @@ type failure struct {
 	output  string   // of that run, if it was a rerun
 
 	stormy, bubbled     bool
-	planned             int // faults, in the first run
+	stalled             bool // in a bubble; each rerun would take as long again
+	planned             int  // faults, in the first run
 	shrunk              bool
 	reruns, failedAgain int   // in a bubble
 	err                 error // what ended the reruns early
@@ -67,7 +68,8 @@ type failure struct {
 func newFailure(r replay, addr address, w *World) *failure {
 	return &failure{
 		replay: r, addr: addr, summary: w.summarize(), shrunk: r.faults.limited,
-		stormy: w.storms.count > 0, bubbled: w.bubbled, planned: len(w.storms.planned),
+		stormy: w.storms.count > 0, planned: len(w.storms.planned),
+		bubbled: w.bubble != nil, stalled: w.bubble != nil && w.bubble.Stalled(),
 	}
 }
 
@@ -134,7 +136,9 @@ func (f *failure) report() string {
 		}
 	}
 	fmt.Fprintf(&b, "loopsim: seed %d failed.\n", f.replay.seed)
-	if f.bubbled {
+	if f.stalled {
+		b.WriteString("It stalled in a bubble, so it was not rerun.\n")
+	} else if f.bubbled {
 		fmt.Fprintf(&b, "It ran in a bubble, so it may not replay. It failed again in %d of %d reruns.\n", f.failedAgain, f.reruns)
 	}
 	switch {

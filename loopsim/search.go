@@ -61,7 +61,7 @@ func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 			s.rerun.answer(t, failed, last)
 		case failed:
 			f := newFailure(replay{seed, last.storms.only}, addr, last)
-			if !differs {
+			if !differs && !f.stalled {
 				f.investigate(s.id, s.rerunDeadline(t, began))
 			}
 			fmt.Fprint(t.Output(), f.report())
@@ -78,7 +78,7 @@ func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 	if s.rerun != nil {
 		s.rerun.answer(t, true, nil) // which stands if the test ends the process
 	}
-	if w := runOnce(); twice && !t.Failed() && !w.bubbled {
+	if w := runOnce(); twice && !t.Failed() && w.bubble == nil {
 		runOnce()
 	}
 	returned = true

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/bubble"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/network"
 	"github.com/tickloop/tickloop/internal/sim/seeded"
@@ -29,6 +30,7 @@ type World struct {
 	hosts  []*host // by their nodes' IDs, so the client is first
 	queue  runQueue
 	pacer  pacer
+	bubble *bubble.Bubble // nil until Bubble is called
 
 	key                    seeded.Key // every generator derives from it
 	userRand, scheduleRand *rand.Rand
@@ -44,7 +46,6 @@ type World struct {
 	stepping   *process
 	steps      int
 	finished   bool // the script has returned, or something has failed
-	bubbled    bool // Bubble has been called
 	err        error
 
 	searched     bool  // it runs under Explore or Fuzz

@@ -32,7 +32,8 @@ func Bubble(t *testing.T, main func(*testing.T, *loop.Task) error, opts ...loop.
 	if loopenv.GivesClock(opts) {
 		panic("looptest: Bubble: the loop's clock is the bubble's, so WithClock and NoGrace do not apply")
 	}
-	bubble.Test(t, "looptest", func(t *testing.T, b *bubble.Bubble) {
+	b := bubble.New("looptest")
+	b.Test(t, func(t *testing.T) {
 		t.Helper()
 		l := open(t, append([]loop.Option{loop.WithClock(nil), loopenv.WithBubble(b)}, opts...))
 		b.SetDescription(func() string {

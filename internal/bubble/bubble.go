@@ -27,7 +27,7 @@ const (
 	EndOfTime = 250 * 365 * 24 * time.Hour
 )
 
-// A Bubble is one call of Test. Its methods are for the goroutines inside it.
+// A Bubble runs one test. Its methods are for the goroutines inside it, unless they say otherwise.
 type Bubble struct {
 	caller string // begins each report
 	start  time.Time
@@ -44,18 +44,22 @@ type Bubble struct {
 	deadlockReported bool
 }
 
-// Test runs test in a new bubble, as synctest.Test does. Its reports begin with caller.
-func Test(t *testing.T, caller string, test func(*testing.T, *Bubble)) {
+// New returns a Bubble whose reports begin with caller.
+func New(caller string) *Bubble {
+	return &Bubble{caller: caller, describe: func() string { return "" }, description: make(chan string)}
+}
+
+// Test runs test in the bubble, as synctest.Test does. It is called once, from outside.
+func (b *Bubble) Test(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	if realtime.InBubble() {
-		t.Fatalf("%s: called inside another synctest bubble", caller)
+		t.Fatalf("%s: called inside another synctest bubble", b.caller)
 	}
-	limit := StallLimit(t, caller)
+	limit := StallLimit(t, b.caller)
 	useResolver()
 	emptyPools()
 	defer emptyPools()
 
-	b := &Bubble{caller: caller, describe: func() string { return "" }, description: make(chan string)}
 	var inner *testing.T
 	var failure string
 	done := make(chan struct{})
@@ -66,7 +70,7 @@ func Test(t *testing.T, caller string, test func(*testing.T, *Bubble)) {
 			t.Helper()
 			inner = t
 			b.begin(t)
-			test(t, b)
+			test(t)
 		})
 	}()
 	switch {

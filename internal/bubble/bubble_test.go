@@ -114,6 +114,9 @@ func TestChild(t *testing.T) {
 	parallel("error", func(t *testing.T) {
 		looptest.Bubble(t, func(*testing.T, *loop.Task) error { return errors.New("no good") })
 	})
+	parallel("explore", func(t *testing.T) {
+		loopsim.Explore(t, 1, func(t *testing.T, w *loopsim.World) { w.Bubble(t, func(*testing.T) { wantMutex() }) })
+	})
 	parallel("nested", func(t *testing.T) { runInBubble(t, func(t *testing.T) { runInWorld(t, nil) }) })
 	parallel("healthy", func(t *testing.T) { runInBubble(t, func(*testing.T) { time.Sleep(time.Hour) }) })
 }
@@ -142,6 +145,7 @@ func TestEachFaultFailsItsOwnTest(t *testing.T) {
 	}
 	testutil.Contains(t, reports["hold"], "stalled", `holds the clock: hold "forgotten"`)
 	testutil.Contains(t, reports["error"], "no good")
+	testutil.Contains(t, reports["explore/seed=0"], "wantMutex", "seed 0 failed", "it was not rerun")
 	testutil.Contains(t, reports["nested"], "inside another synctest bubble")
 	testutil.Equal(t, reports["healthy"], "")
 }

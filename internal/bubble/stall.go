@@ -60,6 +60,9 @@ func (b *Bubble) watch(done <-chan struct{}, limit time.Duration) bool {
 	return false
 }
 
+// Stalled reports whether the test has been given up as stalled. Any goroutine may call it.
+func (b *Bubble) Stalled() bool { return b.stalled.Load() }
+
 // abandon gives up a stalled bubble, whose goroutines nothing can end, and returns the report.
 func (b *Bubble) abandon(limit time.Duration) string {
 	stacks := b.Stacks()
