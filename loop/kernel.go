@@ -38,6 +38,7 @@ func (*kernel) Rand() *rand.Rand     { return rand.New(rand.NewPCG(rand.Uint64()
 func (*kernel) WorkAdded()           {}
 func (*kernel) StopRequested()       {}
 func (*kernel) UnhandledPanic(error) {}
+func (*kernel) Down() bool           { return false }
 func (k *kernel) Dispatch()          { k.loop.watcher.dispatch() }
 
 func (k *kernel) SkipsIdleTime() bool { return k.loop.clock.fake != nil }

@@ -132,9 +132,14 @@ func WithErrorHandler(fn func(error)) Option {
 // logError is the default error handler. It also passes a panic on to the loop's
 // environment, so that a simulated test can fail on one.
 func (n *Network) logError(err error) {
+	env := loopenv.Of(n.loop)
+	_, panicked := errors.AsType[*loop.PanicError](err)
+	if env.Down() && !panicked {
+		return // a real process that had crashed would log nothing
+	}
 	slog.Error("loopnet: connection error", "error", err)
-	if _, panicked := errors.AsType[*loop.PanicError](err); panicked {
-		loopenv.Of(n.loop).UnhandledPanic(err)
+	if panicked {
+		env.UnhandledPanic(err)
 	}
 }
 

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
+	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -187,5 +190,28 @@ func TestAHostExitsOnlyOnTheWorldsDiskFaults(t *testing.T) {
 				testutil.ErrorIs(t, err, syscall.EIO)
 			}
 		})
+	}
+}
+
+func TestADeadProcessLogsNoHandlerErrors(t *testing.T) {
+	var logged strings.Builder
+	log.SetOutput(&logged)
+	defer log.SetOutput(os.Stderr)
+	w := steadyWorld(serve(func(task *loop.Task, _ *loopnet.Conn) error {
+		if task.Sleep(time.Minute) != nil {
+			return errors.New("after the crash")
+		}
+		return errors.New("before the crash")
+	}))
+	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+		dial(task, n)
+		sleep(task, 30*time.Second)
+		dial(task, n)
+		sleep(task, 45*time.Second)
+		w.Crash("server")
+		return nil
+	})
+	if got := logged.String(); !strings.Contains(got, "before the crash") || strings.Contains(got, "after the crash") {
+		t.Errorf("want only the error from before the crash, got:\n%s", got)
 	}
 }

@@ -41,6 +41,8 @@ type Environment interface {
 	StopRequested()
 	// UnhandledPanic says that a connection's handler or callback panicked, and that the panic was only logged.
 	UnhandledPanic(error)
+	// Down reports whether the loop's simulated process has ended, so that its tasks are only being unwound.
+	Down() bool
 
 	// StartJob calls run off the loop and then deliver, even if run calls runtime.Goexit.
 	StartJob(run, deliver func())
