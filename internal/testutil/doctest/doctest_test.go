@@ -13,11 +13,15 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
+const rootDir = "../../.."
+
 var (
-	root        = os.DirFS("../../..")
+	root        = os.DirFS(rootDir)
 	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
 	anyCode     = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
-	localLink   = regexp.MustCompile(`\]\(([^):#]+)[^):]*\)`)
+	localLink   = regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
 	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 )
 
@@ -56,11 +60,26 @@ func TestGoBlocksComeFromCompiledCode(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	for page, text := range files(t, ".md") {
+	pages := files(t, ".md")
+	for page, text := range pages {
 		for _, link := range localLink.FindAllStringSubmatch(anyCode.ReplaceAllString(text, ""), -1) {
-			if _, err := fs.Stat(root, path.Join(path.Dir(page), link[1])); err != nil {
+			target, anchor := page, link[2]
+			if link[1] != "" {
+				target = path.Join(path.Dir(page), link[1])
+			}
+			if _, err := fs.Stat(root, target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchors(pages[target]), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, anchor)
 			}
 		}
 	}
+}
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(markdown string) (names []string) {
+	for _, title := range heading.FindAllStringSubmatch(markdown, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+	}
+	return names
 }
