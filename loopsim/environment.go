@@ -49,8 +49,6 @@ func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
 func (*process) SkipsIdleTime() bool { return true }
 
-func (p *process) Down() bool { return p.down }
-
 func (*process) BeginClose(time.Duration) {}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
