@@ -56,7 +56,7 @@ func TestAboutHalfOfTheMessagesToAHostShareATurn(t *testing.T) {
 }
 
 func TestEarlierEventsMoveNoLaterDraw(t *testing.T) {
-	later := func(disturb bool) string {
+	later := func(withExtras bool) string {
 		w, arrivals := loopsim.New(1), map[string]time.Duration{}
 		w.SetLoss(0.3)
 		w.Host("server", noteArrivals(arrivals))
@@ -68,7 +68,7 @@ func TestEarlierEventsMoveNoLaterDraw(t *testing.T) {
 		})
 		run(t, w, func(task *loop.Task, n *loopnet.Network) error {
 			send := sender(task, n, "server")
-			if disturb {
+			if withExtras {
 				send("extra")
 				w.Restart("other")
 			}

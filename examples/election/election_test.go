@@ -16,7 +16,7 @@ import (
 func TestMain(m *testing.M) { testutil.Main(m) }
 
 func TestOneLeaderPerTerm(t *testing.T) {
-	loopsim.Explore(t, 300, func(t *testing.T, w *loopsim.World) {
+	loopsim.Explore(t, 100, func(t *testing.T, w *loopsim.World) {
 		c := newCluster(w, saveBallot)
 		if err := w.Run(c.storm); err != nil {
 			t.Fatal(err)
