@@ -29,7 +29,13 @@ type faultLine struct {
 	Text   string
 }
 
+// stalledInBubble reports whether w was given up, maybe in the middle of a step. It is then not safe to read.
+func (w *World) stalledInBubble() bool { return w.bubble != nil && w.bubble.Stalled() }
+
 func (w *World) summarize() *summary {
+	if w.stalledInBubble() {
+		return new(summary)
+	}
 	s := &summary{LogLines: w.log.RecentLogLines(), Events: w.log.RecentWithTasks()}
 	for number, f := range w.storms.planned {
 		if w.storms.only.has(number) && f.At <= w.agenda.Now() {
@@ -66,10 +72,13 @@ type failure struct {
 }
 
 func newFailure(r replay, addr address, w *World) *failure {
+	if w.stalledInBubble() {
+		return &failure{replay: r, addr: addr, summary: w.summarize(), stalled: true}
+	}
 	return &failure{
 		replay: r, addr: addr, summary: w.summarize(), shrunk: r.faults.limited,
 		stormy: w.storms.count > 0, planned: len(w.storms.planned),
-		bubbled: w.bubble != nil, stalled: w.bubble != nil && w.bubble.Stalled(),
+		bubbled: w.bubble != nil,
 	}
 }
 

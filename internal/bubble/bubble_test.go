@@ -115,7 +115,14 @@ func TestChild(t *testing.T) {
 		looptest.Bubble(t, func(*testing.T, *loop.Task) error { return errors.New("no good") })
 	})
 	parallel("explore", func(t *testing.T) {
-		loopsim.Explore(t, 1, func(t *testing.T, w *loopsim.World) { w.Bubble(t, func(*testing.T) { wantMutex() }) })
+		loopsim.Explore(t, 1, func(t *testing.T, w *loopsim.World) {
+			w.Bubble(t, func(t *testing.T) {
+				testutil.Check(t, w.Run(func(*loop.Task, *loopnet.Network) error {
+					wantMutex() // in the middle of a step
+					return nil
+				}))
+			})
+		})
 	})
 	parallel("nested", func(t *testing.T) { runInBubble(t, func(t *testing.T) { runInWorld(t, nil) }) })
 	parallel("healthy", func(t *testing.T) { runInBubble(t, func(*testing.T) { time.Sleep(time.Hour) }) })
