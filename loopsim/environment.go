@@ -49,6 +49,8 @@ func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
 func (*process) SkipsIdleTime() bool { return true }
 
+func (p *process) Down() bool { return p.downForGoroutines.Load() }
+
 func (*process) BeginClose(time.Duration) {}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.

@@ -10,7 +10,6 @@ func (p *process) Admit() (release func(), err error) {
 }
 
 func (*process) UsesLoopSockets() bool { return true }
-func (p *process) Down() bool          { return p.downForGoroutines.Load() }
 
 // Settle waits until goroutines are blocked, unless the process is down: a crash waits for nobody.
 func (p *process) Settle() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -25,6 +26,7 @@ var errLoopClosed = fmt.Errorf("the loop has closed: %w", net.ErrClosed)
 // possible is left to Go's scheduler.
 type bridge struct {
 	loop   *loop.Loop
+	env    env.Environment
 	host   env.GoroutineHost
 	notify func() // has exchange run
 
@@ -82,7 +84,7 @@ func compareRequests(a, b request) int {
 }
 
 func newBridge(l *loop.Loop) *bridge {
-	b := &bridge{loop: l, host: hostOf(l), removeHook: func() {}}
+	b := &bridge{loop: l, env: loopenv.Of(l), host: hostOf(l), removeHook: func() {}}
 	b.notify = l.Notice(b.exchange)
 	return b
 }
@@ -122,7 +124,7 @@ func (f *front) noteWork() {
 func (b *bridge) enqueue(r request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed || b.host.Down() {
+	if b.closed || b.env.Down() {
 		r.refuse()
 		return
 	}

@@ -31,8 +31,7 @@ func (h kernelHost) Admit() (release func(), err error) {
 // UsesLoopSockets is true on virtual time, which must not move while the loop's bytes are in transit.
 func (h kernelHost) UsesLoopSockets() bool { return h.loop.Clock() != nil || realtime.InBubble() }
 
-func (kernelHost) Settle()    {}
-func (kernelHost) Down() bool { return false }
+func (kernelHost) Settle() {}
 
 func (h kernelHost) ReportLeft(err error) { h.loop.OnClose(func() error { return err }) }
 

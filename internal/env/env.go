@@ -42,6 +42,7 @@ type Environment interface {
 	// UnhandledPanic says that a connection's handler or callback panicked, and that the panic was only logged.
 	UnhandledPanic(error)
 	// Down reports whether the loop's simulated process has ended, so that its tasks are only being unwound.
+	// Any goroutine may call it.
 	Down() bool
 
 	// StartJob calls run off the loop and then deliver, even if run calls runtime.Goexit.

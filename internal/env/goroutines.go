@@ -13,9 +13,6 @@ type GoroutineHost interface {
 	// Settle lets the goroutines that the loop has woken run until they block, if the
 	// order in which things happen must not be left to Go's scheduler.
 	Settle()
-	// Down reports whether the loop's host has crashed or been killed, after which
-	// every socket fails. Any goroutine may call it.
-	Down() bool
 	// ReportLeft takes the error that names a goroutine for which a closing loop has stopped waiting.
 	ReportLeft(error)
 	// ReportLatePanic takes the panic of such a goroutine. Any goroutine may call it.
