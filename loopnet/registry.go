@@ -78,15 +78,15 @@ func (r *registry) closeAll() error {
 
 // expire releases the connections. If that drops bytes and no OnClose hears of it, Loop.Close returns an error.
 func (r *registry) expire(conns []*Conn) {
-	dropped, losers := 0, 0
+	dropped, affected := 0, 0
 	for _, c := range conns {
 		if n := c.expire(); n > 0 {
-			dropped, losers = dropped+n, losers+1
+			dropped, affected = dropped+n, affected+1
 		}
 	}
 	if dropped > 0 {
 		r.loop.OnClose(func() error {
-			return timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, losers))
+			return timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, affected))
 		})
 	}
 }
