@@ -16,7 +16,11 @@ var _ syscall.Conn = (*Conn)(nil)
 // buffers and its loop, so their errors match errors.ErrUnsupported. So does the error of
 // SyscallConn itself on a simulated network, which has no descriptors.
 func (c *Conn) SyscallConn() (syscall.RawConn, error) {
-	native, ok := c.stream.(sock.Native)
+	stream := c.stream
+	if unixgram, ok := stream.(*unixgramStream); ok {
+		stream = unixgram.Stream
+	}
+	native, ok := stream.(sock.Native)
 	if !ok {
 		return nil, c.opError("raw-control", errors.ErrUnsupported)
 	}

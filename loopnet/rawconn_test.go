@@ -31,3 +31,17 @@ func TestSyscallConn(t *testing.T) {
 		testutil.ErrorIs(t, testutil.Second(c.SyscallConn()), errors.ErrUnsupported)
 	})
 }
+
+func TestSyscallConnOnUnixDatagramsAndPipes(t *testing.T) {
+	onKernel(t, tcp, func(r *rig) {
+		path := r.socketPath()
+		testutil.Must(r.net.ListenPacket("unixgram", path))
+		datagrams := testutil.Must(r.net.Dial(r.task, "unixgram", path))
+		pipe, _ := r.pipe()
+		for c, kind := range map[*loopnet.Conn]int{datagrams: syscall.S_IFSOCK, pipe: syscall.S_IFIFO} {
+			var stat syscall.Stat_t
+			r.check(testutil.Must(c.SyscallConn()).Control(func(fd uintptr) { r.check(syscall.Fstat(int(fd), &stat)) }))
+			testutil.Equal(t, int(stat.Mode)&syscall.S_IFMT, kind)
+		}
+	})
+}
