@@ -90,8 +90,48 @@ func TestSmallReplyOfTheSameTurnIsNotTakenForASlowClient(t *testing.T) {
 		other.ask("PING|", "+PONG|")
 		f.receive(f.clients.Front().Value.(*client), []byte("PING\r\n"))
 		last := f.clients.Back().Value.(*client)
-		last.behindSince = f.sends + 1
+		last.lastProgress = f.sends + 1
 		f.makeRoomFor(last, maxTotalUnsent)
 		good.expect("+PONG|")
 	})
+}
+
+func TestLargeReplyOutlastsABurstOfClientsThatNeverRead(t *testing.T) {
+	withServer(t, func(f fixture) {
+		peers := make([]peer, 45)
+		for i := range peers {
+			peers[i] = f.dial()
+		}
+		good := peers[0]
+		reply := good.setLarge()
+		for _, p := range peers { // all in one turn
+			p.send("GET k|")
+		}
+		testutil.Check(t, good.skip(reply, 1))
+		for _, p := range peers[40:] { // their requests were postponed, and not lost
+			p.expect(reply[:20])
+		}
+	})
+}
+
+func TestClientThatReadsSlowlyOutlastsThoseThatNeverRead(t *testing.T) {
+	withServer(t, func(f fixture) {
+		slow := f.dial()
+		reply := slow.setLarge()
+		slow.send("MULTI|" + strings.Repeat("GET k|", 5) + "EXEC|")
+		for range 4 {
+			for range 10 {
+				f.dial().send("GET k|")
+			}
+			f.sleep(time.Second)
+			testutil.Check(t, slow.skip(reply, 1))
+		}
+	})
+}
+
+// setLarge sets k to a value that the kernel's buffers cannot hold, and returns the reply to a GET of it.
+func (p peer) setLarge() string {
+	reply := bulkOf(8e6)
+	p.ask("*3|$3|SET|$1|k|"+reply, "+OK|")
+	return reply
 }

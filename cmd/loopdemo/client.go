@@ -1,6 +1,7 @@
 package main
 
 import (
+	"container/list"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
@@ -26,19 +27,21 @@ const maxBatch = 64 << 10
 
 // A client is one connection to the server.
 type client struct {
-	conn        *loopnet.Conn
-	id          int64
-	protocol    protocol
-	parser      parser
-	input       byteQueue    // requests that are unfinished, or cannot run yet
-	transaction *transaction // nil unless after MULTI
-	blocked     *blockedPop  // nil unless in BLPOP
-	stuckTimer  *loop.Timer  // nil unless reading is paused
-	held        int          // its part of server.held
-	backedUp    bool         // its requests wait for its replies to drain
-	behindSince int64        // server.sends when it last had nothing unsent
-	inputEnded  bool
-	closing     bool // no more of its requests run
+	conn         *loopnet.Conn
+	id           int64
+	protocol     protocol
+	parser       parser
+	input        byteQueue     // requests that are unfinished, or cannot run yet
+	transaction  *transaction  // nil unless after MULTI
+	blocked      *blockedPop   // nil unless in BLPOP
+	stuckTimer   *loop.Timer   // nil unless reading is paused
+	held         int           // its part of server.held
+	postponed    *list.Element // its place in server.postponed, if it has one
+	unsent       int           // its connection's Buffered, at the last look
+	lastProgress int64         // server.sends when it was last seen to take replies, or to have none unsent
+	backedUp     bool          // its requests wait for its replies to drain, or for a later turn
+	inputEnded   bool
+	closing      bool // no more of its requests run
 }
 
 // receive answers what it can of data, and keeps the rest. Leaving that with the connection
@@ -65,7 +68,7 @@ func (s *server) resume(c *client) {
 
 // answer runs the whole requests in data for as long as c may, and returns their size.
 func (s *server) answer(c *client, data []byte) (consumed int) {
-	for consumed < len(data) && c.mayRun(len(data)-consumed) {
+	for consumed < len(data) && s.mayRun(c, len(data)-consumed) {
 		args, size, err := c.parser.parse(s.args[:0], data[consumed:])
 		if err != nil {
 			s.out.fail("ERR Protocol error: " + err.Error())
@@ -80,14 +83,18 @@ func (s *server) answer(c *client, data []byte) (consumed int) {
 		consumed += size
 		s.sendFullBatch(c)
 	}
-	c.backedUp = c.blocked == nil && consumed < len(data) && !c.mayRun(len(data)-consumed)
+	c.backedUp = c.blocked == nil && consumed < len(data) && !s.mayRun(c, len(data)-consumed)
+	if c.backedUp && s.turnIsUsed {
+		s.postpone(c)
+	}
 	s.send(c, &s.out)
 	return consumed
 }
 
 // mayRun reports whether c's next request may run, when that many bytes of requests are waiting.
-func (c *client) mayRun(waiting int) bool {
-	if c.closing || c.blocked != nil {
+// More than a batch of them is not postponed, so that postponed clients hold little memory.
+func (s *server) mayRun(c *client, waiting int) bool {
+	if c.closing || c.blocked != nil || s.turnIsUsed && waiting <= maxBatch {
 		return false
 	}
 	unsent := c.conn.Buffered()
@@ -142,14 +149,13 @@ func (s *server) sendFullBatch(c *client) {
 // send empties out into c's connection, and reports whether the client is still there.
 func (s *server) send(c *client, out *encoder) bool {
 	s.memory.note(len(*out))
-	if s.sends++; c.conn.Buffered() == 0 {
-		c.behindSince = s.sends
-	}
+	s.sends++
+	c.noteProgress(s.sends)
 	if len(*out) > highWater {
-		s.makeRoomFor(c, len(*out))
+		s.beforeLargeReply(c, len(*out))
 	}
 	err := c.conn.Send(*out)
-	*out = (*out)[:0]
+	*out, c.unsent = (*out)[:0], c.conn.Buffered()
 	c.closing = c.closing || err != nil
 	return err == nil
 }
@@ -166,6 +172,7 @@ func (s *server) refuse(c *client, reason string) {
 func (s *server) disconnect(c *client) {
 	c.closing = true
 	s.unblock(c)
+	s.removePostponed(c)
 	c.resumeReading()
 	c.input, c.transaction = byteQueue{}, nil
 	s.count(c)

@@ -35,7 +35,8 @@
 //	one client's unread pipeline  16 MiB of requests and     reading stops, and the client is reset
 //	                              64 MiB of replies          if it then takes nothing for 10 s
 //	one client's unsent replies   80 MiB                     it is reset; its EXEC still completes
-//	all clients' unsent replies   128 MiB                    the slowest clients are reset
+//	all clients' unsent replies   128 MiB                    the clients that have taken none for longest
+//	                                                         are reset
 //	the store                     512 MiB                    an OOM error for a command that adds to it
 //
 // A fragmented heap can take more than those limits count, so the server also measures its own

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"container/list"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
@@ -36,6 +34,9 @@ type server struct {
 	sends    int64                 // since the start
 	held     int                   // bytes, against maxHeld
 	waiting  map[string]*list.List // of *client: who is blocked on each key, longest first
+
+	turnIsUsed bool      // a large reply has been sent, so other requests wait for the next turn
+	postponed  list.List // of *client: those that wait for that, longest first
 
 	// One callback runs at a time, so all clients share these.
 	executing *execution // nil outside EXEC
@@ -106,36 +107,6 @@ func (s *server) limitHeld() {
 		})
 		s.refuse(largest, "ERR max memory for all clients reached, and this one held most")
 	}
-}
-
-// makeRoomFor resets the clients that fell behind with their replies before c did, oldest first,
-// until size more bytes fit. The total send limit alone resets the client with most unsent, and
-// straight after a large reply that can be one that is about to read it.
-func (s *server) makeRoomFor(c *client, size int) {
-	excess := size - maxTotalUnsent
-	var slower []*client
-	s.eachClient(func(other *client) {
-		unsent := other.conn.Buffered()
-		// Less than a batch may only be waiting for the end of the turn.
-		if excess += unsent; unsent >= maxBatch && other.behindSince < c.behindSince {
-			slower = append(slower, other)
-		}
-	})
-	slices.SortFunc(slower, func(a, b *client) int { return cmp.Compare(a.behindSince, b.behindSince) })
-	for ; excess > 0 && len(slower) > 0; slower = slower[1:] {
-		excess -= slower[0].conn.Buffered()
-		slower[0].conn.Abort()
-	}
-}
-
-// resetSlowReaders frees the buffer of every client that has more than a few replies unsent.
-func (s *server) resetSlowReaders() {
-	const few = 2 << 10 // loopnet keeps this much in a small buffer
-	s.eachConn(func(conn *loopnet.Conn) {
-		if conn.Buffered() > few {
-			conn.Abort()
-		}
-	})
 }
 
 // shutDown stops taking requests, and gives the replies on their way drainTime to leave.
