@@ -1,27 +1,30 @@
 package loopfs
 
 import (
-	"io"
 	"os"
 
 	"github.com/tickloop/tickloop/internal/disk"
 )
 
-func init() { disk.AsSpliceSource = asSpliceSource }
+func init() { disk.AsSpliceFile = asSpliceFile }
 
-// A spliceSource is a File with the method that loopnet.Copy needs.
-type spliceSource struct{ *File }
+// A spliceFile is a File with the methods that loopnet.Copy needs.
+type spliceFile struct{ *File }
 
-func asSpliceSource(r io.Reader) disk.SpliceSource {
-	if f, _ := r.(*File); f != nil {
+func asSpliceFile(end any) disk.SpliceFile {
+	if f, _ := end.(*File); f != nil {
 		if _, ok := f.handle.(disk.Splicer); ok {
-			return spliceSource{f}
+			return spliceFile{f}
 		}
 	}
 	return nil
 }
 
-func (s spliceSource) Splice(pipe *os.File, limit int) (int, error) {
+func (s spliceFile) Splice(pipe *os.File, limit int) (int, error) {
 	r := s.call(&disk.Request{Op: disk.Splice, Pipe: pipe, Offset: int64(limit)})
 	return int(r.N), r.Err
+}
+
+func (s spliceFile) SpliceFrom(pipe *os.File, size int) int {
+	return int(s.call(&disk.Request{Op: disk.SpliceFrom, Pipe: pipe, Offset: int64(size)}).N)
 }

@@ -19,28 +19,28 @@ const (
 )
 
 // Copy is [io.Copy], and keeps the bytes in the kernel where it can. On Linux it uses splice or
-// sendfile if dst is a *Conn and src is a *Conn, an *os.File or a *loopfs.File, or an
-// *io.LimitedReader of one. The types must be exactly those, so a wrapper that embeds one is never
-// bypassed. A Conn must be a stream or a pipe, with no TLS.
+// sendfile if one end is a *Conn and the other is a *Conn, an *os.File or a *loopfs.File. The
+// source may be inside an *io.LimitedReader. The types must be exactly those, so a wrapper that
+// embeds one is never bypassed. A Conn must be a stream or a pipe, with no TLS.
 //
 // The bytes, errors, deadlines, idle timeouts, fairness and fake time are those of a loop of Read
 // and Write. The count is what dst took. An interrupted Copy loses at most 32 KiB: anything more
 // that it had taken goes back to src.
 //
 // A file must not change until the peer has read it, since the kernel sends its pages and not a
-// copy. Copy never blocks the loop on a *loopfs.File. On an *os.File it does whenever Read would.
+// copy. Copy never blocks the loop on a *loopfs.File. On an *os.File it does whenever Read or
+// Write would.
 func Copy(dst io.Writer, src io.Reader) (int64, error) {
-	var c copier
-	if conn, _ := dst.(*Conn); conn.splices() && conn.loop().Current() != nil {
-		c = copier{task: conn.loop().Current(), dst: conn}
-		if err := c.run(src); err == io.EOF {
-			return c.written, nil
-		} else if err != errors.ErrUnsupported {
-			return c.written, err
-		}
+	c := copier{writer: dst}
+	switch err := c.run(src); err {
+	case io.EOF:
+		return c.written, nil
+	case errors.ErrUnsupported:
+		n, err := io.Copy(dst, src)
+		return c.written + n, err
+	default:
+		return c.written, err
 	}
-	n, err := io.Copy(dst, src)
-	return c.written + n, err
 }
 
 // splices reports whether the kernel can move c's bytes. It is false for nil.
@@ -56,7 +56,10 @@ func (c *Conn) splices() bool {
 // copy is complete, and a bare errors.ErrUnsupported to leave the rest to Read and Write.
 type copier struct {
 	task    *loop.Task
-	dst     *Conn
+	network *Network
+	writer  io.Writer         // the destination
+	dst     *Conn             // the same, if it is a Conn
+	dstFile disk.SpliceFile   // the same, if it is a file
 	limit   *io.LimitedReader // nil if there is none
 	pipe    *sock.SplicePipe  // nil unless it holds bytes, or is being filled
 	written int64
@@ -64,6 +67,7 @@ type copier struct {
 	// While a chunk from a Conn is being written, no other reader may have it.
 	owned     int    // how much of it is in the pipe
 	unspliced []byte // what is left of it, if the pipe had to be emptied
+	draining  bool   // a file is taking all that the pipe holds
 }
 
 func (c *copier) run(src io.Reader) error {
@@ -71,16 +75,31 @@ func (c *copier) run(src io.Reader) error {
 		src = c.limit.R
 	}
 	defer c.discardPipe()
-	if conn, _ := src.(*Conn); conn.splices() && conn.loop() == c.dst.loop() {
-		return c.spliceConn(conn)
+	srcConn, _ := src.(*Conn)
+	if c.dstFile = asSpliceFile(c.writer); c.dstFile != nil && c.begin(srcConn) {
+		return c.spliceConn(srcConn)
+	}
+	if c.dst, _ = c.writer.(*Conn); !c.begin(c.dst) {
+		return errors.ErrUnsupported
+	}
+	if srcConn.splices() && srcConn.loop() == c.dst.loop() {
+		return c.spliceConn(srcConn)
 	}
 	if file, ok := src.(*os.File); ok {
 		return c.sendFile(file)
 	}
-	if file := disk.AsSpliceSource(src); file != nil {
+	if file := disk.AsSpliceFile(src); file != nil {
 		return c.spliceFile(file)
 	}
 	return errors.ErrUnsupported
+}
+
+// begin reports whether conn splices and a task of its loop is running. If so, the copy belongs to that task.
+func (c *copier) begin(conn *Conn) bool {
+	if conn.splices() {
+		c.task, c.network = conn.loop().Current(), conn.cfg.network
+	}
+	return c.task != nil
 }
 
 // allowed returns how many of n more bytes are within the limit.
@@ -101,7 +120,7 @@ func (c *copier) consume(n int) {
 // writeChunk writes bytes that were read in the ordinary way.
 func (c *copier) writeChunk(p []byte) error {
 	c.consume(len(p))
-	n, err := c.dst.Write(p)
+	n, err := c.writer.Write(p)
 	c.written += int64(n)
 	return err
 }
@@ -137,29 +156,34 @@ func (c *copier) writeDirect(size int, send func(out sock.Splicer, left int) (in
 	if c.written += int64(n); err == errors.ErrUnsupported {
 		return err
 	}
-	// A Read and a Write of each further chunk would have counted against the task's share of the turn.
+	c.countFurtherChunks(n)
+	return dst.opError("write", err)
+}
+
+// countFurtherChunks follows a step that moved n bytes. A Read and a Write of each
+// chunk after the first would have counted against the task's share of the turn.
+func (c *copier) countFurtherChunks(n int) {
 	for range 2 * ((n - 1) / copyChunk) {
 		_ = c.task.CheckpointFor(nil) // a cancellation is left for the next wait
 	}
-	return dst.opError("write", err)
 }
 
 // borrowPipe leaves c.pipe nil if all the pipes are in use.
 func (c *copier) borrowPipe() (err error) {
-	c.pipe, err = c.dst.cfg.network.pipes.get()
+	c.pipe, err = c.network.pipes.get()
 	return err
 }
 
 func (c *copier) releaseEmptyPipe() {
 	if c.pipe != nil && c.pipe.Len() == 0 {
-		c.dst.cfg.network.pipes.put(c.dst.loop(), c.pipe)
+		c.network.pipes.put(c.network.loop, c.pipe)
 		c.pipe = nil
 	}
 }
 
-// discardPipe closes a pipe that still has bytes, or that a file helper may still be filling.
+// discardPipe closes a pipe that still has bytes, or that a file helper may still be using.
 func (c *copier) discardPipe() {
 	if c.pipe != nil {
-		c.dst.cfg.network.pipes.discard(c.pipe)
+		c.network.pipes.discard(c.pipe)
 	}
 }

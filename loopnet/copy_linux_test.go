@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tickloop/tickloop/internal/inflight"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
@@ -36,6 +38,12 @@ func (s meteredStream) Write(p []byte) (int, error) {
 	return n, err
 }
 
+func (s meteredStream) Read(p []byte) (int, error) {
+	n, err := s.Stream.Read(p)
+	*s.bytes += n
+	return n, err
+}
+
 func (s meteredStack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
 	stream := testutil.Must(s.Stack.Dial(network, remote, opts))
 	return meteredStream{stream, stream.(sock.Splicer), s.bytes}, nil
@@ -47,8 +55,8 @@ func TestCopyKeepsTheBytesInTheKernel(t *testing.T) {
 	osFile := testutil.Must(os.Open(name))
 	defer osFile.Close()
 	looptest.Run(t, func(task *loop.Task) error {
-		l, written := task.Loop(), 0
-		loopnet.NewOver(l, meteredStack{inflight.Count(l, sock.Kernel(l)), &written})
+		l, metered := task.Loop(), 0
+		loopnet.NewOver(l, meteredStack{inflight.Count(l, sock.Kernel(l)), &metered})
 		x := newRig(t, task, tcp).newRelay(loopnet.Copy)
 		x.src, x.in = x.in, x.src // so that in is not metered
 		x.sendAll(bulk)
@@ -56,10 +64,29 @@ func TestCopyKeepsTheBytesInTheKernel(t *testing.T) {
 			x.dst, x.out = x.pair()
 			x.run(src)
 			x.expectAll(x.out, bulk)
-			testutil.Equal(t, written, 0)
+			testutil.Equal(t, metered, 0)
+		}
+		for _, dst := range []file{testutil.Must(os.Create(name)), testutil.Must(loopfs.Create(task, name+"2"))} {
+			x.src, x.in = x.pair()
+			x.sendAll(bulk)
+			testutil.Equal(t, testutil.Must(loopnet.Copy(dst, x.src)), int64(len(bulk)))
+			testutil.Equal(t, metered, 0)
+			x.check(dst.Close())
 		}
 		return nil
 	}, looptest.NoGrace())
+}
+
+func TestCopyFromAFileThatIsNotCached(t *testing.T) {
+	onFiles(t, os.O_RDONLY, func(x *relay, f file) {
+		same := testutil.Must(os.Open(f.Name()))
+		defer same.Close()
+		x.check(same.Sync())
+		x.check(unix.Fadvise(int(same.Fd()), 0, 0, unix.FADV_DONTNEED))
+		x.run(f)
+		x.expectAll(x.out, bulk)
+		testutil.Equal(x, x.elapsed(), 0)
+	})
 }
 
 // A socket that never fills would let a copy that counts only its calls run for 128 MiB in one turn.

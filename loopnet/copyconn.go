@@ -52,6 +52,8 @@ func (c *copier) spliceStep(src *Conn) error {
 	case scratch != nil:
 		defer scratchPool.Put(scratch)
 		return c.writeChunk(scratch[:n])
+	case c.dstFile != nil:
+		return c.drainToFile(src)
 	}
 	return c.writeSpliced(src)
 }
@@ -119,7 +121,7 @@ func (c *copier) fillPipe(src *Conn) error {
 // unsplice moves the input that a Copy has in its pipe to c.in, and reports
 // whether there was any. It must come before anything else reads the socket.
 func (c *Conn) unsplice() bool {
-	if c.waits == nil || c.waits.splicing == nil {
+	if c.waits == nil || c.waits.splicing == nil || c.waits.splicing.draining {
 		return false
 	}
 	copier := c.waits.splicing
@@ -137,6 +139,19 @@ func (c *Conn) unsplice() bool {
 	copier.releaseEmptyPipe()
 	c.restartInput()
 	return len(data) > 0
+}
+
+// unread puts p back in front of the input, unless that has been closed or has gone over to TLS.
+func (c *Conn) unread(p []byte) {
+	if len(p) == 0 || c.phase != open || c.tls != nil || c.startingTLS() {
+		return
+	}
+	later := c.in
+	if c.in = c.buffers().append(nil, p); later != nil {
+		c.in = c.buffers().append(c.in, later.bytes())
+		c.buffers().release(&later)
+	}
+	c.restartInput()
 }
 
 // unreadInput returns how much has left the socket and waits for a Read.

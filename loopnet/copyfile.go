@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -8,6 +9,14 @@ import (
 	"github.com/tickloop/tickloop/internal/disk"
 	"github.com/tickloop/tickloop/internal/sock"
 )
+
+// asSpliceFile returns nil unless w is an *os.File or a *loopfs.File, on a system that has splice.
+func asSpliceFile(w io.Writer) disk.SpliceFile {
+	if f, ok := w.(*os.File); ok {
+		return disk.SpliceOSFile(f)
+	}
+	return disk.AsSpliceFile(w)
+}
 
 // sendFile sends a regular file as far as its present size. It leaves the end to Read,
 // since the file may have grown, and those under /proc claim to be empty.
@@ -40,7 +49,7 @@ func (c *copier) sendFile(f *os.File) error {
 
 // spliceFile copies from a *loopfs.File. A sendfile on the loop could wait for the disk. So a file
 // helper splices the pages into a pipe, which pins them in memory, and the loop sends them from there.
-func (c *copier) spliceFile(f disk.SpliceSource) (err error) {
+func (c *copier) spliceFile(f disk.SpliceFile) (err error) {
 	for err == nil {
 		switch {
 		case c.pipe != nil:
@@ -62,7 +71,7 @@ func (c *copier) spliceFile(f disk.SpliceSource) (err error) {
 }
 
 // readFile fills a pipe from f. If all the pipes are in use, it copies one chunk.
-func (c *copier) readFile(f disk.SpliceSource) error {
+func (c *copier) readFile(f disk.SpliceFile) error {
 	if err := c.borrowPipe(); err != nil {
 		return err
 	}
@@ -77,5 +86,27 @@ func (c *copier) readFile(f disk.SpliceSource) error {
 		err = c.writeChunk(buf[:n])
 	}
 	scratchPool.Put(buf) // not deferred: if the task is unwound, a helper may still be filling it
+	return err
+}
+
+// drainToFile writes all that the pipe holds of src's input. A file's call cannot be
+// interrupted, so meanwhile other readers of src go on from the bytes after those.
+func (c *copier) drainToFile(src *Conn) error {
+	c.owned, c.draining = min(c.pipe.Len(), copyChunk), true
+	n := c.pipe.Drain(c.dstFile.SpliceFrom)
+	var err error
+	if c.pipe.Len() > 0 { // the disk is full, say, or the file is open for appending
+		rest, takeErr := c.pipe.TakeAll()
+		written, writeErr := c.dstFile.Write(rest)
+		src.unread(rest[written:])
+		n, err = n+written, cmp.Or(writeErr, takeErr, errors.ErrUnsupported)
+	}
+	c.owned, c.draining, src.waits.splicing = 0, false, nil
+	if c.releaseEmptyPipe(); n > copyChunk { // the later chunks count as read just now
+		src.idle.restart()
+	}
+	c.consume(n)
+	c.written += int64(n)
+	c.countFurtherChunks(n)
 	return err
 }

@@ -6,9 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -16,6 +18,7 @@ import (
 type file interface {
 	io.ReadWriteSeeker
 	io.Closer
+	Name() string
 }
 
 // onFiles runs test with each type of file, which holds bulk and is opened with flag.
@@ -83,6 +86,53 @@ func TestCopyReportsTheFilesErrors(t *testing.T) {
 		x.check(f.Close())
 		x.out.OnData(func(data []byte) int { return len(data) })
 		testutil.ErrorIs(x, x.await(done), fs.ErrClosed)
+	})
+}
+
+func TestCopyToAFile(t *testing.T) {
+	for name, flag := range map[string]int{"truncated": os.O_TRUNC, "appending": os.O_TRUNC | os.O_APPEND} {
+		t.Run(name, func(t *testing.T) {
+			onFiles(t, os.O_RDWR|flag, func(x *relay, f file) {
+				const limit = 1<<20 + 1
+				x.sendAll(bulk)
+				testutil.Must(x.task.Select(x.src)) // reads ahead
+				testutil.Equal(x, testutil.Must(x.copy(f, io.LimitReader(x.src, limit))), limit)
+				testutil.Equal(x, testutil.Must(x.copy(f, x.src)), int64(len(bulk)-limit))
+				testutil.Must(f.Seek(0, io.SeekStart))
+				x.expectAll(f, bulk)
+				testutil.Equal(x, x.elapsed(), 0)
+			})
+		})
+	}
+}
+
+func TestCopyToAFileThatFailsGivesItsInputBack(t *testing.T) {
+	onFiles(t, os.O_RDONLY, func(x *relay, f file) {
+		x.sendAll(bulk)
+		x.rest()
+		n, err := x.copy(f, x.src)
+		testutil.Equal(x, n, 0)
+		testutil.ErrorIs(x, err, syscall.EBADF)
+		x.expectRest(x.src)
+	})
+}
+
+func TestCancelledCopyToAFileCountsWhatTheFileTook(t *testing.T) {
+	onFiles(t, os.O_RDWR|os.O_TRUNC, func(x *relay, f file) {
+		x.send(x.in, bulk)
+		done := x.start(func(*loop.Task) (err error) {
+			x.copied, err = x.copy(f, x.src)
+			return err
+		})
+		for range 3 {
+			x.sleep(0)
+		}
+		done.Cancel()
+		testutil.ErrorIs(x, x.await(done), context.Canceled)
+		x.check(x.in.CloseWrite())
+		x.expectRest(x.src)
+		testutil.Must(f.Seek(0, io.SeekStart))
+		x.expectAll(f, bulk[:x.copied])
 	})
 }
 

@@ -10,11 +10,8 @@ import (
 
 // Splice implements Splicer. It takes only a regular file, whose bytes can be given back with Seek.
 func (f *osFile) Splice(pipe *os.File, limit int) (n int, err error) {
-	if !f.knownRegular {
-		if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-			return 0, errors.ErrUnsupported
-		}
-		f.knownRegular = true
+	if !f.isRegular() {
+		return 0, errors.ErrUnsupported
 	}
 	err = errors.ErrUnsupported
 	withDescriptor(f.File, func(from int) {
@@ -29,6 +26,29 @@ func (f *osFile) Splice(pipe *os.File, limit int) (n int, err error) {
 		})
 	})
 	return n, err
+}
+
+// SpliceFrom implements Splicer. It takes only a regular file.
+func (f *osFile) SpliceFrom(pipe *os.File, size int) (n int) {
+	if !f.isRegular() {
+		return 0
+	}
+	withDescriptor(f.File, func(to int) {
+		withDescriptor(pipe, func(from int) {
+			if moved, err := unix.Splice(from, nil, to, nil, size, unix.SPLICE_F_NONBLOCK); err == nil {
+				n = int(moved)
+			}
+		})
+	})
+	return n
+}
+
+func (f *osFile) isRegular() bool {
+	if !f.knownRegular {
+		info, err := f.Stat()
+		f.knownRegular = err == nil && info.Mode().IsRegular()
+	}
+	return f.knownRegular
 }
 
 // withDescriptor calls fn unless f is closed. The descriptor stays open until fn returns.

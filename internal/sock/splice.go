@@ -54,6 +54,13 @@ func (p *SplicePipe) Fill(splice func(w *os.File) (int, error)) error {
 	return err
 }
 
+// Drain has splice take bytes through the read end, which it may keep as Fill's does.
+func (p *SplicePipe) Drain(splice func(r *os.File, size int) int) int {
+	n := splice(p.r, p.held)
+	p.held -= n
+	return n
+}
+
 // TakeAll empties p and returns what it held.
 func (p *SplicePipe) TakeAll() ([]byte, error) {
 	data := make([]byte, p.held)
