@@ -50,6 +50,7 @@ bench:
 # The tests of the bench module: Go's own net.Conn suite, gRPC and go-redis in bubbles, and the benchmarks at tiny sizes.
 conformance:
 	go test -C bench ./...
+	go test -C bench -race ./conformance
 
 # The tests of the Raft example, and a check that its planted bugs still compile.
 raftkv:

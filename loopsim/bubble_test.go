@@ -325,6 +325,7 @@ func TestADialThatIsGivenUpLeavesNothingBehind(t *testing.T) {
 			})
 			timeout, _ := errors.AsType[net.Error](err)
 			testutil.Equal(t, timeout.Timeout(), true)
+			testutil.Contains(t, err, "i/o timeout")
 			testutil.Check(t, task.Sleep(time.Second))
 			testutil.Equal(t, task.Loop().Stats().Tasks, 1)
 			return nil
