@@ -111,7 +111,7 @@ func (p *process) report(err error) {
 	case panicked:
 		p.fail(err)
 	case p.down:
-	case p.host.disk.Caused(err) && !p.host.isClient():
+	case p.files.Caused(err) && !p.host.isClient():
 		p.exit()
 	default:
 		p.fail(err)

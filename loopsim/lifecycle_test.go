@@ -136,6 +136,23 @@ func TestStopLetsDeferredCallsOut(t *testing.T) {
 	})
 }
 
+func TestStopLetsALongFlushFinish(t *testing.T) {
+	const records = 2000 // each takes turns of its own
+	w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+		f := testutil.Must(loopfs.Create(task, "f"))
+		defer shielded(task, func() {
+			for range records {
+				testutil.Must(f.Write([]byte("x")))
+				testutil.Check(t, task.Yield())
+			}
+		})
+		task.Loop().Stop()
+		return task.Park()
+	})
+	run(t, w, sleepFor(time.Second))
+	testutil.Equal(t, testutil.Must(fs.Stat(w.Disk("server"), "f")).Size(), records)
+}
+
 func TestAHostStopsItselfWhenItsTurnEnds(t *testing.T) {
 	var events testutil.Events
 	w := steadyWorld(serve(func(task *loop.Task, c *loopnet.Conn) error {
@@ -168,10 +185,13 @@ func TestAHostExitsOnlyOnTheWorldsDiskFaults(t *testing.T) {
 		raise func(l *loop.Loop, fault error) error
 		exits bool
 	}{
-		"main's error":   {func(_ *loop.Loop, fault error) error { return fmt.Errorf("saving: %w", fault) }, true},
-		"nobody's error": {func(l *loop.Loop, fault error) error { l.Report(errors.Join(io.EOF, fault)); return nil }, true},
-		"a panic":        {func(_ *loop.Loop, fault error) error { panic(fault) }, false},
-		"its own EIO":    {func(*loop.Loop, error) error { return &fs.PathError{Op: "write", Path: "f", Err: syscall.EIO} }, false},
+		"main's error":    {func(_ *loop.Loop, fault error) error { return fmt.Errorf("saving: %w", fault) }, true},
+		"nobody's error":  {func(l *loop.Loop, fault error) error { l.Report(errors.Join(io.EOF, fault)); return nil }, true},
+		"a panic":         {func(_ *loop.Loop, fault error) error { panic(fault) }, false},
+		"the bare number": {func(_ *loop.Loop, fault error) error { return fmt.Errorf("saving: %w", errors.Unwrap(fault)) }, true},
+		"a new PathError": {func(_ *loop.Loop, fault error) error { return &fs.PathError{Op: "save", Err: errors.Unwrap(fault)} }, true},
+		"only its text":   {func(_ *loop.Loop, fault error) error { return errors.New(fault.Error()) }, false},
+		"another number":  {func(_ *loop.Loop, fault error) error { return fmt.Errorf("%s: %w", fault.Error(), syscall.ENOSPC) }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
@@ -187,7 +207,7 @@ func TestAHostExitsOnlyOnTheWorldsDiskFaults(t *testing.T) {
 			if test.exits {
 				testutil.Check(t, err)
 			} else {
-				testutil.ErrorIs(t, err, syscall.EIO)
+				testutil.Contains(t, err, syscall.EIO.Error())
 			}
 		})
 	}
@@ -214,4 +234,22 @@ func TestADeadProcessLogsNoHandlerErrors(t *testing.T) {
 	if got := logged.String(); !strings.Contains(got, "before the crash") || strings.Contains(got, "after the crash") {
 		t.Errorf("want only the error from before the crash, got:\n%s", got)
 	}
+}
+
+func TestAnEIOThatTheDiskDidNotGiveThisProcessFailsTheRun(t *testing.T) {
+	boots := 0
+	w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
+		if boots++; boots == 1 {
+			return loopfs.SyncDir(task, ".")
+		}
+		return &fs.PathError{Op: "sync", Path: ".", Err: syscall.EIO}
+	})
+	w.SetDiskErrors("server", 1)
+	err := w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+		sleep(task, time.Second)
+		w.Restart("server")
+		return task.Sleep(time.Second)
+	})
+	testutil.ErrorIs(t, err, syscall.EIO)
+	testutil.Equal(t, boots, 2)
 }

@@ -6,10 +6,8 @@
 package disk
 
 import (
-	"errors"
 	"io/fs"
 	"math/rand/v2"
-	"syscall"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -47,8 +45,6 @@ type Disk struct {
 	version     uint64                      // counts the changes, to files and directories alike
 	pending     container.List[*nameChange] // oldest first
 	lastDirMove *nameChange
-
-	faults map[fs.PathError]*fs.PathError // the EIO and ENOSPC errors that it has returned
 }
 
 // New returns an empty disk.
@@ -89,26 +85,3 @@ func (d *Disk) nextVersion() uint64 {
 
 // room returns how many bytes the files may still grow by.
 func (d *Disk) room() int64 { return max(d.Capacity-d.used, 0) }
-
-// fault returns an error that Caused will recognize. It is known by its address, so
-// that it can hold a plain Errno as the kernel's errors do.
-func (d *Disk) fault(op, name string, errno syscall.Errno) error {
-	key := fs.PathError{Op: op, Path: name, Err: errno}
-	if d.faults[key] == nil {
-		if d.faults == nil {
-			d.faults = map[fs.PathError]*fs.PathError{}
-		}
-		d.faults[key] = new(key)
-	}
-	return d.faults[key]
-}
-
-// Caused reports whether err wraps an EIO or an ENOSPC that came from d.
-func (d *Disk) Caused(err error) bool {
-	for _, fault := range d.faults {
-		if errors.Is(err, fault) {
-			return true
-		}
-	}
-	return false
-}

@@ -109,10 +109,10 @@ func (h *handle) write(p []byte, off int64) (int, error) {
 	case overflows(p, off):
 		return 0, h.fail("write", syscall.EINVAL)
 	case d.host.DrawError():
-		return 0, d.fault("write", h.name, syscall.EIO)
+		return 0, h.fail("write", syscall.EIO)
 	}
 	if n := d.write(h.node, p, off); n < len(p) {
-		return n, d.fault("write", h.name, syscall.ENOSPC)
+		return n, h.fail("write", syscall.ENOSPC)
 	}
 	return len(p), nil
 }
@@ -145,7 +145,7 @@ func (h *handle) Truncate(size int64) error {
 	case size < 0 || !h.writable():
 		return h.fail("truncate", syscall.EINVAL)
 	case size-h.node.size() > d.room():
-		return d.fault("truncate", h.name, syscall.ENOSPC)
+		return h.fail("truncate", syscall.ENOSPC)
 	}
 	d.truncate(h.node, size)
 	return nil

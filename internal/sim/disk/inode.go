@@ -67,7 +67,7 @@ func (d *Disk) sync(n *inode, name string, version uint64) error {
 		if !n.isDir() {
 			n.failSync(version, d.rand)
 		}
-		return d.fault("sync", name, syscall.EIO)
+		return pathError("sync", name, syscall.EIO)
 	case n.isDir():
 		d.syncDir(n, version)
 	default:

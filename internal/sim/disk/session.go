@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"os"
+	"syscall"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/disk"
@@ -35,6 +36,8 @@ type Session struct {
 	results     container.Queue[*disk.Call]
 	spare       []*flight
 	syncVersion uint64 // what the call that is taking effect covers, if it is a sync
+
+	returnedEIO, returnedENOSPC bool
 }
 
 var _ disk.Disk = (*Session)(nil)
@@ -100,6 +103,10 @@ func (s *Session) takeEffect(f *flight) {
 		s.schedule(f, true)
 		return
 	}
+	if c.Err != nil {
+		s.returnedEIO = s.returnedEIO || errors.Is(c.Err, syscall.EIO)
+		s.returnedENOSPC = s.returnedENOSPC || errors.Is(c.Err, syscall.ENOSPC)
+	}
 	s.disk.host.CallEnded(c)
 	s.retire(f)
 	s.wake()
@@ -114,6 +121,12 @@ func (s *Session) retire(f *flight) {
 	s.waiting.Remove(&f.listed)
 	s.results.Push(f.call)
 	f.call, s.spare = nil, append(s.spare, f)
+}
+
+// Caused reports whether err wraps EIO or ENOSPC, and a call of s has failed with the same
+// number. It looks only at the number, because daemons often drop or rebuild the *fs.PathError.
+func (s *Session) Caused(err error) bool {
+	return s.returnedEIO && errors.Is(err, syscall.EIO) || s.returnedENOSPC && errors.Is(err, syscall.ENOSPC)
 }
 
 // Ready reports whether Dispatch has a result to deliver.
