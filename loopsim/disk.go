@@ -25,8 +25,8 @@ func (w *World) SetDiskLatency(min, max time.Duration) {
 // probability p. A failed write stores nothing. What a failed Sync should have stored
 // may be lost in any later crash, until it is written again.
 //
-// If a host's main returns an error that wraps such an EIO, or one reaches nobody,
-// the host has exited as a real daemon would. It is killed, and Run goes on.
+// Once a process has been given such an error, it may exit as a real daemon would: if
+// its main's error, or one that reaches nobody, wraps EIO, it is killed and Run goes on.
 func (w *World) SetDiskErrors(name string, p float64) {
 	w.find("SetDiskErrors", name).disk.errorRate = checkProbability("SetDiskErrors", p)
 }

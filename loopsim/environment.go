@@ -17,9 +17,14 @@ var (
 	_ disk.Provider   = (*process)(nil)
 )
 
-// maxCloseTurns bounds the turns of a closing loop. It replaces the close timeout,
-// which is measured in real time.
-const maxCloseTurns = 1024
+// These bound the work of a closing loop. They replace the close timeout, which is
+// measured in real time. A host that stops gets more than one that is down, because
+// its work still counts: it may be flushing a long queue to its disk.
+const (
+	maxCloseTurns    = 1 << 10
+	maxStopTurns     = 1 << 16
+	maxStopFileCalls = 1 << 20
+)
 
 func (p *process) Attach(l env.Loop)   { p.inner = l }
 func (p *process) Clock() env.Clock    { return p }
@@ -56,7 +61,10 @@ func (*process) BeginClose(time.Duration) {}
 // CloseExpired gives a closing loop only the turns that need no time to pass.
 func (p *process) CloseExpired(turns int) bool {
 	p.Settle() // if it is stopping, its goroutines get as far as they can
-	return turns == maxCloseTurns || !p.inner.Runnable() && !p.stack.Ready()
+	if p.down && turns >= maxCloseTurns || turns >= maxStopTurns || p.files.InstantCalls() >= maxStopFileCalls {
+		return true
+	}
+	return !p.inner.Runnable() && !p.stack.Ready()
 }
 
 func (*process) EndClose(bool) {}

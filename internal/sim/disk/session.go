@@ -37,6 +37,8 @@ type Session struct {
 	spare       []*flight
 	syncVersion uint64 // what the call that is taking effect covers, if it is a sync
 
+	instantCalls int // those that began after SkipLatency
+
 	returnedEIO, returnedENOSPC bool
 }
 
@@ -65,6 +67,7 @@ func (s *Session) Start(c *disk.Call) {
 	f.call, f.syncing = c, false
 	s.waiting.Push(&f.listed, f)
 	if s.schedule(f, c.Op == disk.Sync || c.Op == disk.SyncDir); s.state == instant {
+		s.instantCalls++
 		s.Dispatch()
 	}
 }
@@ -153,6 +156,9 @@ func (s *Session) SkipLatency() {
 	}
 	s.Dispatch()
 }
+
+// InstantCalls returns how many calls have begun since SkipLatency.
+func (s *Session) InstantCalls() int { return s.instantCalls }
 
 // End closes the open files, as the kernel does when a process dies. The calls in
 // progress, and all later ones, fail at once and have no further effect.
