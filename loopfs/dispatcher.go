@@ -53,47 +53,33 @@ func call(t *loop.Task, request *disk.Request) result {
 	return dispatcherOf(t.Loop()).call(t, nil, request)
 }
 
-// call makes a request about f, which may be nil, unless t is cancelled.
+// call makes a request about f, which may be nil, and waits for its result. If t is
+// cancelled it makes only a Close. Unlike other waits it does not yield first, because
+// another task's later call could then overtake it.
 func (d *dispatcher) call(t *loop.Task, f *File, request *disk.Request) (r result) {
-	r.Err = uninterrupted(t, func() error {
-		r = d.run(t, f, request)
-		return r.Err
-	})
-	return r
-}
-
-// uninterrupted runs body to its end, unless t is cancelled already. Unlike other waits
-// it does not yield first, because another task's later call could then overtake it.
-func uninterrupted(t *loop.Task, body func() error) error {
-	if cancelled(t) {
-		return t.CheckpointFor(nil)
+	if request.Op != disk.Close && cancelled(t) {
+		r.Err = t.CheckpointFor(nil)
+		return r
 	}
-	return t.Shield(body)
-}
-
-func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
-
-// yieldIfOverBudget follows a call that did not suspend, so that a run of them starves no other task.
-func yieldIfOverBudget(t *loop.Task) {
-	_ = t.CheckpointFor(nil) // the call is finished, so a cancellation is left for the next one
-}
-
-// run starts a request and waits for its result. The task must be shielded.
-func (d *dispatcher) run(t *loop.Task, f *File, request *disk.Request) result {
-	op := d.newOperation(f, request)
-	op.waiter = t.Waker()
-	d.start(op)
-	for parked := false; !parked || !op.done; parked = true { // Park also uses up the wake-up of a call that is already done
+	var op *operation
+	_ = t.Shield(func() error { // nothing can cancel this wait
+		op = d.newOperation(f, request)
 		op.waiter = t.Waker()
-		_ = t.Park() // nothing can cancel it
-	}
-	r := result{op.Result, op.file}
+		d.start(op)
+		for _ = t.Park(); !op.done; _ = t.Park() { // the caller may hold the same Waker, and wake it
+			op.waiter = t.Waker()
+		}
+		return nil
+	})
+	r.Result, r.file = op.Result, op.file
 	if len(d.spare) < maxSpareOperations {
 		*op = operation{Call: disk.Call{Done: op.Done}}
 		d.spare = append(d.spare, op)
 	}
 	return r
 }
+
+func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
 
 func (d *dispatcher) newOperation(f *File, request *disk.Request) (op *operation) {
 	if last := len(d.spare) - 1; last >= 0 {

@@ -55,7 +55,9 @@ func (f *File) readCached(p []byte, off int64) bool {
 	if t == nil || cancelled(t) || !f.handle.ReadCached(p, off) {
 		return false
 	}
-	yieldIfOverBudget(t)
+	// A run of cached reads must starve no other task. This read is finished, so a
+	// cancellation is left for the next call.
+	_ = t.CheckpointFor(nil)
 	return true
 }
 
@@ -107,7 +109,7 @@ func (f *File) Close() error {
 	d, request := f.dispatcher, f.closeRequest()
 	switch t := d.loop.Current(); {
 	case t != nil:
-		return t.Shield(func() error { return d.run(t, f, &request).Err })
+		return d.call(t, f, &request).Err
 	case f.closed:
 		return &fs.PathError{Op: "close", Path: f.name, Err: fs.ErrClosed}
 	default:

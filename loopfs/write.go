@@ -52,6 +52,14 @@ func ReplaceFile(t *loop.Task, name string, data []byte, perm fs.FileMode) error
 	})
 }
 
+// uninterrupted runs body to its end, unless t is cancelled already.
+func uninterrupted(t *loop.Task, body func() error) error {
+	if cancelled(t) {
+		return t.CheckpointFor(nil)
+	}
+	return t.Shield(body)
+}
+
 // createTemp creates a file that nobody else is using. The directory is empty or ends
 // in a separator. Names come from a counter, so that a simulated run replays.
 func createTemp(t *loop.Task, dir string, perm fs.FileMode) (*File, error) {

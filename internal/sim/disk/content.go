@@ -8,8 +8,13 @@ const pageSize = 4096
 // A content is the bytes of a file. A hole takes no memory, so no call's cost depends
 // on its offset. All bytes from size on are zero.
 type content struct {
-	pages map[int64]*[pageSize]byte
+	// Each page has pageSize bytes. It is a slice because the nil check of a pointer
+	// to an array reads the memory first, which costs a new page a second page fault.
+	pages map[int64][]byte
 	size  int64
+
+	lastPage  []byte // the one written last, or nil. It saves most appends a look-up.
+	lastIndex int64
 }
 
 // ReadAt implements io.ReaderAt, for an offset that is not negative.
@@ -32,26 +37,30 @@ func (c *content) ReadAt(p []byte, off int64) (n int, err error) {
 
 func (c *content) write(p []byte, off int64) {
 	for len(p) > 0 {
-		page := c.pages[off/pageSize]
-		if page == nil {
-			page = new([pageSize]byte)
-			c.setPage(off/pageSize, page)
+		if index := off / pageSize; c.lastPage == nil || c.lastIndex != index {
+			c.lastPage, c.lastIndex = c.ensurePage(index), index
 		}
-		n := copy(page[off%pageSize:], p)
+		n := copy(c.lastPage[off%pageSize:], p)
 		p, off = p[n:], off+int64(n)
 		c.size = max(c.size, off)
 	}
 }
 
-func (c *content) setPage(index int64, page *[pageSize]byte) {
+func (c *content) ensurePage(index int64) []byte {
 	if c.pages == nil {
-		c.pages = map[int64]*[pageSize]byte{}
+		c.pages = map[int64][]byte{}
 	}
-	c.pages[index] = page
+	page := c.pages[index]
+	if page == nil {
+		page = make([]byte, pageSize)
+		c.pages[index] = page
+	}
+	return page
 }
 
 func (c *content) truncate(size int64) {
 	if size < c.size {
+		c.lastPage = nil
 		for index, page := range c.pages {
 			if kept := size - index*pageSize; kept <= 0 {
 				delete(c.pages, index)
@@ -66,7 +75,7 @@ func (c *content) truncate(size int64) {
 func (c *content) clone() content {
 	copied := content{size: c.size}
 	for index, page := range c.pages {
-		copied.setPage(index, new(*page))
+		copy(copied.ensurePage(index), page)
 	}
 	return copied
 }
