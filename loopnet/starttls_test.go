@@ -10,6 +10,7 @@ import (
 	"net/smtp"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -187,6 +188,44 @@ func TestCloseWriteDuringStartTLS(t *testing.T) {
 	})
 }
 
+func TestCloseWriteThatCutsAWriteShortEndsStartTLS(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		client, server := r.pair()
+		done := r.startServer(server)
+		write := r.startWrite(server, "secret")
+		r.rest()
+		began := r.loop.Now()
+		r.check(server.CloseWrite())
+		testutil.ErrorIs(r, r.await(done), syscall.EPIPE)
+		testutil.ErrorIs(r, r.await(write), syscall.EPIPE)
+		testutil.Equal(r, r.loop.Now(), began)
+		testutil.ErrorIs(r, readError(client), syscall.ECONNRESET)
+	})
+}
+
+func TestCloseAfterCloseWriteDuringStartTLS(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		client, server := r.pair()
+		done := r.startServer(server)
+		r.rest()
+		r.check(errors.Join(server.CloseWrite(), server.Close()))
+		testutil.ErrorIs(r, r.await(done), net.ErrClosed)
+		r.check(client.SetReadDeadline(r.loop.Now().Add(time.Second)))
+		r.expectAll(client, "")
+	})
+}
+
+func TestStartTLSFailsIfItsLastStepClosesTheConnection(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		client, server := r.pair()
+		r.start(func(t *loop.Task) error { return client.StartTLSClient(t, clientTLS) })
+		cfg := serverTLS.Clone()
+		cfg.ClientAuth, cfg.SessionTicketsDisabled = tls.RequestClientCert, true
+		cfg.VerifyConnection = func(tls.ConnectionState) error { return server.Close() }
+		testutil.ErrorIs(r, server.StartTLSServer(r.task, cfg), net.ErrClosed)
+	})
+}
+
 func TestFailedStartTLSClosesAndSendsNothingInTheClear(t *testing.T) {
 	type ends struct {
 		client, server *loopnet.Conn
@@ -290,5 +329,21 @@ func TestStartTLSUnderARunningCopy(t *testing.T) {
 		x.startClient(x.in)
 		x.sendAll("two")
 		x.expectAll(x.out, "one,two")
+	})
+}
+
+func TestStartTLSTakesTheHelloFromAStalledCopy(t *testing.T) {
+	onRelay(t, func(x *relay) {
+		chunk := bulk[:32<<10]
+		x.shrinkSendBuffer()
+		x.send(x.dst, bulk)
+		x.send(x.in, chunk)
+		x.start(func(t *loop.Task) error { return x.in.StartTLSClient(t, clientTLS) })
+		x.rest()
+		x.run(x.src)
+		x.rest()
+		x.check(x.src.StartTLSServer(x.task, serverTLS))
+		x.sendAll("protected")
+		x.expectAll(x.out, bulk+chunk+"protected")
 	})
 }
