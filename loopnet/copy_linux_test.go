@@ -162,6 +162,8 @@ func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
 	name, text, before := filepath.Join(t.TempDir(), "file"), bulk[:300<<10], openPipes()
 	testutil.Check(t, os.WriteFile(name, []byte(text), 0o600))
 	onKernel(t, streams[1], func(r *rig) {
+		r.pair() // opens the poller, which on kqueue has a pipe of its own
+		withLoop := openPipes()
 		var relays []*relay
 		for range 40 {
 			x := r.newRelay(loopnet.Copy)
@@ -170,7 +172,7 @@ func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
 			relays = append(relays, x)
 		}
 		r.rest()
-		testutil.Equal(t, openPipes()-before, 1) // a copy that waits for input holds none
+		testutil.Equal(t, openPipes()-withLoop, 1) // a copy that waits for input holds none
 		for i, x := range relays {
 			if i%2 == 0 {
 				x.sendAll(text)
@@ -179,11 +181,11 @@ func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
 			}
 		}
 		r.rest()
-		testutil.Equal(t, openPipes()-before, 32)
+		testutil.Equal(t, openPipes()-withLoop, 32)
 		for _, x := range relays {
 			r.expectAll(x.out, text)
 		}
-		testutil.Equal(t, openPipes()-before, 16)
+		testutil.Equal(t, openPipes()-withLoop, 16)
 	})
 	testutil.Equal(t, openPipes(), before)
 }
