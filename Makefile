@@ -3,6 +3,7 @@ GOLANGCI := $(CURDIR)/.tools/$(GOLANGCI_VERSION)/golangci-lint
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 MODULE := github.com/tickloop/tickloop
+# It asks for Node.js 20. On the 18 of Debian 12, npm warns and the test passes.
 IOREDIS_VERSION := 6.2.0
 IOREDIS := $(CURDIR)/.tools/ioredis-$(IOREDIS_VERSION)/node_modules/ioredis
 NESTED := bench interop examples/raftkv

@@ -11,4 +11,7 @@
 //   - A timeout of more than 1e8 seconds fails with EINVAL (macOS).
 //   - Adding the write filter to a pipe with no reader succeeds (macOS), fails with
 //     EPIPE (FreeBSD), or fails with EBADF (NetBSD), each in its turn.
+//
+// Two faults of macOS are handled above the poller, and are injected by tests there: the silent
+// EOF of a named FIFO (package sock), and ENOBUFS from a full Unix datagram socket (package loopnet).
 package kqueue
