@@ -1,6 +1,9 @@
 package loopnet
 
-import "sync"
+import (
+	"io"
+	"sync"
+)
 
 const (
 	// readSize is the most that one read takes, and holds any UDP datagram.
@@ -29,17 +32,28 @@ func (b *buffer) len() int {
 	return len(b.data) - b.start
 }
 
-// append adds p. To make room it moves the contents to the front if that frees as
+// reserve makes room for n more bytes. It moves the contents to the front if that frees as
 // many bytes as it moves, and otherwise to an array of twice their size.
-func (b *buffer) append(p []byte) {
-	if len(p) > cap(b.data)-len(b.data) {
+func (b *buffer) reserve(n int) {
+	if n > cap(b.data)-len(b.data) {
 		held := b.bytes()
-		if b.start < len(held) || len(held)+len(p) > cap(b.data) {
-			b.data = make([]byte, 0, max(2*len(held), len(held)+len(p), minBufferSize))
+		if b.start < len(held) || len(held)+n > cap(b.data) {
+			b.data = make([]byte, 0, max(2*len(held), len(held)+n, minBufferSize))
 		}
 		b.data, b.start = append(b.data[:0], held...), 0
 	}
+}
+
+func (b *buffer) append(p []byte) {
+	b.reserve(len(p))
 	b.data = append(b.data, p...)
+}
+
+// readFrom makes one read into the room that has been reserved.
+func (b *buffer) readFrom(r io.Reader) error {
+	n, err := r.Read(b.data[len(b.data):cap(b.data)])
+	b.data = b.data[:len(b.data)+n]
+	return err
 }
 
 // The bufferPool holds a loop's spare buffers, so that an idle connection needs none.
@@ -49,13 +63,20 @@ type bufferPool struct {
 	spareSize    int
 }
 
-// append adds p to b, which may be nil, and returns the buffer that replaces b.
-func (pool *bufferPool) append(b *buffer, p []byte) *buffer {
-	size := b.len() + len(p)
+// reserve makes room for n more bytes in b, which may be nil, and returns the buffer that replaces b.
+func (pool *bufferPool) reserve(b *buffer, n int) *buffer {
+	size := b.len() + n
 	if b == nil || size > smallBufferSize && cap(b.data) <= smallBufferSize {
 		b = pool.move(b, size)
 	}
-	b.append(p)
+	b.reserve(n)
+	return b
+}
+
+// append adds p to b, which may be nil, and returns the buffer that replaces b.
+func (pool *bufferPool) append(b *buffer, p []byte) *buffer {
+	b = pool.reserve(b, len(p))
+	b.data = append(b.data, p...)
 	return b
 }
 

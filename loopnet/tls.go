@@ -53,17 +53,22 @@ func withFixedRecordSize(cfg *tls.Config) *tls.Config {
 func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	s, pool := c.tls, c.buffers()
 	s.ciphertext, s.readErr = ciphertext, readErr
-	plain, unsent := borrowScratch(), c.Buffered()
-	defer scratchPool.Put(plain)
-	for c.phase == open {
-		n, err := s.engine.Read(plain[:])
-		if n > 0 && c.phase == open {
-			c.in = pool.append(c.in, plain[:n])
-		}
-		if err != nil {
-			c.noteReadError(err)
-			break
-		}
+	unsent := c.Buffered()
+	var plain *buffer // apart from c.in, which a failure inside the engine's Read would release
+	var err error
+	for err == nil && c.phase == open {
+		plain = pool.reserve(plain, len(s.ciphertext)+1)
+		err = plain.readFrom(s.engine)
+	}
+	switch {
+	case plain.len() == 0 || c.phase != open:
+	case c.in == nil:
+		c.in, plain = pool.discard(plain, 0), nil // which gives a few bytes a small buffer
+	default:
+		c.in = pool.append(c.in, plain.bytes())
+	}
+	if pool.release(&plain); err != nil {
+		c.noteReadError(err)
 	}
 	s.ciphertext = nil
 	if c.Buffered() > max(unsent, c.cfg.sendLimit) { // the peer can make the engine reply
