@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -103,7 +104,13 @@ func (d *hostDisk) CallEnded(c *disk.Call) {
 	id := d.host.node.ID
 	d.world.log.Record(&trace.Event{At: d.world.agenda.Now(), Kind: trace.File, From: id, To: id, File: call})
 	switch c.Op {
-	case disk.Write, disk.WriteAt, disk.Truncate, disk.Rename, disk.Remove:
+	case disk.Open:
+		if c.Flag&os.O_TRUNC != 0 {
+			d.world.noteActivity(d.host, storm.Rewrite)
+		}
+	case disk.Truncate, disk.Rename, disk.Remove:
+		d.world.noteActivity(d.host, storm.Rewrite)
+	case disk.Write, disk.WriteAt:
 		d.world.noteActivity(d.host, storm.Write)
 	case disk.Sync, disk.SyncDir:
 		d.world.noteActivity(d.host, storm.Sync)

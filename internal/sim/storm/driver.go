@@ -52,21 +52,38 @@ func (d *Driver) Stop() {
 	}
 }
 
-// Note tells the driver that one of the storm's machines has written, synced or sent.
+// Note tells the driver that one of the storm's machines has written, synced or sent. The
+// rarer activities come first, as the faults that wait for them have fewer chances.
 func (d *Driver) Note(host string, activity Activity) {
-	afterWrite := activity == Send && d.wrote[host]
-	if activity != Sync {
-		d.wrote[host] = activity == Write
+	switch {
+	case activity == Write:
+		d.wrote[host] = true
+		d.trigger(host, Write)
+	case activity == Rewrite:
+		d.wrote[host] = true
+		if !d.trigger(host, Rewrite) {
+			d.trigger(host, Write)
+		}
+	case activity == Send && d.wrote[host]:
+		d.wrote[host] = false
+		if !d.trigger(host, SendAfterWrite) {
+			d.trigger(host, Send)
+		}
+	default:
+		d.trigger(host, activity)
 	}
+}
+
+// trigger schedules the oldest fault that waits for an activity, and reports whether there was one.
+func (d *Driver) trigger(host string, activity Activity) bool {
 	if d.aimed != nil { // one burst of activity must not use up all the faults that wait
-		return
+		return false
 	}
 	i := slices.IndexFunc(d.waiting, func(r *run) bool {
-		wanted := r.Aim.After == activity || r.Aim.After == SendAfterWrite && afterWrite
-		return wanted && (r.Aim.AnyHost || slices.Contains(r.Hosts, host))
+		return r.Aim.After == activity && (r.Aim.AnyHost || slices.Contains(r.Hosts, host))
 	})
 	if i < 0 {
-		return
+		return false
 	}
 	r := d.waiting[i]
 	d.aimed, d.waiting, r.Trigger = r, slices.Delete(d.waiting, i, i+1), host
@@ -74,6 +91,7 @@ func (d *Driver) Note(host string, activity Activity) {
 		r.Hosts = []string{host}
 	}
 	d.schedule(r, d.agenda.After(r.Aim.Delay), d.begin)
+	return true
 }
 
 // schedule has step called at a time. If that is not before the end, Stop comes first.
@@ -88,7 +106,7 @@ func (d *Driver) schedule(r *run, at time.Duration, step func(*run)) {
 // await has an aimed fault wait for its activity.
 func (d *Driver) await(r *run) {
 	d.waiting = append(d.waiting, r)
-	timeout := min(r.Aim.Timeout, (d.end-d.agenda.Now())/2)
+	timeout := min(r.Aim.Timeout, (d.end-d.agenda.Now())/8*7) // so that it does begin
 	d.schedule(r, d.agenda.After(timeout), d.begin)
 }
 
@@ -116,7 +134,15 @@ func (d *Driver) toggle(r *run) {
 	case r.Period > 0 && r.Period < left:
 		d.schedule(r, d.agenda.After(r.Period), d.toggle)
 	default:
-		d.schedule(r, d.agenda.After(left), (*run).turnOff)
+		d.schedule(r, d.agenda.After(left), d.finish)
+	}
+}
+
+// finish ends a fault that has lasted for its length.
+func (d *Driver) finish(r *run) {
+	r.turnOff()
+	if r.Long {
+		d.trigger(r.Hosts[0], Return)
 	}
 }
 

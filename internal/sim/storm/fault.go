@@ -39,6 +39,7 @@ type Fault struct {
 	At     time.Duration // the world's time at which it begins or, with an Aim, begins to wait
 	Length time.Duration
 	Aim    Aim
+	Long   bool // it keeps Hosts from useful work for a good part of the storm
 
 	Hosts  []string
 	Peers  []string // may include Hosts; a host is never paired with itself
@@ -73,9 +74,14 @@ const (
 	Sync
 	Send
 	SendAfterWrite // a host's first send since a write, which often promises that the write is stored
+	Rewrite        // a Write that truncates, renames or removes a file, which is rare beside appends
+	Return         // a long partition, stall or outage of the host has ended
 )
 
-var activityNames = [...]string{Write: "a write", Sync: "a sync", Send: "a send", SendAfterWrite: "a send"}
+var activityNames = [...]string{
+	Write: "a write on", Sync: "a sync on", Send: "a send on", SendAfterWrite: "a send on",
+	Rewrite: "a file was truncated, renamed or removed on", Return: "the return of",
+}
 
 // String describes the fault for a report.
 func (f *Fault) String() string {
@@ -91,7 +97,7 @@ func (f *Fault) String() string {
 		if f.Aim.Delay > 0 {
 			delay = short(f.Aim.Delay)
 		}
-		text += fmt.Sprintf(", %s after %s on %s", delay, activityNames[f.Aim.After], trace.Quote(f.Trigger))
+		text += fmt.Sprintf(", %s after %s %s", delay, activityNames[f.Aim.After], trace.Quote(f.Trigger))
 	}
 	return text
 }

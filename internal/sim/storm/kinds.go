@@ -53,6 +53,9 @@ func (p *planner) delay() Fault {
 		return f
 	case kind < 7:
 		most := p.between(5*time.Millisecond, p.Length/10)
+		if p.chance(0.3) { // late enough to outlast a timeout
+			most, f.Length = scale(p.Length, p.logUniform(0.02, 0.25)), p.longLength()
+		}
 		f.Kind, f.Delay = SlowLinks, network.Span{Max: most}
 		if p.chance(0.5) { // evenly slow, where the other kind reorders datagrams
 			f.Delay.Min = most * 3 / 4
@@ -106,16 +109,43 @@ func (p *planner) freeze(stall *Fault) Fault {
 	return Fault{Kind: Partition, At: stall.At, Length: scale(stall.Length, p.logUniform(1.05, 2)), Hosts: stall.Hosts, Peers: p.Machines}
 }
 
+// leavesSomeBehind reports whether f keeps some machines away for long, while the others can go on.
+func (p *planner) leavesSomeBehind(f *Fault) bool {
+	return f.Long && len(f.Hosts) < len(p.Machines) && slices.Contains(p.Machines, f.Hosts[0])
+}
+
+// outageOnReturn returns a quick restart of every machine, aimed at the end of absence.
+// The hosts that missed something then meet the others with only what those have stored.
+func (p *planner) outageOnReturn(absence *Fault) Fault {
+	f := Fault{Kind: Crash, At: absence.At, Length: p.between(time.Millisecond, p.quickRestart), Hosts: p.Machines}
+	if p.Classes&Crashes == 0 {
+		f.Kind = Kill
+	}
+	f.Aim = Aim{After: Return, Timeout: p.Length}
+	return f
+}
+
+// aimAtBusiest has a fault that takes one machine away choose the next to send instead.
+// That is most often a leader or a primary, whose absence matters most.
+func (p *planner) aimAtBusiest(f *Fault) {
+	isolates := f.Kind != Partition || slices.Contains(f.Peers, f.Hosts[0])
+	if len(f.Hosts) == 1 && isolates {
+		f.Aim = Aim{After: Send, Delay: minAimDelay, Timeout: f.Length / 2, AnyHost: true}
+	}
+}
+
 // outage draws a kill or a crash, which ends with a restart.
 func (p *planner) outage(kind Kind) Fault {
 	f := Fault{Kind: kind, Length: p.length(), Hosts: p.machines(1)}
 	if p.chance(p.aimedShare) {
-		f.Aim = p.aim(p.between(minAimDelay, maxAimDelay))
+		f.Aim = p.aim(p.between(minAimDelay, p.longestAim))
 	}
 	if f.Aim.After != 0 || p.chance(0.3) { // back before its peers have noticed
 		f.Length = p.between(time.Millisecond, p.quickRestart)
 	}
 	switch {
+	case len(p.Machines) > 1 && p.chance(3/float64(p.count)): // the others must do without it
+		f.Length = p.longLength()
 	case p.chance(p.totalShare):
 		f.Hosts, f.Aim.AnyHost = p.Machines, false
 	case len(p.Machines) > 2 && p.chance(0.2):
@@ -146,11 +176,14 @@ func (p *planner) aim(delay time.Duration) Aim {
 	if p.chance(0.5) {
 		aim.After = p.activity()
 	}
+	if aim.After == Rewrite { // it may come only once or twice in a storm
+		aim.Timeout = p.Length
+	}
 	return aim
 }
 
 func (p *planner) activity() Activity {
-	activities := [...]Activity{Write, Sync, Send, SendAfterWrite}
+	activities := [...]Activity{Write, Sync, Send, SendAfterWrite, Rewrite}
 	return activities[p.r.IntN(len(activities))]
 }
 

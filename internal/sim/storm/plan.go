@@ -49,6 +49,7 @@ type planner struct {
 	aimedShare   float64       // of the faults that can be aimed
 	favourite    Activity      // half of the aims are at this
 	quickRestart time.Duration // the longest that a quick restart takes
+	longestAim   time.Duration // the longest that a kill or crash comes after its activity
 	burstShare   float64       // of all faults, those that closely follow another
 	totalShare   float64       // of kills and crashes, those that take down every machine
 }
@@ -56,19 +57,20 @@ type planner struct {
 // A generator draws the faults of one class.
 type generator struct {
 	class  Class
-	weight float64
+	share  float64 // of storms, those that have this class
+	weight float64 // how many of their faults it gets, beside the other classes
 	draw   func(*planner) Fault
 }
 
 var generators = []generator{
-	{Partitions, 3, (*planner).partition},
-	{Delays, 2, (*planner).delay},
-	{Resets, 1, (*planner).reset},
-	{Stalls, 1.5, (*planner).stall},
-	{Kills, 1.5, func(p *planner) Fault { return p.outage(Kill) }},
-	{Crashes, 3, func(p *planner) Fault { return p.outage(Crash) }},
-	{ClockDrift, 0.5, (*planner).drift},
-	{DiskFailures, 2, (*planner).diskErrors},
+	{Partitions, 0.65, 3, (*planner).partition},
+	{Delays, 0.55, 2, (*planner).delay},
+	{Resets, 0.5, 1, (*planner).reset},
+	{Stalls, 0.55, 1.5, (*planner).stall},
+	{Kills, 0.55, 1.5, func(p *planner) Fault { return p.outage(Kill) }},
+	{Crashes, 0.7, 3, func(p *planner) Fault { return p.outage(Crash) }},
+	{ClockDrift, 0.8, 1, (*planner).drift},
+	{DiskFailures, 0.6, 2, (*planner).diskErrors},
 }
 
 // Plan returns the faults of a storm, in order of time. It returns none if the
@@ -79,11 +81,12 @@ func Plan(r *rand.Rand, opts Options) []Fault {
 	if len(mix) == 0 || opts.Length == 0 {
 		return nil
 	}
-	p.count = minFaults + max(r.IntN(maxFaults-minFaults+1), r.IntN(maxFaults-minFaults+1)) // dense storms find more
+	p.count = p.drawCount()
 	p.typical = scale(opts.Length/time.Duration(p.count), p.logUniform(0.15, 2))
 	p.aimedShare = 0.3 + 0.6*r.Float64()
 	p.totalShare = p.logUniform(0.05, 0.7)
 	p.burstShare = 0.1 + 0.6*r.Float64()
+	p.longestAim = p.between(2*minAimDelay, maxAimDelay)
 	p.favourite = p.activity()
 	p.quickRestart = p.between(2*time.Millisecond, min(200*time.Millisecond, opts.Length/30))
 
@@ -94,6 +97,15 @@ func Plan(r *rand.Rand, opts Options) []Fault {
 	faults = p.schedule(faults)
 	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 	return faults
+}
+
+// drawCount makes most storms dense, which suits a bug that needs one lucky fault. The
+// rest are sparse, for bugs that need the daemon to get somewhere between faults.
+func (p *planner) drawCount() int {
+	if p.chance(0.3) {
+		return minFaults + p.r.IntN(2*minFaults)
+	}
+	return minFaults + max(p.r.IntN(maxFaults-minFaults+1), p.r.IntN(maxFaults-minFaults+1))
 }
 
 // drawMix returns the generators that this storm uses, with its own weights.
@@ -109,7 +121,8 @@ func (p *planner) drawMix() []generator {
 	var mix []generator
 	for len(mix) == 0 && len(allowed) > 0 {
 		for _, g := range allowed {
-			if g.weight *= p.logUniform(1, 6); p.chance(0.55) {
+			if p.chance(g.share) {
+				g.weight *= p.logUniform(1, 6)
 				mix = append(mix, g)
 			}
 		}

@@ -22,25 +22,29 @@ func (f *Fault) disruptive() bool {
 // schedule gives faults their times, and returns as many as it was given.
 //
 // Some bugs need faults to pile up. Others need the healthy hosts to make progress while
-// one is away, which they rarely can in a dense storm. So half of the storms keep every
-// other disruptive fault clear of their long ones.
+// one is away, which they rarely can in a dense storm. So most storms keep every
+// other disruptive fault short, and clear of their long ones.
 func (p *planner) schedule(faults []Fault) []Fault {
 	var long, others []Fault
-	apart, room := p.chance(0.5), scale(p.Length, maxLongShare)
+	apart, room := p.chance(0.6), scale(p.Length, maxLongShare)
 	for _, f := range faults {
-		switch limit := scale(p.Length, longShare); {
-		case !apart || !f.disruptive() || f.Length < limit:
+		limit := scale(p.Length, longShare)
+		switch f.Long = f.disruptive() && f.Length >= limit; {
+		case !apart || !f.disruptive():
 			others = append(others, f)
-		case f.Length <= room:
+		case f.Long && f.Length <= room:
 			long, room = append(long, f), room-f.Length
 		default:
-			f.Length = min(p.length(), limit)
+			f.Length, f.Long = scale(min(f.Length, limit), 0.3), false
 			others = append(others, f)
 		}
 	}
 
 	var placed, reserved []Fault
 	for i, f := range slices.Concat(long, others) {
+		if f.Long && p.chance(0.6) {
+			p.aimAtBusiest(&f)
+		}
 		for range maxTries {
 			if f.At = p.Start + p.startTime(placed); !f.disruptive() || !slices.ContainsFunc(reserved, f.overlaps) {
 				break
@@ -51,6 +55,9 @@ func (p *planner) schedule(faults []Fault) []Fault {
 		}
 		if p.canFreeze(&f) && p.chance(0.5) {
 			placed = append(placed, p.freeze(&f))
+		}
+		if p.Classes&(Kills|Crashes) != 0 && p.leavesSomeBehind(&f) && p.chance(0.8) {
+			placed = append(placed, p.outageOnReturn(&f))
 		}
 	}
 	return placed[:len(faults)]

@@ -13,6 +13,8 @@ const (
 	// Sampling ends at fewEnough faults, or after maxMisses samples in a row have passed.
 	fewEnough = 3
 	maxMisses = 40
+	// maxSwaps is the same limit for samples that bring in another fault.
+	maxSwaps = 400
 )
 
 // A Trial runs with some of a storm's faults, and reports whether that failed. If so,
@@ -20,7 +22,7 @@ const (
 type Trial func(faults []int) (due []int, failed bool)
 
 // Shrink returns what the last trial to fail has returned, or faults if none fails.
-// It tries ever shorter sublists of faults, which must be in order of time. Unless
+// It tries ever shorter sublists of faults, which must be in ascending order. Unless
 // ctx ends first, no single fault can be left out of the result.
 //
 // Leaving out a fault changes nothing before it, but may change the timing of all that
@@ -34,8 +36,10 @@ func Shrink(ctx context.Context, faults []int, trial Trial) []int {
 	s.trimEnd()
 	for before := 0; len(s.best) != before; {
 		before = len(s.best)
-		s.sample()
-		s.removeStretches()
+		s.sample(maxMisses, nil)
+		if s.removeStretches(); len(s.best) == before {
+			s.sample(maxSwaps, faults)
+		}
 	}
 	return s.best
 }
@@ -90,14 +94,22 @@ func (s *shrinker) removeStretches() {
 
 // sample tries random parts of the list. As any trial needs luck, many tries at a large
 // cut get further than as many small cuts. The last faults are the likeliest causes.
-func (s *shrinker) sample() {
-	for misses := 0; misses < maxMisses && len(s.best) > fewEnough; misses++ {
+//
+// A short list has few parts. So each sample also gets one of spares, if there are any,
+// which changes the timing and gives the causes another chance.
+func (s *shrinker) sample(limit int, spares []int) {
+	for misses := 0; misses < limit && len(s.best) > fewEnough; misses++ {
 		share, last := 0.1+0.6*s.rand.Float64(), len(s.best)-1
 		var part []int
 		for i, fault := range s.best {
 			if s.rand.Float64() < share+(1-share)/float64(1+last-i) {
 				part = append(part, fault)
 			}
+		}
+		if len(spares) > 0 {
+			part = append(part, spares[s.rand.IntN(len(spares))])
+			slices.Sort(part)
+			part = slices.Compact(part)
 		}
 		if len(part) < len(s.best) && s.try(part) {
 			misses = -1

@@ -35,7 +35,7 @@ func TestAPlanStaysWithinItsLimits(t *testing.T) {
 				t.Errorf("%v harms the client", &f)
 			case slices.ContainsFunc(f.Rates, func(rate float64) bool { return rate < 0.9 || rate > 1.1 }):
 				t.Errorf("%v drifts too far", &f)
-			case outage && f.Aim.After != 0 && (f.Aim.Delay < time.Millisecond || f.Aim.Delay > 20*time.Millisecond):
+			case outage && f.Aim.After != 0 && f.Aim.After != storm.Return && (f.Aim.Delay < time.Millisecond || f.Aim.Delay > 20*time.Millisecond):
 				t.Errorf("%v is aimed %v after its activity", &f, f.Aim.Delay)
 			}
 		}
@@ -66,6 +66,28 @@ func TestTheDriverAimsFlapsAndUndoes(t *testing.T) {
 		"200: partition among a", "210: undo", "220: partition among a", "230: undo", "900: stall a", "1000: undo")
 }
 
+func TestRareActivitiesAndReturnsTriggerTheirFaults(t *testing.T) {
+	var a agenda.Agenda
+	var got testutil.Events
+	onA, both := []string{"a"}, []string{"a", "b"}
+	d := storm.Start(&a, []*storm.Fault{
+		{Kind: storm.Kill, Hosts: onA, Length: 1, Aim: storm.Aim{After: storm.Write, Delay: 1, Timeout: 500}},
+		{Kind: storm.Crash, Hosts: onA, Length: 1, Aim: storm.Aim{After: storm.Rewrite, Delay: 1, Timeout: 500}},
+		{Kind: storm.Crash, Hosts: both, Length: 1, Aim: storm.Aim{After: storm.Return, Timeout: 500}},
+		{Kind: storm.Stall, Hosts: onA, At: 100, Length: 200, Long: true},
+	}, 1000, func(f *storm.Fault) func() {
+		got.Add("%d: %s", a.Now(), f.Action())
+		return func() {}
+	})
+	for _, at := range []time.Duration{10, 20} {
+		a.Set(&agenda.Entry{Fire: func() { d.Note("a", storm.Rewrite) }}, at)
+	}
+	for _, ok := a.Next(); ok; _, ok = a.Next() {
+		a.Advance()
+	}
+	got.Want(t, "11: crash a", "21: kill a", "100: stall a", "300: crash a, b")
+}
+
 func TestShrinkLeavesOnlyWhatIsNeeded(t *testing.T) {
 	all := make([]int, 80)
 	for i := range all {
@@ -90,6 +112,17 @@ func TestShrinkEscapesFromFaultsThatOnlySetUpTheTiming(t *testing.T) {
 		return faults, len(faults) == len(all) || len(faults) <= 5 && slices.Contains(faults, 9) && slices.Contains(faults, 11)
 	})
 	testutil.Equal(t, fmt.Sprint(got), "[9 11]")
+}
+
+func TestShrinkBringsBackAFaultThatGivesBetterTiming(t *testing.T) {
+	all := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}
+	got := storm.Shrink(t.Context(), all, func(faults []int) ([]int, bool) {
+		if len(faults) == 0 || len(faults) > 4 {
+			return []int{6, 7, 8, 9}, len(faults) > 0
+		}
+		return faults, slices.Equal(faults, []int{2, 9})
+	})
+	testutil.Equal(t, fmt.Sprint(got), "[2 9]")
 }
 
 func TestShrinkKeepsItsBestWhenTimeIsUp(t *testing.T) {
