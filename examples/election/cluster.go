@@ -50,10 +50,10 @@ func (c *cluster) oneLeaderPerTerm() error {
 	return nil
 }
 
-// storm causes faults for three seconds, and then expects the cluster to agree on a leader.
+// storm causes faults for six seconds, and then expects the cluster to agree on a leader.
 func (c *cluster) storm(t *loop.Task, _ *loopnet.Network) error {
-	c.world.SetLatency(time.Millisecond, 60*time.Millisecond) // slow enough for elections to overlap
-	if err := c.world.Storm(t, 3*time.Second, loopsim.UsualFaults); err != nil {
+	c.world.SetLatency(time.Millisecond, 20*time.Millisecond) // slow enough for elections to overlap
+	if err := c.world.Storm(t, 6*time.Second, loopsim.UsualFaults); err != nil {
 		return err
 	}
 	c.world.Sometimes("a storm causes a second election", len(c.elections) > 1)

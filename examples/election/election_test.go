@@ -15,15 +15,6 @@ import (
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
-func TestOneLeaderPerTerm(t *testing.T) {
-	loopsim.Explore(t, 100, func(t *testing.T, w *loopsim.World) {
-		c := newCluster(w, saveBallot)
-		if err := w.Run(c.storm); err != nil {
-			t.Fatal(err)
-		}
-	})
-}
-
 func FuzzOneLeaderPerTerm(f *testing.F) {
 	loopsim.Fuzz(f, func(t *testing.T, w *loopsim.World) {
 		testutil.Check(t, w.Run(newCluster(w, saveBallot).storm))
@@ -53,19 +44,8 @@ func showBug(t *testing.T, save func(*loop.Task, ballot) error) {
 	})
 }
 
-func TestAStormFindsTheForgottenVote(t *testing.T) {
-	for seed := range uint64(1000) {
-		w := loopsim.New(seed)
-		if err := w.Run(newCluster(w, saveTermOnly).storm); err != nil {
-			testutil.Contains(t, err, "invariant broken", "has two leaders")
-			return
-		}
-	}
-	t.Error("no seed gave a term two leaders")
-}
-
 func TestExploreFindsAndReplaysTheBug(t *testing.T) {
-	failure := regexp.MustCompile(`(?s)(host "." at [^\n]* ballot holds[^\n]*).*go test -run '([^']*)'`)
+	failure := regexp.MustCompile(`(?s)(invariant broken at [^\n]* has two leaders[^\n]*).*go test -run '([^']*)'`)
 	explore := func(pattern string) (finding, replay string) {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
 		cmd.Env = append(os.Environ(), "SHOW_BUG=1")
@@ -76,7 +56,7 @@ func TestExploreFindsAndReplaysTheBug(t *testing.T) {
 		}
 		return match[1], match[2]
 	}
-	finding, replay := explore("^TestMissingSync$")
+	finding, replay := explore("^TestForgottenVote$")
 	again, _ := explore(replay)
 	testutil.Equal(t, again, finding)
 }
