@@ -118,7 +118,7 @@ func (p *planner) leavesSomeBehind(f *Fault) bool {
 // The hosts that missed something then meet the others with only what those have stored.
 func (p *planner) outageOnReturn(absence *Fault) Fault {
 	f := Fault{Kind: Crash, At: absence.At, Length: p.between(time.Millisecond, p.quickRestart), Hosts: p.Machines}
-	if p.Classes&Crashes == 0 {
+	if p.drawn&Crashes == 0 {
 		f.Kind = Kill
 	}
 	f.Aim = Aim{After: Return, Timeout: p.Length}

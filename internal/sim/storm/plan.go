@@ -44,6 +44,7 @@ type planner struct {
 	Options
 	r *rand.Rand
 
+	drawn        Class // those of Classes that this storm uses
 	count        int
 	typical      time.Duration // the median length of a fault
 	aimedShare   float64       // of the faults that can be aimed
@@ -80,6 +81,9 @@ func Plan(r *rand.Rand, opts Options) []Fault {
 	mix := p.drawMix()
 	if len(mix) == 0 || opts.Length == 0 {
 		return nil
+	}
+	for _, g := range mix {
+		p.drawn |= g.class
 	}
 	p.count = p.drawCount()
 	p.typical = scale(opts.Length/time.Duration(p.count), p.logUniform(0.15, 2))

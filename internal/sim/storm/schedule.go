@@ -56,7 +56,8 @@ func (p *planner) schedule(faults []Fault) []Fault {
 		if p.canFreeze(&f) && p.chance(0.5) {
 			placed = append(placed, p.freeze(&f))
 		}
-		if p.Classes&(Kills|Crashes) != 0 && p.leavesSomeBehind(&f) && p.chance(0.8) {
+		// A storm that has drawn no restarts gets none here, as they wipe out what a bug has left in memory.
+		if p.drawn&(Kills|Crashes) != 0 && p.leavesSomeBehind(&f) && p.chance(0.8) {
 			placed = append(placed, p.outageOnReturn(&f))
 		}
 	}

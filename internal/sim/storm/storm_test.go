@@ -42,6 +42,23 @@ func TestAPlanStaysWithinItsLimits(t *testing.T) {
 	}
 }
 
+// A restart hides a bug that leaves wrong state in memory, or a stale message on its way.
+func TestSomeStormsHaveLongAbsencesAndNoRestart(t *testing.T) {
+	hosts, found := []string{"a", "b", "c"}, 0
+	for seed := range seeded.Key(1000) {
+		faults := storm.Plan(seed.Rand(), storm.Options{
+			Length: time.Minute, Classes: storm.Partitions | storm.Stalls | storm.Kills | storm.Crashes, Hosts: hosts, Machines: hosts,
+		})
+		restarts := slices.ContainsFunc(faults, func(f storm.Fault) bool { return f.Kind == storm.Kill || f.Kind == storm.Crash })
+		if !restarts && slices.ContainsFunc(faults, func(f storm.Fault) bool { return f.Long }) {
+			found++
+		}
+	}
+	if found < 80 {
+		t.Errorf("%d of 1,000 storms have a long absence and no restart, want at least 80", found)
+	}
+}
+
 func TestTheDriverAimsFlapsAndUndoes(t *testing.T) {
 	var a agenda.Agenda
 	var got testutil.Events
