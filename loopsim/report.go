@@ -119,7 +119,8 @@ func (f *failure) countFailures(ctx context.Context, id searchID) {
 func (f *failure) shrink(ctx context.Context, id searchID) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	kept := storm.Shrink(ctx, f.summary.faultNumbers(), func(fewer []int) ([]int, bool) {
+	first := f.summary // a rerun may have any of its faults, even one that an earlier rerun left out
+	kept := storm.Shrink(ctx, first.faultNumbers(), func(fewer []int) ([]int, bool) {
 		r := replay{f.replay.seed, onlyFaults(fewer)}
 		answer, output, err := rerun(ctx, id, f.addr, r)
 		if err != nil {
@@ -129,7 +130,7 @@ func (f *failure) shrink(ctx context.Context, id searchID) {
 			return nil, false
 		}
 		if answer.Summary == nil { // it ended its process, so only the faults are known
-			answer.Summary = &summary{Faults: slices.DeleteFunc(f.summary.Faults, func(l faultLine) bool { return !r.faults.has(l.Number) })}
+			answer.Summary = &summary{Faults: slices.DeleteFunc(slices.Clone(first.Faults), func(l faultLine) bool { return !r.faults.has(l.Number) })}
 		}
 		f.summary, f.output = answer.Summary, output
 		return f.summary.faultNumbers(), true

@@ -108,6 +108,30 @@ func TestAnyFailureOfTheSeedCountsInShrinking(t *testing.T) {
 	}
 }
 
+// TestChildExitsAfterASwap fails with faults 0 to 3. It exits with fault 3 and one later
+// fault, which shrinking tries only after it has left all the later ones out.
+func TestChildExitsAfterASwap(t *testing.T) {
+	childRole(t)
+	loopsim.Explore(t, 1, func(t *testing.T, w *loopsim.World) {
+		run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
+			w.Host("a", idle)
+			return w.Storm(task, time.Minute, loopsim.Kills)
+		})
+		switch kept := os.Getenv("TICKLOOP_REPLAY"); {
+		case regexp.MustCompile(`^0:3,\d+$`).MatchString(kept):
+			os.Exit(3)
+		case kept == "" || strings.HasPrefix(kept, "0:0,1,2,3"):
+			t.Fatal(errBroken)
+		}
+	})
+}
+
+func TestTheReportKeepsASwappedInFaultWhenItsRunEndsTheProcess(t *testing.T) {
+	out, _ := child(t, "exit", "^TestChildExitsAfterASwap$")
+	wantMatch(t, out, `(?s)shrunk from \d+ faults to 2\n.*TICKLOOP_REPLAY=0:3,\d+ `)
+	replay(t, "exit", out)
+}
+
 func TestAFailureThatNeedsNoFaultShrinksToNone(t *testing.T) {
 	out, _ := child(t, "always", "^TestChildStorms$", "-fragile=a")
 	wantMatch(t, out, `shrunk from \d+ faults to 0\n`)
