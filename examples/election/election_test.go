@@ -15,6 +15,15 @@ import (
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
+func TestOneLeaderPerTerm(t *testing.T) {
+	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
+		c := newCluster(w, saveBallot)
+		if err := w.Run(c.storm); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
 func FuzzOneLeaderPerTerm(f *testing.F) {
 	loopsim.Fuzz(f, func(t *testing.T, w *loopsim.World) {
 		testutil.Check(t, w.Run(newCluster(w, saveBallot).storm))
@@ -47,11 +56,9 @@ func showBug(t *testing.T, save func(*loop.Task, ballot) error) {
 func TestExploreFindsAndReplaysTheBug(t *testing.T) {
 	failure := regexp.MustCompile(`(?s)(invariant broken at [^\n]* has two leaders[^\n]*).*go test -run '([^']*)'`)
 	explore := func(pattern string) (finding, replay string) {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
-		cmd.Env = append(os.Environ(), "SHOW_BUG=1")
-		out, err := cmd.CombinedOutput()
-		match := failure.FindStringSubmatch(string(out))
-		if err == nil || match == nil {
+		out := runWithBug(t, pattern)
+		match := failure.FindStringSubmatch(out)
+		if match == nil {
 			t.Fatalf("the bug was not found:\n%s", out)
 		}
 		return match[1], match[2]
@@ -59,4 +66,26 @@ func TestExploreFindsAndReplaysTheBug(t *testing.T) {
 	finding, replay := explore("^TestForgottenVote$")
 	again, _ := explore(replay)
 	testutil.Equal(t, again, finding)
+}
+
+func TestTheShrunkRunReplays(t *testing.T) {
+	shrunkRun := regexp.MustCompile(`(?s)The shrunk run fails with:.*?(invariant broken at [^\n]*).*(TICKLOOP_REPLAY=\S+) go test -run '([^']*)'`)
+	out := runWithBug(t, "^TestForgottenVote$")
+	match := shrunkRun.FindStringSubmatch(out)
+	if match == nil {
+		t.Fatalf("no run was shrunk:\n%s", out)
+	}
+	first := regexp.MustCompile(`invariant broken at .*`).FindString(runWithBug(t, match[3], match[2]))
+	testutil.Equal(t, first, match[1])
+}
+
+// runWithBug runs tests that must fail in a child process, and returns its output.
+func runWithBug(t *testing.T, pattern string, env ...string) string {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
+	cmd.Env = append(append(os.Environ(), "SHOW_BUG=1"), env...)
+	out, err := cmd.CombinedOutput()
+	if err == nil {
+		t.Fatalf("the bug was not found:\n%s", out)
+	}
+	return string(out)
 }
