@@ -31,25 +31,25 @@ type bridge struct {
 	notify func() // has exchange run
 
 	// Only the loop touches these.
-	open       container.List[*front]
-	withNews   []*front
+	open       container.List[*wrapper]
+	withEvents []*wrapper
 	lastID     uint64
 	removeHook func()
 
-	mu       sync.Mutex // also guards all that goroutines see of every front
-	withWork []*front
-	requests []request
-	closed   bool
+	mu        sync.Mutex // also guards all that goroutines see of every wrapper
+	withCalls []*wrapper
+	requests  []request
+	closed    bool
 }
 
-// A front is the part that the bridge knows of a socket, or of a dial in progress.
-type front struct {
-	bridge  *bridge
-	id      uint64 // in the order in which the loop opened them
-	node    container.Node[*front]
-	owner   exchanger
-	hasNews bool // in withNews
-	hasWork bool // in withWork
+// A wrapper is the part that the bridge knows of a socket, or of a dial in progress.
+type wrapper struct {
+	bridge    *bridge
+	id        uint64 // in the order in which the loop opened them
+	node      container.Node[*wrapper]
+	owner     exchanger
+	hasEvents bool // in withEvents
+	hasCalls  bool // in withCalls
 }
 
 // An exchanger's methods are called on the loop, with the bridge's mutex held.
@@ -66,7 +66,7 @@ type request struct {
 	origin           uint64 // the ID of the Net or the socket that asks
 	network, address string
 	// One of these is called, with the bridge's mutex held.
-	apply, refuse func()
+	apply, fail func()
 }
 
 // Requests are applied in this order.
@@ -97,25 +97,25 @@ func (b *bridge) newID() uint64 {
 }
 
 // add and remove belong to the loop.
-func (b *bridge) add(f *front, owner exchanger) {
-	f.bridge, f.owner, f.id = b, owner, b.newID()
-	b.open.Push(&f.node, f)
+func (b *bridge) add(w *wrapper, owner exchanger) {
+	w.bridge, w.owner, w.id = b, owner, b.newID()
+	b.open.Push(&w.node, w)
 }
 
-func (b *bridge) remove(f *front) { b.open.Remove(&f.node) }
+func (b *bridge) remove(w *wrapper) { b.open.Remove(&w.node) }
 
-// noteNews is how the loop asks for an exchange.
-func (f *front) noteNews() {
-	if b := f.bridge; !f.hasNews {
-		f.hasNews, b.withNews = true, append(b.withNews, f)
+// noteEvent is how the loop asks for an exchange.
+func (w *wrapper) noteEvent() {
+	if b := w.bridge; !w.hasEvents {
+		w.hasEvents, b.withEvents = true, append(b.withEvents, w)
 		b.notify()
 	}
 }
 
-// noteWork is how a goroutine that holds the mutex asks for an exchange.
-func (f *front) noteWork() {
-	if b := f.bridge; !f.hasWork && !b.closed {
-		f.hasWork, b.withWork = true, append(b.withWork, f)
+// noteCall is how a goroutine that holds the mutex asks for an exchange.
+func (w *wrapper) noteCall() {
+	if b := w.bridge; !w.hasCalls && !b.closed {
+		w.hasCalls, b.withCalls = true, append(b.withCalls, w)
 		b.notify()
 	}
 }
@@ -125,7 +125,7 @@ func (b *bridge) enqueue(r request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed || b.env.Down() {
-		r.refuse()
+		r.fail()
 		return
 	}
 	b.requests = append(b.requests, r)
@@ -139,13 +139,13 @@ func (b *bridge) call(r request, fn func()) (applied bool) {
 		fn()
 		done <- true
 	}
-	r.refuse = func() { done <- false }
+	r.fail = func() { done <- false }
 	b.enqueue(r)
 	return <-done
 }
 
 func (b *bridge) exchange() {
-	fronts, requests := b.takeBatch()
+	wrappers, requests := b.takeBatch()
 	first := true
 	inTurn := func(act func()) {
 		if !first {
@@ -156,8 +156,8 @@ func (b *bridge) exchange() {
 		defer b.mu.Unlock()
 		act()
 	}
-	for _, f := range fronts {
-		inTurn(f.exchange)
+	for _, w := range wrappers {
+		inTurn(w.exchange)
 	}
 	// Requests come last, so that an address is free again once its socket's Close has returned.
 	for _, r := range requests {
@@ -166,19 +166,19 @@ func (b *bridge) exchange() {
 }
 
 // takeBatch returns what the next exchange is about, in order.
-func (b *bridge) takeBatch() (fronts []*front, requests []request) {
+func (b *bridge) takeBatch() (wrappers []*wrapper, requests []request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	fronts, requests = append(b.withWork, b.withNews...), b.requests
-	b.withWork, b.withNews, b.requests = nil, nil, nil
-	slices.SortFunc(fronts, func(x, y *front) int { return cmp.Compare(x.id, y.id) })
+	wrappers, requests = append(b.withCalls, b.withEvents...), b.requests
+	b.withCalls, b.withEvents, b.requests = nil, nil, nil
+	slices.SortFunc(wrappers, func(x, y *wrapper) int { return cmp.Compare(x.id, y.id) })
 	slices.SortStableFunc(requests, compareRequests)
-	return slices.Compact(fronts), requests
+	return slices.Compact(wrappers), requests
 }
 
-func (f *front) exchange() {
-	if f.hasWork, f.hasNews = false, false; !f.bridge.closed {
-		f.owner.exchange()
+func (w *wrapper) exchange() {
+	if w.hasCalls, w.hasEvents = false, false; !w.bridge.closed {
+		w.owner.exchange()
 	}
 }
 
@@ -194,13 +194,13 @@ func (b *bridge) close() error {
 	defer b.mu.Unlock()
 	b.closed = true
 	for _, r := range b.requests {
-		r.refuse()
+		r.fail()
 	}
 	b.requests = nil
 	for b.open.Len() > 0 {
-		f := b.open.Front().Value
-		b.remove(f)
-		f.owner.disconnect()
+		w := b.open.Front().Value
+		b.remove(w)
+		w.owner.disconnect()
 	}
 	return nil
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// maxUnsent is how many bytes a front takes from writers before they wait. It is
+// maxUnsent is how many bytes a wrapper takes from writers before they wait. It is
 // large because HTTP/2 holds a mutex across Write, and a bubble's clock cannot
 // move while another goroutine wants that mutex.
 const maxUnsent = 16 << 20
 
-// A connection is what the fronts of streams and of connected message sockets share.
+// A connection is what the wrappers of streams and of connected message sockets share.
 type connection struct {
 	socket
 	input
@@ -29,8 +29,8 @@ type connection struct {
 	readErr, writeErr error // the same, once published
 }
 
-// newFront takes over conn.
-func newFront(b *bridge, conn *loopnet.Conn) net.Conn {
+// newWrapper takes over conn.
+func newWrapper(b *bridge, conn *loopnet.Conn) net.Conn {
 	switch conn.LocalAddr().Network() {
 	case "udp", "unixgram", "unixpacket":
 		c := new(messageConn)
@@ -44,7 +44,7 @@ func newFront(b *bridge, conn *loopnet.Conn) net.Conn {
 	}
 }
 
-func dialFront(t *loop.Task, b *bridge, network, address string) (net.Conn, error) {
+func dialWrapper(t *loop.Task, b *bridge, network, address string) (net.Conn, error) {
 	var c net.Conn
 	// Only a message socket has errors that do not close it, and so reach the handler.
 	onError := loopnet.WithErrorHandler(func(err error) {
@@ -52,11 +52,11 @@ func dialFront(t *loop.Task, b *bridge, network, address string) (net.Conn, erro
 			c.onError(err)
 		}
 	})
-	conn, err := b.network().Dial(t, network, address, append(slices.Clip(frontOptions), onError)...)
+	conn, err := b.network().Dial(t, network, address, append(slices.Clip(wrapperOptions), onError)...)
 	if err != nil {
 		return nil, err
 	}
-	c = newFront(b, conn)
+	c = newWrapper(b, conn)
 	return c, nil
 }
 
@@ -65,11 +65,11 @@ func (c *connection) init(b *bridge, owner exchanger, conn *loopnet.Conn) {
 	c.conn = conn
 	conn.OnEOF(func() {
 		c.inputEnd = io.EOF
-		c.noteNews()
+		c.noteEvent()
 	})
 	conn.OnData(func(data []byte) int {
 		c.arrived = append(c.arrived, message{data: bytes.Clone(data)})
-		c.noteNews()
+		c.noteEvent()
 		return len(data)
 	})
 	conn.OnClose(c.onClose)
@@ -82,7 +82,7 @@ func (c *connection) onClose(err error) {
 		err = io.EOF // the peer had closed before it reset
 	}
 	c.inputEnd = cmp.Or(c.inputEnd, err)
-	c.noteNews()
+	c.noteEvent()
 }
 
 func (c *connection) RemoteAddr() net.Addr { return c.remote }
@@ -118,7 +118,7 @@ func (c *connection) read(p []byte, take func(p []byte) (int, error)) (int, erro
 	}
 	n, err := take(p)
 	if c.roomMade() {
-		c.noteWork()
+		c.noteCall()
 	}
 	return n, c.opError("read", err)
 }

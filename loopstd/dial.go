@@ -15,7 +15,7 @@ func (s loopSockets) dial(ctx context.Context, network, address string) (net.Con
 	}
 	s.bridge.enqueue(request{
 		kind: dialRequest, origin: s.id, network: network, address: address,
-		apply: func() { d.start(s.bridge) }, refuse: d.disconnect,
+		apply: func() { d.start(s.bridge) }, fail: d.disconnect,
 	})
 	select {
 	case <-d.done:
@@ -23,7 +23,7 @@ func (s loopSockets) dial(ctx context.Context, network, address string) (net.Con
 		s.bridge.mu.Lock()
 		defer s.bridge.mu.Unlock()
 		if d.settle(nil, d.opError(ctx.Err())) && d.started {
-			d.noteWork()
+			d.noteCall()
 		}
 	}
 	return d.conn, d.err
@@ -31,7 +31,7 @@ func (s loopSockets) dial(ctx context.Context, network, address string) (net.Con
 
 // A dial is one call of DialContext.
 type dial struct {
-	front
+	wrapper
 	network, address string
 
 	// Only the loop touches these.
@@ -51,14 +51,14 @@ func (d *dial) start(b *bridge) {
 		return
 	}
 	d.started = true
-	b.add(&d.front, d)
+	b.add(&d.wrapper, d)
 	// The shield lets a function that is shutting down dial while the loop closes.
 	attempt := loop.Spawn(b.loop, func(t *loop.Task) (struct{}, error) {
 		return struct{}{}, t.Shield(func() error { return t.Group(d.spawn) })
 	})
 	attempt.OnDone(func(_ struct{}, err error) {
 		d.finished, d.failure = true, err
-		d.noteNews()
+		d.noteEvent()
 	})
 }
 
@@ -67,7 +67,7 @@ func (d *dial) spawn(g *loop.Group) error {
 	d.cancel = g.Cancel
 	g.Go(func(t *loop.Task) (err error) {
 		t.SetName("loopstd: dialling " + d.address)
-		d.outcome, err = dialFront(t, d.bridge, d.network, d.address)
+		d.outcome, err = dialWrapper(t, d.bridge, d.network, d.address)
 		return err
 	})
 	return nil
@@ -76,14 +76,14 @@ func (d *dial) spawn(g *loop.Group) error {
 func (d *dial) exchange() {
 	switch {
 	case d.finished:
-		d.bridge.remove(&d.front)
+		d.bridge.remove(&d.wrapper)
 		if !d.settle(d.outcome, d.failure) && d.outcome != nil {
 			d.outcome.(exchanger).disconnect()
 		}
 	case d.cancel != nil:
 		d.cancel()
 	default: // the caller gave up before the task's first step
-		d.noteNews()
+		d.noteEvent()
 	}
 }
 

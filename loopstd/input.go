@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// maxUnread is how many bytes a front holds for its readers before it stops reading its socket.
+	// maxUnread is how many bytes a wrapper holds for its readers before it stops reading its socket.
 	// It is above a simulated stream's window, so that one full window pauses nothing and costs a world no step.
 	maxUnread = 5 << 18
 	// messageOverhead is added to the size of a message in the limits, so that they bound empty ones too.

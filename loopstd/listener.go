@@ -6,10 +6,10 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// maxUnaccepted is how many connections a front holds before it leaves further ones in its socket's queue.
+// maxUnaccepted is how many connections a wrapper holds before it leaves further ones in its socket's queue.
 const maxUnaccepted = 128
 
-// A listener is the front of a listening socket.
+// A listener wraps a listening socket.
 type listener struct {
 	socket
 
@@ -21,7 +21,7 @@ type listener struct {
 }
 
 func newListener(b *bridge, network, address string) (net.Listener, error) {
-	inner, err := b.network().Listen(network, address, frontOptions...)
+	inner, err := b.network().Listen(network, address, wrapperOptions...)
 	if err != nil {
 		return nil, err
 	}
@@ -32,8 +32,8 @@ func newListener(b *bridge, network, address string) (net.Listener, error) {
 }
 
 func (ln *listener) onAccept(conn *loopnet.Conn) {
-	ln.arrived = append(ln.arrived, newFront(ln.bridge, conn))
-	ln.noteNews()
+	ln.arrived = append(ln.arrived, newWrapper(ln.bridge, conn))
+	ln.noteEvent()
 }
 
 func (ln *listener) Addr() net.Addr { return ln.local }
@@ -45,7 +45,7 @@ func (ln *listener) Accept() (net.Conn, error) {
 		return nil, ln.opError("accept", err)
 	}
 	if len(ln.published) == maxUnaccepted {
-		ln.noteWork()
+		ln.noteCall()
 	}
 	conn := ln.published[0]
 	ln.published[0], ln.published = nil, ln.published[1:]

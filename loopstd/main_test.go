@@ -44,7 +44,7 @@ func onVirtualTime(t *testing.T, main func(*testing.T, *loop.Task) error) {
 	t.Run("world", func(t *testing.T) { inWorld(t, main) })
 }
 
-// everywhere includes the real clock, where package net's own sockets show what the fronts must do.
+// everywhere includes the real clock, where package net's own sockets show what the wrappers must do.
 func everywhere(t *testing.T, main func(*testing.T, *loop.Task) error) {
 	t.Run("real", func(t *testing.T) { onRealClock(t, main) })
 	t.Run("fake", func(t *testing.T) { onFakeClock(t, main) })

@@ -5,7 +5,7 @@ import (
 	"net"
 )
 
-// A messageConn is the front of a dialled UDP or Unix datagram socket, or of a
+// A messageConn wraps a dialled UDP or Unix datagram socket, or of a
 // Unix packet socket. Its Write does not wait for the loop, so a failure to send
 // is reported by the next call, as the kernel reports a refusal.
 type messageConn struct {
@@ -51,7 +51,7 @@ func (c *messageConn) Write(p []byte) (int, error) {
 		return 0, c.opError("write", err)
 	}
 	c.output.push(p, c.remote)
-	c.noteWork()
+	c.noteCall()
 	return len(p), nil
 }
 
@@ -65,7 +65,7 @@ func (c *messageConn) takeSendError() (err error) {
 
 func (c *messageConn) onError(err error) {
 	c.arrived = append(c.arrived, message{err: cause(err)})
-	c.noteNews()
+	c.noteEvent()
 }
 
 func (c *messageConn) exchange() {
@@ -74,7 +74,7 @@ func (c *messageConn) exchange() {
 		return
 	}
 	c.send()
-	c.output.retryLater(&c.front)
+	c.output.retryLater(&c.wrapper)
 	c.publish()
 }
 

@@ -13,8 +13,8 @@ import (
 // it and the sockets that it returns.
 //
 // On the real clock, outside a bubble, the sockets are package net's own.
-// Elsewhere they are fronts for the loop's sockets, with the same errors, with
-// CloseWrite on streams, and with deadlines on package time's clock. A front's
+// Elsewhere they are wrappers around the loop's sockets, with the same errors, with
+// CloseWrite on streams, and with deadlines on package time's clock. A wrapper's
 // Write takes 16 MiB before it waits, and its Close and deadline setters never wait.
 type Net struct {
 	ctx     context.Context // Run's

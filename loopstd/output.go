@@ -47,15 +47,15 @@ func (out *messageOutput) flush(send func(message) error) (failed []message) {
 	return failed
 }
 
-// retryLater asks for another exchange with f if flush has left messages.
-func (out *messageOutput) retryLater(f *front) {
+// retryLater asks for another exchange with w if flush has left messages.
+func (out *messageOutput) retryLater(w *wrapper) {
 	if len(out.queued) == 0 || out.retrying {
 		return
 	}
 	out.retrying = true
-	f.bridge.loop.CallLater(sendRetry, func() {
+	w.bridge.loop.CallLater(sendRetry, func() {
 		out.retrying = false
-		f.noteNews()
+		w.noteEvent()
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// A packetConn is the front of an unconnected datagram socket.
+// A packetConn wraps an unconnected datagram socket.
 type packetConn struct {
 	socket
 	input
@@ -24,7 +24,7 @@ type packetConn struct {
 }
 
 func newPacketConn(b *bridge, network, address string) (net.PacketConn, error) {
-	conn, err := b.network().ListenPacket(network, address, frontOptions...)
+	conn, err := b.network().ListenPacket(network, address, wrapperOptions...)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (c *packetConn) setPaused(paused bool) {
 	}
 	c.conn.OnPacket(func(data []byte, from net.Addr) {
 		c.arrived = append(c.arrived, message{data: bytes.Clone(data), peer: from})
-		c.noteNews()
+		c.noteEvent()
 	})
 }
 
@@ -53,7 +53,7 @@ func (c *packetConn) ReadFrom(p []byte) (int, net.Addr, error) {
 	}
 	m := c.takeMessage()
 	if c.roomMade() {
-		c.noteWork()
+		c.noteCall()
 	}
 	return copy(p, m.data), m.peer, nil
 }
@@ -90,7 +90,7 @@ func (c *packetConn) writeUDP(p []byte, addr net.Addr) error {
 		return failed.err
 	}
 	c.output.push(p, &net.UDPAddr{IP: slices.Clone(to.IP), Port: to.Port, Zone: to.Zone})
-	c.noteWork()
+	c.noteCall()
 	return nil
 }
 
@@ -123,7 +123,7 @@ func (c *packetConn) exchange() {
 		return
 	}
 	c.send()
-	c.output.retryLater(&c.front)
+	c.output.retryLater(&c.wrapper)
 	c.publish(c.setPaused)
 	c.wakeAll()
 }

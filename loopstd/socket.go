@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// A socket is what every kind of front has: addresses, deadlines and closing.
+// A socket is what every kind of wrapper has: addresses, deadlines and closing.
 type socket struct {
-	front
+	wrapper
 	local, remote net.Addr // remote is nil unless it is connected
 
 	readers, writers waitQueue
@@ -20,7 +20,7 @@ type socket struct {
 }
 
 func (s *socket) init(b *bridge, owner exchanger, local, remote net.Addr) {
-	b.add(&s.front, owner)
+	b.add(&s.wrapper, owner)
 	s.local, s.remote = local, remote
 	s.readers.changed.L, s.writers.changed.L = &b.mu, &b.mu
 }
@@ -39,7 +39,7 @@ func (s *socket) Close() error {
 	}
 	s.closed = true
 	s.wakeAll()
-	s.noteWork()
+	s.noteCall()
 	return nil
 }
 
@@ -52,7 +52,7 @@ func (s *socket) isClosed() bool {
 // markDisconnected makes every later call fail, and forgets the socket.
 func (s *socket) markDisconnected() {
 	s.disconnected = true
-	s.bridge.remove(&s.front)
+	s.bridge.remove(&s.wrapper)
 	s.wakeAll()
 }
 

@@ -14,10 +14,10 @@ import (
 // Write has already reported success for bytes that a kernel would not have taken.
 const linger = time.Hour
 
-// frontOptions leave flow control to the fronts, and keep a simulation from looking at the bytes.
-var frontOptions = []loopnet.Option{loopnet.WithHighWater(math.MaxInt), loopnet.WithLinger(linger), sock.Opaque[loopnet.Option]()}
+// wrapperOptions leave flow control to the wrappers, and keep a simulation from looking at the bytes.
+var wrapperOptions = []loopnet.Option{loopnet.WithHighWater(math.MaxInt), loopnet.WithLinger(linger), sock.Opaque[loopnet.Option]()}
 
-// loopSockets makes fronts for one Net.
+// loopSockets makes wrappers for one Net.
 type loopSockets struct {
 	bridge *bridge
 	id     uint64

@@ -8,10 +8,10 @@ import (
 )
 
 // sendAhead is how many bytes the loop's socket is given ahead of its peer. The
-// rest stays in the front, so that writers get room as the peer reads.
+// rest stays in the wrapper, so that writers get room as the peer reads.
 const sendAhead = 1 << 20
 
-// A streamConn is the front of a TCP or Unix stream.
+// A streamConn wraps a TCP or Unix stream.
 type streamConn struct {
 	connection
 
@@ -48,7 +48,7 @@ func (c *streamConn) Write(p []byte) (n int, err error) {
 		}
 		taken := min(len(p)-n, maxUnsent-c.output.Len())
 		c.output.Write(p[n : n+taken])
-		c.noteWork()
+		c.noteCall()
 		if n += taken; n == len(p) {
 			return n, nil
 		}
@@ -71,13 +71,13 @@ func (c *streamConn) CloseWrite() error {
 	}
 	c.writeClosed = true
 	c.writers.wakeAll()
-	c.noteWork()
+	c.noteCall()
 	return nil
 }
 
 func (c *streamConn) onDrain() {
 	if c.awaitsDrain {
-		c.noteNews()
+		c.noteEvent()
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A waitQueue is where goroutines wait for one direction of a front, under its
+// A waitQueue is where goroutines wait for one direction of a wrapper, under its
 // deadline. The bridge's mutex guards it. Waiting on a sync.Cond counts as
 // durably blocked in a bubble.
 type waitQueue struct {
