@@ -1,6 +1,12 @@
 // Package loop is an event loop that runs callbacks and tasks one at a time, on
 // real or virtual time. State that only one loop touches needs no locks.
 //
+//	err := loop.Run(context.Background(), func(t *loop.Task) error {
+//		return t.Timeout(time.Millisecond, func() error {
+//			return t.Sleep(time.Minute) // so err is ErrElapsed
+//		})
+//	})
+//
 // # Turns
 //
 // A turn polls for I/O, waiting only if nothing is ready, and then runs the I/O
@@ -12,13 +18,7 @@
 // # Tasks
 //
 // A [Task] is a coroutine. It reads like blocking code, and suspends only in
-// calls that wait:
-//
-//	err := loop.Run(ctx, func(t *loop.Task) error {
-//		return t.Timeout(time.Second, func() error {
-//			return t.Sleep(time.Minute) // so err is ErrElapsed
-//		})
-//	})
+// calls that wait.
 //
 // Cancellation is a state of a scope: a task, a [Task.Timeout] or a [Task.Group].
 // It stays set, and every wait begun in such a scope returns context.Canceled.

@@ -120,3 +120,14 @@ func ExampleWithErrorHandler() {
 	// caught: oops
 	// still running
 }
+
+// Run makes a loop, runs one task on it, and closes it.
+func ExampleRun() {
+	err := loop.Run(context.Background(), func(t *loop.Task) error {
+		return t.Timeout(time.Millisecond, func() error {
+			return t.Sleep(time.Minute) // so err is ErrElapsed
+		})
+	})
+	fmt.Println(errors.Is(err, loop.ErrElapsed))
+	// Output: true
+}

@@ -1,7 +1,13 @@
-// Package loopfs gives tasks the files of package os, with the same flags and
-// errors. Each call suspends its task and never blocks the loop. On a host of a
-// loopsim.World the same code uses that host's simulated disk, which loses in a
-// crash what a real disk could.
+// Package loopfs lets a task use files without blocking its loop. It has package
+// os's common file calls, with the same flags and errors.
+//
+//	if err := loopfs.ReplaceFile(t, name, []byte("42"), 0o644); err != nil { // atomic and durable
+//		return err
+//	}
+//	data, err := loopfs.ReadFile(t, name)
+//
+// On a host of a loopsim.World the same code uses that host's simulated disk, which
+// loses in a crash what a real disk could.
 //
 // A call that begins in a cancelled scope does nothing, and returns
 // context.Canceled. A call that has begun is finished and returns its result,

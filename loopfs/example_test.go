@@ -52,6 +52,28 @@ func Example() {
 	// <nil>
 }
 
+func ExampleReplaceFile() {
+	dir, err := os.MkdirTemp("", "loopfs")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	name := filepath.Join(dir, "count")
+
+	err = loop.Run(context.Background(), func(t *loop.Task) error {
+		if err := loopfs.ReplaceFile(t, name, []byte("42"), 0o644); err != nil { // atomic and durable
+			return err
+		}
+		data, err := loopfs.ReadFile(t, name)
+		fmt.Println(string(data))
+		return err
+	})
+	fmt.Println(err)
+	// Output:
+	// 42
+	// <nil>
+}
+
 // The same code runs on a simulated host, whose disk keeps what was synced and may lose the rest.
 func Example_crash() {
 	lost := map[string]bool{}

@@ -1,4 +1,17 @@
 // Package loopnet puts TCP, UDP and Unix sockets, pipes, TLS and name look-ups on a loop.
+// This serves a listener from New(l).Listen, with a task for each connection:
+//
+//	return ln.Serve(t, func(t *loop.Task, c *loopnet.Conn) error {
+//		name, err := bufio.NewReader(c).ReadString('\n')
+//		if err != nil {
+//			return err
+//		}
+//		if err := t.Sleep(time.Hour); err != nil {
+//			return err
+//		}
+//		_, err = fmt.Fprint(c, "hello, ", name)
+//		return err
+//	})
 //
 // A connection can be driven in two styles. In task style, [Conn], [Listener]
 // and [PacketConn] have the methods of their namesakes in package net, and the

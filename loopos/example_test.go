@@ -15,7 +15,7 @@ import (
 )
 
 // The clock does not jump while a child runs, so the timeout does not fire.
-func ExampleRun() {
+func Example() {
 	clock := loop.NewFakeClock(loop.Autojump())
 	err := loop.Run(context.Background(), func(t *loop.Task) error {
 		cmd := exec.Command("sh", "-c", "echo building; echo done; exit 2")

@@ -3,9 +3,11 @@ package loopstd_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopstd"
@@ -58,4 +60,24 @@ func Example() {
 	// Output:
 	// visit 1
 	// <nil>
+}
+
+// Cancelling the task, here by a timeout, shuts the server down.
+func ExampleRun() {
+	server, address := &http.Server{Handler: http.NotFoundHandler()}, "127.0.0.1:0"
+	serve := func(t *loop.Task) error {
+		return loopstd.Run(t, func(ctx context.Context, n *loopstd.Net) error {
+			ln, err := n.Listen("tcp", address)
+			if err != nil {
+				return err
+			}
+			err = server.Serve(ln) // returns when t is cancelled, which closes ln
+			return cmp.Or(server.Shutdown(context.WithoutCancel(ctx)), err)
+		})
+	}
+	err := loop.Run(context.Background(), func(t *loop.Task) error {
+		return t.Timeout(10*time.Millisecond, func() error { return serve(t) })
+	})
+	fmt.Println(errors.Is(err, loop.ErrElapsed))
+	// Output: true
 }

@@ -67,7 +67,8 @@ func ExampleChan_select() {
 	// a minute of silence
 }
 
-func ExampleEvent() {
+// A task waits for an event, which a callback sets.
+func Example() {
 	onVirtualTime(func(t *loop.Task) error {
 		var loaded loopsync.Event
 		t.Loop().CallLater(3*time.Second, loaded.Set)

@@ -12,11 +12,20 @@ import (
 )
 
 // t stands in for the parameter of a test function.
-var t exampleTest
+var t = new(exampleTest)
 
-// An hour of backoff takes no real time.
+func Example() {
+	start := time.Now()
+	looptest.Run(t, func(task *loop.Task) error {
+		return task.Sleep(time.Hour) // returns at once
+	})
+	fmt.Println(time.Since(start) < time.Minute)
+	// Output: true
+}
+
+// With no socket open, the clock jumps straight to each retry.
 func ExampleRun() {
-	looptest.Run(&t, func(task *loop.Task) error {
+	looptest.Run(t, func(task *loop.Task) error {
 		for delay := 10 * time.Minute; delay < time.Hour; delay *= 2 {
 			if err := task.Sleep(delay); err != nil {
 				return err
@@ -34,7 +43,7 @@ func ExampleRun() {
 // A test of callbacks drives the loop itself.
 func ExampleNew() {
 	defer func() { t.end() }() // a real test does this by itself
-	l := looptest.New(&t)
+	l := looptest.New(t)
 	expired := false
 	l.CallLater(time.Minute, func() { expired = true })
 	for range 2 {

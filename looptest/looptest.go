@@ -1,22 +1,3 @@
-// Package looptest runs a test on a loop whose clock jumps ahead whenever
-// everyone is just waiting, so that an hour of timeouts passes at once and
-// always comes out the same:
-//
-//	func TestRetry(t *testing.T) {
-//		looptest.Run(t, func(task *loop.Task) error {
-//			return task.Sleep(time.Hour) // returns at once
-//		})
-//	}
-//
-// While a socket is open, each jump first waits 10 ms of real time for bytes from
-// outside. A test whose peers are all on its own loop avoids that with [NoGrace].
-//
-// [Bubble] does the same for a loop that shares its time with goroutine code.
-//
-// A test has stalled when its loop has run for 10 seconds of real time without a
-// jump, while something held the clock or the clock stood still. It then fails
-// with a dump. The environment variable TICKLOOP_STALL sets another duration,
-// such as 1m; 0 turns the check off, as a debugger needs.
 package looptest
 
 import (

@@ -37,7 +37,7 @@ func TestMistakes(t *testing.T) {
 				output += lines.Text() + "\n"
 			}
 			c.check(t, output, stackDetails)
-			_, _ = cmd.Process.Kill(), cmd.Wait() // it fails either way
+			_, _ = cmd.Process.Kill(), cmd.Wait() // only its output counts
 		})
 	}
 }

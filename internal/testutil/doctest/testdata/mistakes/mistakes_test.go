@@ -1,10 +1,12 @@
-// Package mistakes makes each mistake of docs/mistakes.md, so every test here fails.
+// Package mistakes makes each mistake of docs/mistakes.md, so its tests fail, or pass when they should not.
 package mistakes
 
 import (
 	"context"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -94,6 +96,23 @@ func TestTimeNow(t *testing.T) {
 		})
 		if err != nil {
 			t.Fatal(err)
+		}
+	})
+}
+
+// This passes, although a real loss of power could take the file.
+func TestRealDisk(t *testing.T) {
+	loopsim.Explore(t, 20, func(t *testing.T, w *loopsim.World) {
+		name := filepath.Join(t.TempDir(), "count")
+		w.Host("server", func(*loop.Task, *loopnet.Network) error {
+			return os.WriteFile(name, []byte("42"), 0o600) // never synced
+		})
+		err := w.Run(func(*loop.Task, *loopnet.Network) error {
+			w.Crash("server")
+			return nil
+		})
+		if data, _ := os.ReadFile(name); err != nil || string(data) != "42" {
+			t.Fatalf("got %q and error %v", data, err)
 		}
 	})
 }
