@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 
+	simdisk "github.com/tickloop/tickloop/internal/sim/disk"
 	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
@@ -65,7 +66,7 @@ func (w *World) crash(h *host) {
 	}
 	w.record(trace.Crash, h, 0)
 	p := h.powerOff()
-	h.disk.Crash()
+	h.disk.Crash(func(lost simdisk.Loss) { w.log.RecordLoss(w.agenda.Now(), h.node.ID, lost.Path, lost.What) })
 	if p != nil {
 		p.closeUnlessStepping()
 	}

@@ -19,6 +19,7 @@ const bubbleReruns = 5
 // A summary is what a report shows of one run. A child process sends it to its parent.
 type summary struct {
 	Faults   []faultLine // those that were due before the run ended, by number
+	Losses   string
 	LogLines string
 	Events   string
 }
@@ -36,7 +37,7 @@ func (w *World) summarize() *summary {
 	if w.stalledInBubble() {
 		return new(summary)
 	}
-	s := &summary{LogLines: w.log.RecentLogLines(), Events: w.log.RecentWithTasks()}
+	s := &summary{Losses: w.log.RecentLosses(), LogLines: w.log.RecentLogLines(), Events: w.log.RecentWithTasks()}
 	for number, f := range w.storms.planned {
 		if w.storms.only.has(number) && f.At <= w.agenda.Now() {
 			line := faultLine{number, f.At, f.String()}
@@ -164,6 +165,7 @@ func (f *failure) report() string {
 		fmt.Fprintf(&b, "\t%s  %s\n", trace.Timestamp(line.At), line.Text)
 	}
 	section("The shrunk run fails with:", f.output)
+	section("What crashes did to the disks:", f.summary.Losses)
 	section("Each host's last log lines:", f.summary.LogLines)
 	section("The last events:", f.summary.Events)
 	section("To replay it:", "\t"+f.addr.command(f.replay)+"\n")

@@ -1,6 +1,9 @@
 package disk
 
-import "io"
+import (
+	"bytes"
+	"io"
+)
 
 // pageSize is the unit in which a file's bytes are allocated.
 const pageSize = 4096
@@ -70,6 +73,25 @@ func (c *content) truncate(size int64) {
 		}
 	}
 	c.size = size
+}
+
+func (c *content) equal(other *content) bool {
+	return c.size == other.size && c.pagesMatch(other) && other.pagesMatch(c)
+}
+
+// pagesMatch reports whether other has the same bytes wherever c has no hole.
+func (c *content) pagesMatch(other *content) bool {
+	var hole [pageSize]byte
+	for index, page := range c.pages {
+		want := other.pages[index]
+		if want == nil {
+			want = hole[:]
+		}
+		if !bytes.Equal(page, want) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *content) clone() content {

@@ -8,6 +8,7 @@ package disk
 import (
 	"io/fs"
 	"math/rand/v2"
+	"path"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -55,26 +56,28 @@ func New(host Host, a *agenda.Agenda, r *rand.Rand) *Disk {
 	return d
 }
 
-// Crash cuts the power. The disk's Session must have ended.
-func (d *Disk) Crash() {
+// Crash cuts the power, and reports what that loses. The disk's Session must have ended.
+func (d *Disk) Crash(report func(Loss)) {
 	d.crashNames()
 	d.used = 0
-	d.reload(d.root)
+	d.reload(d.root, "/", report)
 }
 
-// reload makes what reads see of n, and of all below it, equal to what survived.
-func (d *Disk) reload(n *inode) {
-	n.linked = true
-	if n.file != nil {
-		n.crash(d.rand)
+// reload makes what reads see of dir, which is at dirPath, and of all below it, equal to what survived.
+func (d *Disk) reload(dir *inode, dirPath string, report func(Loss)) {
+	dir.reportNames(dirPath, report)
+	dir.reload()
+	for _, name := range dir.names() {
+		n := dir.entries[name]
+		n.parent, n.linked = dir, true
+		if n.isDir() {
+			d.reload(n, path.Join(dirPath, name), report)
+			continue
+		}
+		if sizeBefore := n.size(); n.crash(d.rand) {
+			report(Loss{path.Join(dirPath, name), describeLostWrites(sizeBefore, n.size())})
+		}
 		d.used += n.size()
-		return
-	}
-	n.reload()
-	for _, name := range n.names() {
-		child := n.entries[name]
-		child.parent = n
-		d.reload(child)
 	}
 }
 

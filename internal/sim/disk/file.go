@@ -73,10 +73,13 @@ func (f *file) failSync(version uint64, r *rand.Rand) {
 }
 
 // crash stores a part of the pending changes, and leaves reads seeing only what is durable.
-func (f *file) crash(r *rand.Rand) {
+// It reports whether that differs from what they saw.
+func (f *file) crash(r *rand.Rand) (changed bool) {
 	if f.failSync(math.MaxUint64, r); f.diverged {
+		changed = !f.cached.equal(&f.durable)
 		f.cached, f.settledSize, f.diverged = f.durable.clone(), f.durable.size, false
 	}
+	return changed
 }
 
 func (f *file) pendingUpTo(version uint64) batch {

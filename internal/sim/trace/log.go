@@ -25,6 +25,7 @@ type Log struct {
 	files   [recentEvents]FileCall // what recent points to
 	tasks   [recentEvents]string   // the names for recent
 	count   uint64                 // of the events that have passed through recent
+	losses  []loss                 // the last ones, oldest first
 	tracing bool                   // a trace has been set, so Record must take mu
 
 	mu       sync.Mutex // guards the rest, which Print uses from any goroutine

@@ -1,0 +1,64 @@
+package loopsim
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// leaveUnsynced makes one change of each kind that a crash can undo, and leaves d/kept durable.
+func leaveUnsynced(t *testing.T, task *loop.Task) {
+	testutil.Check(t, loopfs.MkdirAll(task, "d", 0o755))
+	testutil.Check(t, loopfs.SyncDir(task, "."))
+	for _, name := range []string{"d/kept", "d/overwritten", "d/removed", "d/replaced", "d/source"} {
+		testutil.Check(t, loopfs.ReplaceFile(task, name, []byte(name), 0o644))
+	}
+	testutil.Must(testutil.Must(loopfs.OpenFile(task, "d/overwritten", os.O_WRONLY, 0)).Write([]byte("new")))
+	testutil.Check(t, loopfs.Remove(task, "d/removed"))
+	testutil.Check(t, loopfs.Rename(task, "d/source", "d/replaced"))
+	testutil.Must(loopfs.Create(task, "d/new\nline"))
+}
+
+func TestTheReportListsExactlyWhatACrashLost(t *testing.T) {
+	losses := []struct{ name, line string }{
+		{"d/new\nline", `"/d/new\nline" is gone: its name was not synced`},
+		{"d/overwritten", "/d/overwritten lost writes that were not synced: it had 13 B, and has 13 B"},
+		{"d/removed", "/d/removed is back: its removal was not synced"},
+		{"d/replaced", "/d/replaced is an older file: its replacement was not synced"},
+		{"d/source", "/d/source is back: its removal was not synced"},
+	}
+	read := func(disk fs.FS, name string) string { return fmt.Sprint(fs.ReadFile(disk, name)) }
+	outcomes := map[string]bool{}
+	for seed := range uint64(50) {
+		w := New(seed)
+		var before fs.FS
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			leaveUnsynced(t, task)
+			before = w.Disk("server")
+			w.Crash("server")
+			return nil
+		})
+		testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error { return task.Sleep(time.Second) }))
+
+		report, changed := newFailure(replay{}, address{}, w).report(), 0
+		for _, loss := range losses {
+			lost := read(before, loss.name) != read(w.Disk("server"), loss.name)
+			if strings.Contains(report, "  server    "+loss.line+"\n") != lost {
+				t.Errorf("seed %d: %q changed: %v, but the report is:\n%s", seed, loss.name, lost, report)
+			}
+			if outcomes[fmt.Sprint(loss.name, lost)] = true; lost {
+				changed++
+			}
+		}
+		testutil.Equal(t, strings.Count(report, "not synced"), changed)
+	}
+	testutil.Equal(t, len(outcomes), 2*len(losses))
+}
