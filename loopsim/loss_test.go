@@ -1,10 +1,12 @@
 package loopsim
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -61,4 +63,32 @@ func TestTheReportListsExactlyWhatACrashLost(t *testing.T) {
 		testutil.Equal(t, strings.Count(report, "not synced"), changed)
 	}
 	testutil.Equal(t, len(outcomes), 2*len(losses))
+}
+
+// The retry succeeds, so a report that blamed a missing sync would point away from the bug.
+func TestTheReportBlamesAFailedSyncForWhatItDropped(t *testing.T) {
+	outcomes := map[bool]bool{}
+	for seed := range uint64(20) {
+		w := New(seed)
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			f := testutil.Must(loopfs.Create(task, "log"))
+			testutil.Check(t, loopfs.SyncDir(task, "."))
+			testutil.Must(f.Write([]byte("entry")))
+			w.SetDiskErrors("server", 1)
+			testutil.Equal(t, errors.Is(f.Sync(), syscall.EIO), true)
+			w.SetDiskErrors("server", 0)
+			testutil.Check(t, f.Sync())
+			w.Crash("server")
+			return nil
+		})
+		testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error { return task.Sleep(time.Second) }))
+
+		report := newFailure(replay{}, address{}, w).report()
+		lost := string(testutil.Must(fs.ReadFile(w.Disk("server"), "log"))) != "entry"
+		if strings.Contains(report, "/log lost writes after a failed sync: it had 5 B") != lost {
+			t.Errorf("seed %d: the log changed: %v, but the report is:\n%s", seed, lost, report)
+		}
+		outcomes[lost] = true
+	}
+	testutil.Equal(t, len(outcomes), 2)
 }

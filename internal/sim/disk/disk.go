@@ -74,8 +74,8 @@ func (d *Disk) reload(dir *inode, dirPath string, report func(Loss)) {
 			d.reload(n, path.Join(dirPath, name), report)
 			continue
 		}
-		if sizeBefore := n.size(); n.crash(d.rand) {
-			report(Loss{path.Join(dirPath, name), describeLostWrites(sizeBefore, n.size())})
+		if sizeBefore, syncFailed := n.size(), n.diverged; n.crash(d.rand) {
+			report(Loss{path.Join(dirPath, name), describeLostWrites(syncFailed, sizeBefore, n.size())})
 		}
 		d.used += n.size()
 	}

@@ -36,6 +36,10 @@ func (dir *directory) reportNames(dirPath string, report func(Loss)) {
 	}
 }
 
-func describeLostWrites(sizeBefore, sizeAfter int64) string {
-	return fmt.Sprintf("lost writes that were not synced: it had %d B, and has %d B", sizeBefore, sizeAfter)
+func describeLostWrites(syncFailed bool, sizeBefore, sizeAfter int64) string {
+	cause := "that were not synced"
+	if syncFailed {
+		cause = "after a failed sync"
+	}
+	return fmt.Sprintf("lost writes %s: it had %d B, and has %d B", cause, sizeBefore, sizeAfter)
 }
