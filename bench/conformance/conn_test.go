@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/nettest"
 
-	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
