@@ -1,6 +1,25 @@
 // Package loopsim runs unchanged daemons on simulated networks and disks, in
 // virtual time, and replays any run from its seed.
 //
+//	w := loopsim.New(1)
+//	w.SetLatency(10*time.Millisecond, 10*time.Millisecond)
+//	w.Host("server", echoServer)
+//
+//	err := w.Run(func(t *loop.Task, n *loopnet.Network) error {
+//		c, err := n.Dial(t, "tcp", "server:7")
+//		if err != nil {
+//			return err
+//		}
+//		w.Partition("client", "server")
+//		t.Loop().CallLater(time.Hour, func() { w.Heal("client", "server") })
+//
+//		start := t.Loop().Now()
+//		fmt.Fprintln(c, "hello")
+//		reply, err := bufio.NewReader(c).ReadString('\n')
+//		fmt.Printf("%q after %v\n", reply, t.Loop().Since(start))
+//		return err
+//	})
+//
 // A [World] has hosts. Each is an ordinary loop.Loop, whose loopnet sockets and
 // loopfs files are simulated. The world steps them all on one goroutine, one turn
 // at a time, and moves their clocks together when every host is idle. The seed

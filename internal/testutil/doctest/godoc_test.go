@@ -27,17 +27,24 @@ func examples(sources map[string]string) map[string]string {
 	return texts
 }
 
-// Go shows a package's Example below its comment, but the go doc command does not, so a comment may quote one.
+// Go shows a package's Example below its comment, but the go doc command does not, so each comment quotes one.
 func TestPackageCommentsQuoteRunnableExamples(t *testing.T) {
 	for dir, text := range examples(files(t, ".go")) {
 		if !strings.Contains(text, "func Example() {") {
 			t.Errorf("package %s has no Example of its own", dir)
 		}
 		file := testutil.Must(parser.ParseFile(token.NewFileSet(), path.Join(rootDir, dir, "doc.go"), nil, parser.ParseComments))
+		quotes := 0
 		for _, block := range new(comment.Parser).Parse(file.Doc.Text()).Content {
-			if code, ok := block.(*comment.Code); ok && !strings.Contains(text, indentation.ReplaceAllString(code.Text, "")) {
-				t.Errorf("%s/doc.go has code that is in none of its examples:\n%s", dir, code.Text)
+			if code, ok := block.(*comment.Code); ok {
+				quotes++
+				if !strings.Contains(text, indentation.ReplaceAllString(code.Text, "")) {
+					t.Errorf("%s/doc.go has code that is in none of its examples:\n%s", dir, code.Text)
+				}
 			}
+		}
+		if quotes == 0 {
+			t.Errorf("%s/doc.go shows no example", dir)
 		}
 	}
 }
