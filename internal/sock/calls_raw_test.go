@@ -28,7 +28,7 @@ func TestTransfersDoNotWaitOnABlockingSocket(t *testing.T) {
 // With no descriptor to spare, an accept fails with EMFILE before it looks at the queue. That shows whether one was made.
 func TestNoAcceptFollowsTheLastClient(t *testing.T) {
 	ln := testutil.Must(Kernel(nil).Listen("tcp", "127.0.0.1:0", Options{}))
-	defer ln.Close()
+	defer func() { testutil.Check(t, ln.Close()) }()
 	for range 3 {
 		defer testutil.Must(net.Dial("tcp", ln.LocalAddr().String())).Close()
 	}
