@@ -13,7 +13,7 @@ import (
 
 var (
 	pattern = flag.String("run", "*", "measure the bugs whose names match this `glob`")
-	seeds   = flag.Int("seeds", 100, "how many seeds to run for each bug")
+	seeds   = flag.Int("seeds", 100, "how many seeds to run for each bug; a rare one gets ten times as many")
 	shrinks = flag.Int("shrink", 3, "how many failing seeds to shrink for each bug")
 	keep    = flag.String("keep", "", "keep each bug's test binary under this `directory`")
 )
@@ -67,7 +67,7 @@ func printRow(p patch, root, dir string) error {
 	if err != nil {
 		return err
 	}
-	failing, err := b.failingSeeds(*seeds)
+	failing, tried, err := sample(*seeds, func(n int) ([]string, error) { return b.failingSeeds(n) })
 	if err != nil {
 		return err
 	}
@@ -80,8 +80,8 @@ func printRow(p patch, root, dir string) error {
 		left = append(left, faults)
 	}
 	share, faults := "", ""
-	if *seeds > 0 {
-		share = fmt.Sprintf("%.1f%%", 100*float64(len(failing))/float64(*seeds))
+	if tried > 0 {
+		share = fmt.Sprintf("%.1f%%", 100*float64(len(failing))/float64(tried))
 	}
 	if slices.Sort(left); len(left) > 0 {
 		faults = fmt.Sprintf("%d (%d to %d)", left[len(left)/2], left[0], left[len(left)-1])

@@ -55,6 +55,16 @@ func (b binary) failingSeeds(n int, flags ...string) (seeds []string, err error)
 	return seeds, err
 }
 
+// sample returns the seeds that fail among the first n, and how many it has tried. If fewer
+// than one in twenty fail, it tries ten times as many: a small sample can miss a rare bug.
+func sample(n int, failingSeeds func(n int) ([]string, error)) (failing []string, tried int, err error) {
+	if failing, err = failingSeeds(n); err == nil && 20*len(failing) < n {
+		n *= 10
+		failing, err = failingSeeds(n)
+	}
+	return failing, n, err
+}
+
 // timeToFailure returns how long the binary runs until one of the first n seeds fails.
 func (b binary) timeToFailure(n int) (time.Duration, error) {
 	start := time.Now()
