@@ -20,7 +20,7 @@ import (
 
 func benchmarks() []benchmark {
 	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(),
-		growthBenchmarks(), mannersBenchmarks(), simulationBenchmarks(), goroutineBenchmarks())
+		growthBenchmarks(), idleBenchmarks(), simulationBenchmarks(), goroutineBenchmarks())
 }
 
 func main() {

@@ -10,22 +10,22 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-var mannersTable = &table{
-	title:   "Manners",
+var idleTable = &table{
+	title:   "An idle loop",
 	note:    "A loop with no socket sleeps on a channel, and one with a socket sleeps in its poller.",
 	columns: comparisonColumns,
 }
 
-func mannersBenchmarks() []benchmark {
+func idleBenchmarks() []benchmark {
 	return []benchmark{
-		manner("idle-cpu", "share of a core that an idle loop uses", false, idleCPU, percent, 0.001),
-		manner("submit", "`Submit` round trip, GOMAXPROCS=1", true, submitRoundTrip, nanoseconds, float64(20*time.Microsecond)),
+		idleBenchmark("idle-cpu", "share of a core that an idle loop uses", false, idleCPU, percent, 0.001),
+		idleBenchmark("submit", "`Submit` round trip, GOMAXPROCS=1", true, submitRoundTrip, nanoseconds, float64(20*time.Microsecond)),
 	}
 }
 
-// manner makes a benchmark that runs fn beside an idle loop, without and with a socket.
-func manner(name, work string, oneProc bool, fn func(*worker, *loop.Loop), u unit, limit float64) benchmark {
-	b := benchmark{name: name, table: mannersTable}
+// idleBenchmark makes a benchmark that runs fn beside an idle loop, without and with a socket.
+func idleBenchmark(name, work string, oneProc bool, fn func(*worker, *loop.Loop), u unit, limit float64) benchmark {
+	b := benchmark{name: name, table: idleTable}
 	for sockets, sideName := range []string{"no socket", "a watched socket"} {
 		b.sides = append(b.sides, side{name: sideName, ours: true, oneProc: oneProc, work: func(w *worker) {
 			besideLoop(w, sockets, fn)
