@@ -14,8 +14,12 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 		l.gauges.turns.Add(1)
 
 		l.runIO()
-		l.runPosted()
-		l.runTimers(mode)
+		if l.inbox.hasPosts() {
+			l.runPosted()
+		}
+		if l.timers.bound() != never {
+			l.runTimers(mode)
+		}
 		for range l.ready.Len() {
 			if co := l.runReady(); co != nil {
 				co.next()

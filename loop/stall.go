@@ -132,9 +132,14 @@ func (w *watchdog) begin(t *Task, fn any) {
 // rest notes that no step is running.
 func (w *watchdog) rest() {
 	if w != nil {
-		w.beat.Store(w.beat.Load() | 1 + 1)
-		w.task.Store(nil)
+		w.end()
 	}
+}
+
+// end is apart from rest so that a loop without a watchdog makes no call.
+func (w *watchdog) end() {
+	w.beat.Store(w.beat.Load() | 1 + 1)
+	w.task.Store(nil)
 }
 
 func (w *watchdog) stop() {

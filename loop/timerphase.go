@@ -24,12 +24,8 @@ func (l *Loop) runIO() {
 
 // runTimers is the phase of a turn that fires the timers that are due.
 func (l *Loop) runTimers(mode runMode) {
-	bound := l.timers.bound()
-	if bound == never {
-		return
-	}
 	now := l.clock.now()
-	if bound > now {
+	if l.timers.bound() > now {
 		return
 	}
 	next := l.timers.nextWithin(now)

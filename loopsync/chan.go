@@ -41,8 +41,8 @@ func (c *Chan[T]) Send(t *loop.Task, v T) error {
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
-	if err := c.TrySend(v); err != ErrWouldBlock {
-		return err
+	if !c.sendMustWait() {
+		return c.TrySend(v)
 	}
 	c.selectors.WakeFirst()
 	w := c.senders.add(v)
@@ -81,13 +81,17 @@ func (c *Chan[T]) TrySend(v T) error {
 		return ErrClosed
 	case !c.receivers.empty():
 		c.receivers.complete(v, nil)
-	case c.buffer.Len() < c.capacity:
+	case c.sendMustWait():
+		return ErrWouldBlock
+	default:
 		c.buffer.Push(v)
 		c.selectors.WakeFirst()
-	default:
-		return ErrWouldBlock
 	}
 	return nil
+}
+
+func (c *Chan[T]) sendMustWait() bool {
+	return !c.closed && c.receivers.empty() && c.buffer.Len() == c.capacity
 }
 
 // TryRecv is Recv that returns ErrWouldBlock instead of waiting. Callbacks may use it.
