@@ -69,10 +69,8 @@ func (n *Net) drop(m *message, cause trace.Cause) {
 }
 
 func (n *Net) record(kind trace.Kind, m *message, cause trace.Cause) {
-	e := trace.Event{
-		At: n.agenda.Now(), Kind: kind, Message: m.kind, Cause: cause, ID: m.id,
-		From: m.from.ID, FromPort: m.src.Port(), To: m.to.ID, ToPort: m.dst.Port(),
-	}
+	e := trace.Event{Kind: kind, Message: m.kind, Cause: cause, ID: m.id, From: m.from.ID, To: m.to.ID}
+	e.At, e.FromPort, e.ToPort = n.agenda.Now(), m.src.Port(), m.dst.Port()
 	if m.kind.Plain() {
 		e.Size, e.Sum = int64(len(m.data)), m.sum
 	}

@@ -20,7 +20,7 @@ func (s *packet) messageKind(r *route) trace.Message {
 	if s.opaque {
 		return trace.Opaque
 	}
-	if to := r.to.stack; to != nil {
+	if to := r.to.stack; to != nil && to.opaquePackets {
 		if b := to.bound(udp, r); b != nil && b.packet.opaque {
 			return trace.Opaque
 		}

@@ -30,6 +30,7 @@ type packet struct {
 
 func (st *Stack) newPacket(b *binding, opts sock.Options) *packet {
 	s := &packet{socket: socket{stack: st, local: udp.addr(b.addr), binding: b, opaque: opts.Opaque}}
+	st.opaquePackets = st.opaquePackets || opts.Opaque
 	s.readiness = func() poller.Interest { return readableIf(s.input.Len() > 0 || s.refused) | poller.Write }
 	b.packet = s
 	return s

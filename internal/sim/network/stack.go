@@ -32,7 +32,8 @@ type Stack struct {
 	paths map[string]*listener
 	down  bool
 
-	resumedAt time.Duration // when the host's last stall ended, or zero
+	resumedAt     time.Duration // when the host's last stall ended, or zero
+	opaquePackets bool          // an opaque packet socket has been opened
 }
 
 var _ sock.Stack = (*Stack)(nil)
