@@ -15,13 +15,14 @@ import (
 // on the seed, the two nodes and the time, and not on any earlier traffic.
 type link struct {
 	from, to *Node
-	source   seeded.Timed
-	rng      rand.Rand // on source; both are values so that a message touches one object
 
 	latency  *Span // nil for the Net's
 	cut      bool
 	overlays []*Overlay
 	blocked  container.List[*stream] // streams that wait for the link to heal
+
+	source seeded.Timed
+	rng    rand.Rand // on source; both are values so that a message touches one object
 }
 
 // An Overlay is a fault that adds to a link's own settings, and leaves them as they were.

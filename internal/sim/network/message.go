@@ -19,19 +19,19 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // A message is a datagram, or a segment of a stream.
 type message struct {
 	route
-	kind trace.Message
-	id   uint64
 	data []byte
+	id   uint64
 	sum  uint32
-
-	// Only for a segment:
-	due        time.Duration // when it arrives, unless a fault delays it
-	taken      int           // bytes that have been read
-	laterPiece bool          // it is part of a large write, and not the first
+	kind trace.Message
 
 	// Only for a datagram:
-	delivery   agenda.Entry
 	wantsError bool // its socket is connected, so a closed port is reported to it
+	delivery   agenda.Entry
+
+	// Only for a segment:
+	laterPiece bool          // it is part of a large write, and not the first
+	due        time.Duration // when it arrives, unless a fault delays it
+	taken      int           // bytes that have been read
 }
 
 // newMessage copies data, and records that it is sent.

@@ -22,19 +22,20 @@ const (
 // A Node is a machine on the network. It outlives its crashes.
 type Node struct {
 	// ID counts the nodes from zero, and is the host's number in the log.
-	ID int32
-
-	net      *Net
-	ip       netip.Addr
-	rand     *rand.Rand              // for where reads stop, and what a crash drops
-	links    map[int32]*link         // from this node, by the other's ID; made at first use
-	stack    *Stack                  // nil while it is down
-	streams  container.List[*stream] // those that are open, or still have something to send
-	held     container.List[*stream] // streams of other nodes that wait for it to boot
-	inFlight int                     // the total cost of its datagrams that are in flight
+	ID       int32
 	lastPort uint16
 
-	latestArrival time.Duration // of the message that another node sent to it last
+	// Every message uses these. They stay together, as a large world is bound by cache misses.
+	net           *Net
+	links         map[int32]*link // from this node, by the other's ID; made at first use
+	stack         *Stack          // nil while it is down
+	inFlight      int             // the total cost of its datagrams that are in flight
+	latestArrival time.Duration   // of the message that another node sent to it last
+	ip            netip.Addr
+
+	rand    *rand.Rand              // for where reads stop, and what a crash drops
+	streams container.List[*stream] // those that are open, or still have something to send
+	held    container.List[*stream] // streams of other nodes that wait for it to boot
 }
 
 // AddNode adds a node, which is down. It fails if name could not resolve to it.
