@@ -81,7 +81,8 @@ func TestJumpDoesNotPassATimerSetByACheck(t *testing.T) {
 		r := fakeRig(t, loop.Grace(time.Millisecond))
 		asked := 0
 		r.AddBusyCheck("meddler", func() bool {
-			if asked++; asked == when {
+			asked++
+			if asked == when {
 				r.CallLater(time.Second, r.stamp("timer"))
 			}
 			return false

@@ -1,5 +1,14 @@
 package loop
 
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/container"
+)
+
 // maxDrainTurns bounds the turns that Close gives to callbacks that keep queueing others.
 const maxDrainTurns = 128
 
@@ -105,4 +114,127 @@ func (l *Loop) finishClose() error {
 	l.watchdog.stop()
 	l.clock.stop()
 	return l.closer.finish(l.watcher.close())
+}
+
+// A closeState is a stage in closing a loop. Each is followed only by later ones.
+type closeState uint8
+
+const (
+	notClosing   closeState = iota
+	closeBegun              // callback timers are off, and new tasks start cancelled
+	closeExpired            // Close waits no longer, and no new task or job starts
+	closeDone
+)
+
+// The closer holds the progress of Close, which must survive a Goexit in the user's code.
+type closer struct {
+	state   closeState
+	timeout time.Duration
+	hooks   container.List[func() error]
+	errs    []error
+}
+
+func (c *closer) begun() bool   { return c.state >= closeBegun }
+func (c *closer) expired() bool { return c.state >= closeExpired }
+func (c *closer) done() bool    { return c.state == closeDone }
+
+// begin returns the close timeout, and whether this is the first call.
+func (c *closer) begin() (timeout time.Duration, first bool) {
+	first, c.state = !c.begun(), max(c.state, closeBegun)
+	return c.timeout, first
+}
+
+func (c *closer) expire() { c.state = closeExpired }
+
+// finish returns the errors that were recorded, and more.
+func (c *closer) finish(more ...error) error {
+	c.state = closeDone
+	return join(append(c.errs, more...)...)
+}
+
+// record adds to the result of Close.
+func (c *closer) record(errs ...error) { c.errs = append(c.errs, errs...) }
+
+func (c *closer) addHook(fn func() error) (remove func()) {
+	node := c.hooks.Add(fn)
+	return func() { c.hooks.Remove(node) }
+}
+
+func (c *closer) hasHooks() bool { return c.hooks.Len() > 0 }
+
+// runHooks passes to call the hooks that are there now, newest first. It skips those that an earlier one removes.
+func (c *closer) runHooks(call func(func())) {
+	for _, node := range slices.Backward(slices.Collect(c.hooks.Nodes())) {
+		if c.hooks.Remove(node) {
+			call(func() { c.record(node.Value()) })
+		}
+	}
+}
+
+const (
+	// maxFailedWaits is how many waits may return the same cancellation during Close before the task is unwound.
+	maxFailedWaits = 1024
+	// maxUnwindPanics is how often a task may recover from being unwound before it is abandoned.
+	maxUnwindPanics = 128
+)
+
+// unwindSignal is the private panic with which Close ends a task.
+type unwindSignal struct{}
+
+func (unwindSignal) String() string { return errUnwound.Error() }
+
+// unwind ends t now.
+func (t *Task) unwind() {
+	t.unwinding = true
+	t.root.cancel()
+	t.loop.resume(t)
+}
+
+// unwindAll ends the tasks now, even if one of them calls Goexit.
+func unwindAll(tasks *container.List[*Task]) {
+	defer func() {
+		if tasks.Len() > 0 {
+			unwindAll(tasks)
+		}
+	}()
+	for tasks.Len() > 0 {
+		tasks.Front().Value.unwind()
+	}
+}
+
+// countCancelledWait charges a failed wait to the scope where the cancellation began,
+// so that timeouts which expire inside a Shield do not add up.
+func (t *Task) countCancelledWait() {
+	s := t.scope
+	for s.outer != nil && s.outer.cancelled {
+		s = s.outer
+	}
+	s.failedWaits++
+	if s.failedWaits == maxFailedWaits {
+		t.unwinding = true
+		t.raiseUnwind()
+	}
+}
+
+func (t *Task) checkUnwinding() {
+	if t.unwinding {
+		t.raiseUnwind()
+	}
+}
+
+// raiseUnwind does not return.
+func (t *Task) raiseUnwind() {
+	t.panics++
+	if t.panics <= maxUnwindPanics {
+		panic(unwindSignal{})
+	}
+	l, co := t.loop, t.co
+	l.closer.record(fmt.Errorf("loop: Close left a goroutine: a task keeps recovering from being unwound\n%s", debug.Stack()))
+	for s := t.scope; s != nil; s = s.outer { // its deferred joins will never run
+		if s.group != nil {
+			unwindAll(&s.group.children)
+		}
+	}
+	t.end(errUnwound)
+	co.yield(struct{}{}) // never resumed
 }

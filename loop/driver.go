@@ -1,5 +1,12 @@
 package loop
 
+import (
+	"time"
+
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/poller"
+)
+
 // drive turns the loop for as long as again says so. Each phase of a turn handles
 // what was there when the phase began, so work that queues itself again starves nothing.
 //
@@ -50,4 +57,189 @@ func (l *Loop) call(fn func()) {
 	defer l.reportPanic()
 	l.watchdog.step(fn)
 	fn()
+}
+
+// refreshHorizon is how far ahead an idle loop updates the heap for timers that were
+// moved later. For a timer beyond that, the loop wakes once at the old deadline. So an
+// idle timeout that is reset all the time costs one heap step a period, not one a reset.
+const refreshHorizon = time.Second
+
+// A runMode says how the turns of one Run call wait.
+type runMode struct {
+	until          instant // wait no later than this
+	once           bool    // RunOnce: always poll, and never sleep on a paused clock
+	stepping       bool    // RunFor: jump even without autojump
+	detectDeadlock bool    // RunTask: report stuck instead of sleeping for ever
+	noWait         bool    // Close: only run what is ready
+}
+
+// A turnResult says whether another turn could do anything.
+type turnResult bool
+
+const (
+	progressing turnResult = false
+	stuck       turnResult = true
+)
+
+// poll is the first phase of a turn. It gathers I/O events, and waits only if there is nothing else to do.
+func (l *Loop) poll(mode runMode) turnResult {
+	l.input.beginTurn()
+	if l.hasWork() {
+		if l.watcher.active() {
+			l.pollWhileBusy(mode)
+		}
+		return progressing
+	}
+	now, horizon := instant(0), never
+	if l.timers.bound() != never || mode.until != never {
+		now = l.clock.now()
+	}
+	if l.clock.fake == nil && !mode.once { // an early wake-up would show on a fake clock, and end RunOnce
+		horizon = now.add(refreshHorizon)
+	}
+	next := l.timers.nextWithin(horizon)
+	switch {
+	case next <= now:
+		l.input.polled = now
+		l.wait(0)
+	case l.tasks.settling.Len() > 0:
+		if l.wait(0) {
+			l.tasks.wakeSettled()
+		}
+	case mode.noWait:
+		l.wait(0)
+	case l.clock.movedByLoop():
+		return l.idleOnPausedClock(next, mode)
+	case min(next, mode.until) == never:
+		l.wait(poller.Forever)
+	default:
+		l.wait(min(next, mode.until).since(now))
+	}
+	return progressing
+}
+
+// pollWhileBusy may skip the system call, unless a timer is due or a task has yielded to let I/O in.
+func (l *Loop) pollWhileBusy(mode runMode) {
+	if bound := l.timers.bound(); bound != never {
+		if now := l.clock.now(); bound <= now {
+			l.input.polled = now
+			l.wait(0)
+			return
+		}
+	}
+	if mode.once || l.tasks.yielded.Len() > 0 || !l.watcher.maySkipPoll() {
+		l.wait(0)
+	}
+}
+
+// wait gathers I/O events, sleeping for up to d of real time if there are none.
+// It reports whether all stayed quiet: no event, and no wake-up from another goroutine.
+func (l *Loop) wait(d time.Duration) (quiet bool) { return l.env.Wait(d) && !l.inbox.wasWoken() }
+
+// hasWork reports whether a turn has something to run other than timers and I/O.
+func (l *Loop) hasWork() bool {
+	return l.ready.Len() > 0 || l.tasks.yielded.Len() > 0 || l.inbox.hasPosts()
+}
+
+// No timer fires ahead of input that reached the kernel before the timer's deadline.
+// A timer that is due waits until a later poll has been dispatched, and until the
+// tasks which that woke have run. Under load it therefore fires up to two turns late.
+
+// inputProgress records how far the loop has got with its input. Each instant means
+// "all that reached the kernel before this reading of the clock".
+type inputProgress struct {
+	polled     instant // has been gathered, in this turn or before
+	handled    instant // has been dispatched, and the tasks that it woke have run
+	tasksWoken bool    // this turn's I/O phase woke a task, which has yet to run
+}
+
+// beginTurn notes that the tasks which the last turn woke have run.
+func (p *inputProgress) beginTurn() { p.handled = p.polled }
+
+// runIO is the phase of a turn that dispatches the events of its poll.
+func (l *Loop) runIO() {
+	wakeups := l.tasks.wakeups
+	l.env.Dispatch()
+	l.input.tasksWoken = l.tasks.wakeups != wakeups
+}
+
+// runTimers is the phase of a turn that fires the timers that are due.
+func (l *Loop) runTimers(mode runMode) {
+	now := l.clock.now()
+	if l.timers.bound() > now {
+		return
+	}
+	next := l.timers.nextWithin(now)
+	if next > now {
+		return
+	}
+	limit := l.firingLimit(next, now, mode)
+	if next > limit {
+		return
+	}
+	l.gauges.noteLag(now.since(max(next, l.clock.origin)))
+	l.timers.takeDue(limit)
+	for tm := l.timers.nextDue(); tm != nil; tm = l.timers.nextDue() {
+		if tm.owner.schedule != nil {
+			tm.armNextTick()
+		}
+		l.call(tm.fn)
+	}
+}
+
+// firingLimit returns the latest deadline that may fire in this turn, given the earliest that is due.
+func (l *Loop) firingLimit(next, now instant, mode runMode) instant {
+	in := &l.input
+	if !l.watcher.active() {
+		in.polled = now
+	}
+	if in.tasksWoken && now < mode.until { // RunFor has no later turn for what is due at its end
+		return in.handled
+	}
+	if next > in.polled && !l.watcher.hasEvents() {
+		in.polled = now
+	}
+	in.handled = in.polled
+	return in.handled
+}
+
+// inputMayPrecede reports whether source is a deadline that has come while input,
+// which may be older, is still waiting to be handled.
+func (l *Loop) inputMayPrecede(source Awaitable) bool {
+	timed, ok := source.(interface{ deadline() instant })
+	return ok && timed.deadline() > l.input.handled && l.watcher.hasEvents()
+}
+
+// The readyQueue holds callbacks and tasks in the order they became ready.
+type readyQueue = container.Queue[runnable]
+
+// A runnable has one of its fields set.
+type runnable struct {
+	fn   func()
+	task *Task
+}
+
+// CallSoon runs fn in the next ready phase, after what is queued already. On a
+// closed loop it does nothing.
+func (l *Loop) CallSoon(fn func()) {
+	mustHaveFunc("CallSoon", fn != nil)
+	if !l.closer.done() {
+		l.enqueue(runnable{fn: fn})
+	}
+}
+
+func (l *Loop) enqueue(r runnable) {
+	l.ready.Push(r)
+	l.noteWork()
+}
+
+// runReady takes the first entry of the ready queue. It runs a callback itself, and
+// for a task returns the coroutine to switch to.
+func (l *Loop) runReady() *coroutine {
+	r := l.ready.Pop()
+	if r.task != nil {
+		return l.enterTask(r.task)
+	}
+	l.call(r.fn)
+	return nil
 }

@@ -14,7 +14,8 @@ type Countdown struct {
 }
 
 func (c *Countdown) Done() {
-	if c.left--; c.Ready() {
+	c.left--
+	if c.Ready() {
 		for _, w := range c.waiters {
 			w.Wake()
 		}

@@ -50,7 +50,8 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 			t.suspend(taskParked)
 		}
 		f.waiters.Remove(w)
-		if err = t.endPark(); f.done {
+		err = t.endPark()
+		if f.done {
 			err = nil
 		}
 	}

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -8,6 +9,96 @@ import (
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
 )
+
+// Post queues fn to run on the loop. Any goroutine may call it. It never blocks,
+// and one sender's functions run in the order posted. If it returns nil, fn runs,
+// during Close at the latest. Otherwise the error is ErrClosed or matches ErrBacklog.
+func (l *Loop) Post(fn func()) error {
+	mustHaveFunc("Post", fn != nil)
+	return l.inbox.post(fn)
+}
+
+// Notice returns a function, notify, that has fn run on the loop. Any goroutine
+// may call either. Unlike Post, notify works with a full backlog and during Close.
+// In return, the calls that come before fn has started are merged into one. A
+// library's goroutine uses it to hand back a result that must not be lost.
+func (l *Loop) Notice(fn func()) (notify func()) {
+	mustHaveFunc("Notice", fn != nil)
+	var queued atomic.Bool
+	run := func() {
+		queued.Swap(false) // unlike a Store, this orders the merged calls before fn
+		fn()
+	}
+	return func() {
+		if !queued.Swap(true) {
+			l.inbox.notify(run)
+		}
+	}
+}
+
+// runPosted is the phase of a turn that runs the posted functions.
+func (l *Loop) runPosted() {
+	l.inbox.takeBatch()
+	for fn := l.inbox.next(); fn != nil; fn = l.inbox.next() {
+		l.call(fn)
+	}
+}
+
+// Submit runs fn as a task on l and waits for its result. It is for goroutines
+// other than the loop's: on the loop it would wait for itself.
+//
+// If ctx ends before the task starts, it never does, and Submit returns ctx's
+// error. If ctx ends later, Submit cancels the task and still waits for it, so
+// fn never outlives the call. Submit fails at once where Post would.
+func Submit[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) (T, error) {
+	mustHaveFunc("Submit", fn != nil)
+	var zero T
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	s := &submission[T]{ctx: ctx, fn: fn, done: make(chan struct{})}
+	if err := l.Post(func() { l.start(&s.task, s, nil) }); err != nil {
+		return zero, err
+	}
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+		if s.claimed.CompareAndSwap(false, true) {
+			return zero, ctx.Err()
+		}
+		l.inbox.notify(s.task.root.cancel)
+		<-s.done
+	}
+	return s.value, s.err
+}
+
+type submission[T any] struct {
+	task    Task
+	ctx     context.Context
+	fn      func(*Task) (T, error)
+	claimed atomic.Bool // by the task starting, or by Submit giving up
+	done    chan struct{}
+	value   T
+	err     error
+}
+
+func (s *submission[T]) run(t *Task) (err error) {
+	if s.ctx.Err() != nil || !s.claimed.CompareAndSwap(false, true) {
+		return s.ctx.Err()
+	}
+	s.value, err = s.fn(t)
+	return err
+}
+
+func (s *submission[T]) code() uintptr { return codeOf(s.fn) }
+
+func (s *submission[T]) finish(err error) {
+	s.err = err
+	if s.task.root.isCancellation(err) {
+		s.err = withContextError(s.ctx, err)
+	}
+	close(s.done)
+}
 
 // The inbox is how other goroutines reach the loop: with functions to run, and
 // with wake-ups. Any goroutine may call post, notify, wake and backlog.

@@ -60,7 +60,8 @@ func (t *Task) Checkpoint() error {
 func (t *Task) CheckpointFor(source Awaitable) error {
 	t.mustBeRunning()
 	if chosen := t.co.chosen; chosen != nil {
-		if t.co.chosen = nil; source != nil && chosen == source {
+		t.co.chosen = nil
+		if source != nil && chosen == source {
 			return nil
 		}
 	}

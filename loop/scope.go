@@ -1,6 +1,11 @@
 package loop
 
-import "context"
+import (
+	"context"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/container"
+)
 
 // A scope is a stretch of one task that can be cancelled. A task's scopes nest,
 // and the children of a group hang below the group's scope.
@@ -86,3 +91,178 @@ func (t *Task) Shield(body func() error) error {
 	defer s.exit()
 	return body()
 }
+
+// A timedScope is a reusable scope with a timer that cancels it.
+type timedScope struct {
+	scope
+	timer Timer
+}
+
+func (t *Task) enterTimed(shielded bool) (s *timedScope) {
+	t.mustBeRunning()
+	if spare := &t.loop.tasks.scopes; len(*spare) > 0 {
+		n := len(*spare) - 1
+		s, *spare = (*spare)[n], (*spare)[:n]
+	} else {
+		s = new(timedScope)
+		s.timer = t.loop.taskTimer(s.cancel)
+	}
+	t.enter(&s.scope, shielded)
+	return s
+}
+
+func (s *timedScope) exit() {
+	spare := &s.task.loop.tasks.scopes
+	s.timer.Cancel()
+	s.scope.exit()
+	s.scope = scope{}
+	if len(*spare) < maxSpares {
+		*spare = append(*spare, s)
+	}
+}
+
+// Timeout runs body on t, in a scope that is cancelled after d. It returns what
+// body returns, except that a cancellation caused by this deadline alone becomes
+// ErrElapsed. Only waits are interrupted, and only once the timer has fired, so
+// work that is ready succeeds even under Timeout(0).
+func (t *Task) Timeout(d time.Duration, body func() error) error {
+	return t.timeout(t.loop.clock.after(d), body)
+}
+
+// TimeoutAt is Timeout with a deadline on the loop's clock.
+func (t *Task) TimeoutAt(when time.Time, body func() error) error {
+	return t.timeout(t.loop.clock.at(when), body)
+}
+
+func (t *Task) timeout(deadline instant, body func() error) error {
+	s := t.enterTimed(false)
+	defer s.exit()
+	s.timer.arm(deadline)
+	t.lateTimeout = t.lateTimeout || t.budgetSpent > 0
+	err := body()
+	if s.isCancellation(err) && !s.outer.cancelled {
+		return ErrElapsed
+	}
+	return err
+}
+
+// WaitFor awaits f for up to d. If the time runs out or t is cancelled, it cancels
+// f and waits for it to settle. It then returns f's result, unless that is the
+// cancellation: then the error is ErrElapsed or context.Canceled.
+func WaitFor[T any](t *Task, d time.Duration, f *Future[T]) (value T, err error) {
+	t.mustNotAwaitItself(f)
+	err = t.Timeout(d, func() error {
+		if t.await(f) != nil {
+			f.Cancel()
+			_ = t.Shield(func() error { return t.await(f) }) // nothing can cancel this wait
+		}
+		value, err = f.take()
+		return err
+	})
+	return value, err
+}
+
+// A Group is a set of tasks that end before the call that made it returns.
+type Group struct {
+	scope    scope
+	children container.List[*Task]
+	failures []error
+	joining  bool
+	ended    bool
+}
+
+// Group runs body on t, and returns when body and all the tasks started in the
+// group have. The first failure among them cancels the rest, and the failures
+// come back joined, without the cancellations. With no failure it returns
+// context.Canceled if it was cancelled from outside, and else nil.
+//
+// If body panics, the children are cancelled and awaited before the panic goes on.
+func (t *Task) Group(body func(g *Group) error) (err error) {
+	t.mustBeRunning()
+	g := new(Group)
+	t.enter(&g.scope, false)
+	g.scope.group = g
+	returned := false
+	defer func() {
+		if !returned {
+			g.Cancel()
+		}
+		g.join()
+		g.scope.exit()
+		err = join(g.failures...)
+		if !returned {
+			t.loop.reportFailure(err)
+		} else if err == nil && t.scope.cancelled {
+			err = t.cancelError()
+		}
+	}()
+	g.record(&g.scope, body(g))
+	if g.children.Len() == 0 { // the join will not suspend
+		t.spendBudget()
+	}
+	returned = true
+	return nil
+}
+
+// Go starts fn as a child of the group. It panics if the group has ended.
+func (g *Group) Go(fn func(*Task) error) {
+	mustHaveFunc("Group.Go", fn != nil)
+	child := &groupTask{fn: fn}
+	g.loop().start(&child.task, child, g)
+}
+
+// SpawnIn starts fn as a child of g. Its error goes to the future, and does not
+// fail the group. It panics if the group has ended.
+func SpawnIn[T any](g *Group, fn func(*Task) (T, error)) *Future[T] {
+	return spawn(g.loop(), fn, g)
+}
+
+// Cancel cancels the group's body and children. That is no failure.
+func (g *Group) Cancel() {
+	if !g.ended {
+		g.scope.cancel()
+	}
+}
+
+func (g *Group) loop() *Loop {
+	if g.ended {
+		panic("loop: task started in a Group that has ended")
+	}
+	return g.scope.task.loop
+}
+
+// record takes the result of the code that ran in s.
+func (g *Group) record(s *scope, err error) {
+	if err != nil && !s.isCancellation(err) {
+		g.failures = append(g.failures, err)
+		g.Cancel()
+	}
+}
+
+// join waits for the children. No cancellation cuts it short.
+func (g *Group) join() {
+	t := g.scope.task
+	for g.joining = true; g.children.Len() > 0; {
+		if t.loop.closer.expired() {
+			unwindAll(&g.children)
+		} else {
+			t.suspend(taskParked)
+		}
+	}
+	g.ended = true
+}
+
+func (g *Group) childEnded() {
+	if g.joining && g.children.Len() == 0 {
+		g.scope.task.unpark()
+	}
+}
+
+type groupTask struct {
+	task Task
+	fn   func(*Task) error
+}
+
+func (c *groupTask) run(t *Task) error { return c.fn(t) }
+func (c *groupTask) code() uintptr     { return codeOf(c.fn) }
+func (c *groupTask) finish(err error)  { c.task.group.record(&c.task.root, err) }

@@ -1,6 +1,10 @@
 package loop
 
-import "time"
+import (
+	"time"
+
+	"github.com/tickloop/tickloop/internal/container"
+)
 
 // Sleep waits for d on the loop's clock. Like every wait it returns
 // context.Canceled if its scope is cancelled first. A sleep that is already over
@@ -29,7 +33,8 @@ func (t *Task) sleep(d time.Duration, when *time.Time) error {
 			t.suspend(taskParked)
 		}
 		if err := t.endPark(); err != nil {
-			if timer.Cancel(); clock.now() < until { // a deadline that has come wins over a cancellation
+			timer.Cancel()
+			if clock.now() < until { // a deadline that has come wins over a cancellation
 				return err
 			}
 		}
@@ -72,4 +77,149 @@ func (s *scheduler) wakeSettled() {
 	s.settling.Remove(node)
 	node.Value.Wake()
 	node.Value = Waker{}
+}
+
+// An Alarm is a sleep as a value: a deadline that tasks can wait for, select on
+// and move. It holds a timer only while somebody waits, so it needs no stopping.
+type Alarm struct {
+	when    instant
+	timer   Timer
+	waiters container.Waiters[Waker]
+}
+
+// After returns an alarm that goes off d from now, and stays ready until it is reset.
+func (l *Loop) After(d time.Duration) *Alarm {
+	a := new(Alarm)
+	a.init(l, l.clock.after(d))
+	return a
+}
+
+func (a *Alarm) init(l *Loop, when instant) {
+	a.when, a.timer = when, l.taskTimer(a.waiters.WakeAll)
+}
+
+// Wait waits until the alarm's deadline, following any Reset meanwhile.
+func (a *Alarm) Wait(t *Task) error { return t.await(a) }
+
+// Reset moves the deadline to d from now.
+func (a *Alarm) Reset(d time.Duration) { a.set(a.timer.owner.loop.clock.after(d)) }
+
+// ResetAt moves the deadline to when.
+func (a *Alarm) ResetAt(when time.Time) { a.set(a.timer.owner.loop.clock.at(when)) }
+
+func (a *Alarm) set(when instant) {
+	a.when = when
+	if !a.waiters.Empty() {
+		a.timer.arm(when)
+	}
+}
+
+// Ready reports whether the deadline has come.
+func (a *Alarm) Ready() bool {
+	return a != nil && a.when != never && a.when <= a.timer.owner.loop.clock.now()
+}
+
+func (a *Alarm) deadline() instant { return a.when }
+
+// Subscribe implements Awaitable.
+func (a *Alarm) Subscribe(w Waker) {
+	if a == nil {
+		return
+	}
+	a.waiters.Add(w)
+	if !a.timer.pending() {
+		a.timer.arm(a.when)
+	}
+}
+
+// Unsubscribe implements Awaitable.
+func (a *Alarm) Unsubscribe(w Waker) {
+	if a == nil {
+		return
+	}
+	a.waiters.Remove(w)
+	if a.waiters.Empty() {
+		a.timer.Cancel()
+	}
+}
+
+// An Interval ticks on a fixed schedule, however long the work between ticks
+// takes. It holds a timer only while somebody waits, so it needs no stopping.
+type Interval struct {
+	clock    *timebase
+	schedule schedule
+	alarm    Alarm
+}
+
+// Interval returns an Interval whose first tick is due at once. It panics unless period is positive.
+func (l *Loop) Interval(period time.Duration) *Interval {
+	iv := l.newInterval(period)
+	iv.ResetImmediately()
+	return iv
+}
+
+// IntervalAt returns an Interval whose first tick is due at start. It panics unless period is positive.
+func (l *Loop) IntervalAt(start time.Time, period time.Duration) *Interval {
+	iv := l.newInterval(period)
+	iv.ResetAt(start)
+	return iv
+}
+
+func (l *Loop) newInterval(period time.Duration) *Interval {
+	iv := &Interval{clock: &l.clock, schedule: newSchedule("Interval", never, period)}
+	iv.alarm.init(l, never)
+	return iv
+}
+
+// Tick waits for the next tick, and returns the time it was scheduled for. A
+// cancelled Tick consumes none.
+func (iv *Interval) Tick(t *Task) (scheduled time.Time, err error) {
+	if err := t.await(iv); err != nil {
+		return time.Time{}, err
+	}
+	scheduled = iv.clock.timeOf(iv.schedule.due)
+	iv.schedule.advance(iv.clock)
+	iv.setDue(iv.schedule.due)
+	return scheduled, nil
+}
+
+// SetMissedTickBehavior says what follows a late tick. The default is Burst.
+func (iv *Interval) SetMissedTickBehavior(b MissedTickBehavior) {
+	iv.schedule.setMissed("SetMissedTickBehavior", b)
+}
+
+// Reset restarts the schedule, with the next tick one period from now.
+func (iv *Interval) Reset() { iv.ResetAfter(iv.schedule.period) }
+
+// ResetImmediately restarts the schedule, with the next tick due at once.
+func (iv *Interval) ResetImmediately() { iv.ResetAfter(0) }
+
+// ResetAfter restarts the schedule, with the next tick d from now.
+func (iv *Interval) ResetAfter(d time.Duration) { iv.setDue(iv.clock.now().add(d)) }
+
+// ResetAt restarts the schedule, with the next tick at when.
+func (iv *Interval) ResetAt(when time.Time) { iv.setDue(iv.clock.instantOf(when)) }
+
+func (iv *Interval) setDue(due instant) {
+	iv.schedule.due = due
+	iv.alarm.set(iv.clock.roundIfAhead(due))
+}
+
+// Ready reports whether a tick is due.
+func (iv *Interval) Ready() bool { return iv.source().Ready() }
+
+// Subscribe implements Awaitable.
+func (iv *Interval) Subscribe(w Waker) { iv.source().Subscribe(w) }
+
+// Unsubscribe implements Awaitable.
+func (iv *Interval) Unsubscribe(w Waker) { iv.source().Unsubscribe(w) }
+
+func (iv *Interval) deadline() instant { return iv.alarm.when }
+
+// source returns the alarm, or nil for a nil Interval.
+func (iv *Interval) source() *Alarm {
+	if iv == nil {
+		return nil
+	}
+	return &iv.alarm
 }

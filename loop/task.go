@@ -1,6 +1,13 @@
 package loop
 
-import "github.com/tickloop/tickloop/internal/container"
+import (
+	"iter"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tickloop/tickloop/internal/container"
+)
 
 // A Task is a function that runs on a loop and can wait without blocking it. A
 // function that takes a *Task may suspend; between its waits nothing else runs.
@@ -151,4 +158,182 @@ func (t *Task) end(err error) {
 		s.top.Remove(&t.node)
 	}
 	t.body.finish(err)
+}
+
+// Go starts fn as a task, which first runs in the next ready phase and is in
+// nobody's scope. A failure or panic that nobody is waiting for when it happens
+// goes to the error handler. On a closed loop the future's error matches ErrClosed.
+func (l *Loop) Go(fn func(*Task) error) *Future[struct{}] {
+	mustHaveFunc("Go", fn != nil)
+	g := l.newGoTask(fn)
+	l.start(&g.task, g, nil)
+	return &g.Future
+}
+
+// Spawn is Go for a task with a result. Its error stays in the future until
+// somebody asks; only a panic that nobody is waiting for is reported.
+func Spawn[T any](l *Loop, fn func(*Task) (T, error)) *Future[T] {
+	return spawn(l, fn, nil)
+}
+
+// A task and its future share one allocation.
+
+type goTask struct {
+	Future[struct{}]
+	task Task
+	fn   func(*Task) error
+}
+
+func (l *Loop) newGoTask(fn func(*Task) error) *goTask {
+	g := &goTask{fn: fn}
+	g.loop, g.source = l, &g.task.root
+	return g
+}
+
+func (g *goTask) run(t *Task) error { return g.fn(t) }
+
+func (g *goTask) code() uintptr { return codeOf(g.fn) }
+
+func (g *goTask) finish(err error) {
+	g.fn = nil
+	if err == nil || g.task.root.isCancellation(err) {
+		g.settle(err)
+	} else {
+		g.settleOrReport(err)
+	}
+}
+
+type valueTask[T any] struct {
+	Future[T]
+	task Task
+	fn   func(*Task) (T, error)
+}
+
+func spawn[T any](l *Loop, fn func(*Task) (T, error), g *Group) *Future[T] {
+	mustHaveFunc("Spawn", fn != nil)
+	v := &valueTask[T]{fn: fn}
+	v.loop, v.source = l, &v.task.root
+	l.start(&v.task, v, g)
+	return &v.Future
+}
+
+func (v *valueTask[T]) run(t *Task) (err error) {
+	v.value, err = v.fn(t)
+	return err
+}
+
+func (v *valueTask[T]) code() uintptr { return codeOf(v.fn) }
+
+func (v *valueTask[T]) finish(err error) {
+	v.fn = nil
+	v.settleResult(err)
+}
+
+// The scheduler holds the loop's tasks.
+type scheduler struct {
+	current  *Task
+	top      container.List[*Task] // those in no group
+	yielded  container.Queue[*Task]
+	settling container.List[Waker]
+	total    atomic.Int64
+	pool     coroutinePool
+	scopes   []*timedScope // spare
+	names    taskNames
+
+	wakeups    uint64 // of parked tasks, since the loop was made
+	overBudget int    // how many of the yielded tasks are at the start of a wait
+}
+
+// count returns the number of tasks. Any goroutine may call it.
+func (s *scheduler) count() int { return int(s.total.Load()) }
+
+func (s *scheduler) cancelAll() {
+	for t := range s.top.All() {
+		t.root.cancel()
+	}
+}
+
+// taskNames holds the names apart from the tasks, so that any goroutine can read them for a dump.
+type taskNames struct {
+	mu     sync.Mutex
+	byTask map[*Task]string
+}
+
+func (n *taskNames) set(t *Task, name string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.byTask == nil {
+		n.byTask = map[*Task]string{}
+	}
+	n.byTask[t] = name
+}
+
+func (n *taskNames) remove(t *Task) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.byTask, t)
+}
+
+// get returns "" for a task with no name.
+func (n *taskNames) get(t *Task) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.byTask[t]
+}
+
+func (n *taskNames) all() map[*Task]string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return maps.Clone(n.byTask)
+}
+
+// maxSpares bounds the pools of idle coroutines and scopes.
+const maxSpares = 1024
+
+// A coroutine runs one task after another, and holds what only a started task needs.
+type coroutine struct {
+	task   *Task
+	next   func() (struct{}, bool)
+	stop   func()
+	yield  func(struct{}) bool
+	timer  Timer     // for Sleep
+	chosen Awaitable // what Select chose, if that was the task's last wait
+
+	userCode uintptr // for stall reports, if the task's own function only wraps the user's
+}
+
+// A coroutinePool keeps idle coroutines until the Run call ends. The next call may
+// come on a locked thread, and resuming an older coroutine from there is a fatal error.
+type coroutinePool struct{ idle []*coroutine }
+
+func (p *coroutinePool) get(l *Loop) *coroutine {
+	if n := len(p.idle) - 1; n >= 0 {
+		co := p.idle[n]
+		p.idle[n], p.idle = nil, p.idle[:n]
+		return co
+	}
+	co := new(coroutine)
+	co.timer = l.taskTimer(func() { co.task.Waker().Wake() })
+	co.next, co.stop = iter.Pull(func(yield func(struct{}) bool) {
+		co.yield = yield
+		for {
+			taskFrame(l, co.task)
+			if len(p.idle) == maxSpares {
+				return
+			}
+			p.idle = append(p.idle, co)
+			if !yield(struct{}{}) {
+				return
+			}
+		}
+	})
+	return co
+}
+
+func (p *coroutinePool) drain() {
+	for i, co := range p.idle {
+		co.stop()
+		p.idle[i] = nil
+	}
+	p.idle = p.idle[:0]
 }

@@ -199,7 +199,8 @@ func (p *program) group(task *loop.Task, outer *modelScope) error {
 	running, failed := 0, false
 	member := func(task *loop.Task) error {
 		err := p.block(task, s)
-		if running--; err != nil && err != context.Canceled {
+		running--
+		if err != nil && err != context.Canceled {
 			s.hit, failed = true, true
 		}
 		return err

@@ -148,7 +148,8 @@ func (p *randomProgram) callFunction(name string) {
 	case 0, 1:
 		flag := p.flag()
 		f, err := p.openFile(name, flag, 0o666)
-		if p.record("OpenFile", name, flag)(err); err == nil {
+		p.record("OpenFile", name, flag)(err)
+		if err == nil {
 			p.files = append(p.files, f)
 		}
 	case 2:

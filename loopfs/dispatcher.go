@@ -99,7 +99,8 @@ func (d *dispatcher) start(op *operation) {
 	d.active++
 	if f := op.file; f != nil {
 		f.closed = f.closed || op.Op == disk.Close
-		if f.calls.Push(&op.node, op); f.calls.Len() > 1 {
+		f.calls.Push(&op.node, op)
+		if f.calls.Len() > 1 {
 			return
 		}
 	}
@@ -110,7 +111,8 @@ func (d *dispatcher) start(op *operation) {
 func (d *dispatcher) finish(op *operation) {
 	op.done = true
 	op.waiter.Wake()
-	if d.active--; d.active == 0 {
+	d.active--
+	if d.active == 0 {
 		d.whenIdle.Wake()
 	}
 	if op.Opened != nil {
@@ -120,7 +122,8 @@ func (d *dispatcher) finish(op *operation) {
 		if op.Op == disk.Close {
 			d.open.Remove(&f.node)
 		}
-		if f.calls.Remove(&op.node); f.calls.Len() > 0 {
+		f.calls.Remove(&op.node)
+		if f.calls.Len() > 0 {
 			d.disk.Start(&f.calls.Front().Value.Call)
 		}
 	}

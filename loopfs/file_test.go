@@ -68,7 +68,8 @@ func TestHugeOffsetsCostAWorldNoMemory(t *testing.T) {
 		testutil.Equal(t, testutil.Must(fs.Stat(w.Disk("client"), "f")).Size(), math.MaxInt64)
 		testutil.ErrorIs(t, testutil.Second(loopfs.ReadFile(task, "f")), syscall.EFBIG)
 	})
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 1<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 1<<20 {
 		t.Errorf("allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 }

@@ -38,10 +38,12 @@ func ReplaceFile(t *loop.Task, name string, data []byte, perm fs.FileMode) error
 		if err != nil {
 			return err
 		}
-		if _, err = temp.Write(data); err == nil {
+		_, err = temp.Write(data)
+		if err == nil {
 			err = temp.Sync()
 		}
-		if err = cmp.Or(err, temp.Close()); err == nil {
+		err = cmp.Or(err, temp.Close())
+		if err == nil {
 			err = Rename(t, temp.name, name)
 		}
 		if err != nil {

@@ -56,10 +56,12 @@ func crashOutcomes(t *testing.T, replace replaceFunc) string {
 func replaceBySteps(syncFile, syncDir bool) replaceFunc {
 	return func(t *loop.Task, name string, data []byte, _ fs.FileMode) error {
 		f, err := loopfs.Create(t, name+".tmp")
-		if err = errors.Join(err, testutil.Second(f.Write(data))); syncFile {
+		err = errors.Join(err, testutil.Second(f.Write(data)))
+		if syncFile {
 			err = errors.Join(err, f.Sync())
 		}
-		if err = errors.Join(err, f.Close(), loopfs.Rename(t, name+".tmp", name)); syncDir {
+		err = errors.Join(err, f.Close(), loopfs.Rename(t, name+".tmp", name))
+		if syncDir {
 			err = errors.Join(err, loopfs.SyncDir(t, "d"))
 		}
 		return err

@@ -177,7 +177,8 @@ func (b *bridge) takeBatch() (wrappers []*wrapper, requests []request) {
 }
 
 func (w *wrapper) exchange() {
-	if w.hasCalls, w.hasEvents = false, false; !w.bridge.closed {
+	w.hasCalls, w.hasEvents = false, false
+	if !w.bridge.closed {
 		w.owner.exchange()
 	}
 }

@@ -95,7 +95,8 @@ func (c *connection) publish() {
 			c.conn.ResumeReading()
 		}
 	})
-	if c.readErr, c.writeErr = c.inputEnd, c.outputEnd; c.readable() {
+	c.readErr, c.writeErr = c.inputEnd, c.outputEnd
+	if c.readable() {
 		c.readers.wakeAll()
 	}
 	c.writers.wakeAll()

@@ -40,7 +40,8 @@ func (in *input) publish(setPaused func(bool)) {
 	}
 	clear(in.arrived)
 	in.arrived = in.arrived[:0]
-	if in.wantsRoom = in.unread > maxUnread; in.wantsRoom != in.paused {
+	in.wantsRoom = in.unread > maxUnread
+	if in.wantsRoom != in.paused {
 		in.paused = in.wantsRoom
 		setPaused(in.paused)
 	}
@@ -62,7 +63,8 @@ func (in *input) takeBytes(p []byte) (n int) {
 		first := in.published.At(0)
 		copied := copy(p[n:], first.data)
 		n, in.unread = n+copied, in.unread-copied
-		if first.data = first.data[copied:]; len(first.data) == 0 {
+		first.data = first.data[copied:]
+		if len(first.data) == 0 {
 			in.takeMessage()
 		}
 	}

@@ -44,7 +44,8 @@ func (c *messageConn) Write(p []byte) (int, error) {
 	c.lock()
 	defer c.unlock()
 	err := c.await(&c.writers, func() bool { return c.output.hasRoom() || c.writeErr != nil })
-	if err = cmp.Or(err, c.writeErr, checkDatagramSize(p, c.remote)); err == nil {
+	err = cmp.Or(err, c.writeErr, checkDatagramSize(p, c.remote))
+	if err == nil {
 		err = c.takeSendError()
 	}
 	if err != nil {
@@ -57,7 +58,8 @@ func (c *messageConn) Write(p []byte) (int, error) {
 
 // takeSendError returns, once, why an earlier message failed.
 func (c *messageConn) takeSendError() (err error) {
-	if err, c.sendErr = c.sendErr, nil; err == nil && c.hasInput() && c.published.At(0).err != nil {
+	err, c.sendErr = c.sendErr, nil
+	if err == nil && c.hasInput() && c.published.At(0).err != nil {
 		return c.takeMessage().err
 	}
 	return err

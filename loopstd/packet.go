@@ -107,7 +107,8 @@ func (c *packetConn) writeUnix(p []byte, to net.Addr) error {
 	for ; ; time.Sleep(sendRetry) {
 		err := errLoopClosed
 		c.bridge.call(r, func() {
-			if err = c.check(&c.writers); err == nil {
+			err = c.check(&c.writers)
+			if err == nil {
 				err = cause(c.conn.SendTo(p, to))
 			}
 		})

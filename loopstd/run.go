@@ -105,7 +105,8 @@ func (r *run) call(notify func()) {
 		r.stop()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.returned, r.err = true, err; r.abandoned {
+		r.returned, r.err = true, err
+		if r.abandoned {
 			r.reportPanic()
 		} else {
 			notify()
@@ -125,7 +126,8 @@ func (r *run) abandon() {
 	r.stop()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.abandoned = true; r.returned {
+	r.abandoned = true
+	if r.returned {
 		r.reportPanic()
 	} else {
 		r.host.ReportLeft(fmt.Errorf("loopstd: Close left a goroutine: %s has not returned to Run", describe(r.fn)))

@@ -43,13 +43,15 @@ func (c *streamConn) Write(p []byte) (n int, err error) {
 	}()
 	for {
 		err := c.await(&c.writers, func() bool { return c.sendError() != nil || c.output.Len() < maxUnsent })
-		if err = cmp.Or(err, c.sendError()); err != nil || len(p) == 0 {
+		err = cmp.Or(err, c.sendError())
+		if err != nil || len(p) == 0 {
 			return n, c.opError("write", err)
 		}
 		taken := min(len(p)-n, maxUnsent-c.output.Len())
 		c.output.Write(p[n : n+taken])
 		c.noteCall()
-		if n += taken; n == len(p) {
+		n += taken
+		if n == len(p) {
 			return n, nil
 		}
 	}
@@ -87,7 +89,8 @@ func (c *streamConn) exchange() {
 		return
 	}
 	c.send(sendAhead - c.conn.Buffered())
-	if c.awaitsDrain = c.output.Len() > 0; c.writeClosed && !c.awaitsDrain && !c.sentEOF {
+	c.awaitsDrain = c.output.Len() > 0
+	if c.writeClosed && !c.awaitsDrain && !c.sentEOF {
 		c.sentEOF = true
 		_ = c.conn.CloseWrite() // it fails only on a connection whose failure OnClose reports
 	}
