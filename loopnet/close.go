@@ -85,7 +85,7 @@ func (c *Conn) beginClose(cause error) {
 		cause = c.opError("read", c.end().readErr)
 	}
 	c.leaveOpen(flushing, cause)
-	c.ending.deadline = c.loop().Now().Add(c.cfg.linger)
+	c.ending.deadline = c.loop().Now().Add(c.origin.Linger)
 	if w := c.waits; w != nil && w.handler != nil && w.handler == c.loop().Current() {
 		c.flushSoon() // this may be a deferred Close, and Serve has yet to see the panic that runs it
 	} else {
@@ -107,7 +107,7 @@ func (c *Conn) abort(cause error) {
 
 func (c *Conn) onLingerTimeout() {
 	if unreported := c.expire(); unreported > 0 {
-		c.cfg.reportSoon(c.unflushedError(unreported))
+		c.origin.reportSoon(c.unflushedError(unreported))
 	}
 }
 
@@ -151,7 +151,7 @@ func (c *Conn) finish() {
 	c.onData, c.onEOF, c.onDrain = nil, nil, nil
 	c.ending.stopTimer()
 	c.notifyClosed()
-	if ln := c.cfg.listener; ln != nil {
+	if ln := c.origin.listener; ln != nil {
 		ln.connEnded()
 	}
 }
@@ -171,7 +171,7 @@ func (c *Conn) release(closeSocket func() error) {
 	if c.phase != released {
 		c.phase = released
 		c.ending.stopTimer()
-		c.cfg.network.open.removeConn(c)
+		c.origin.network.open.removeConn(c)
 		_ = closeSocket() // the descriptor is gone in any case
 	}
 }

@@ -16,7 +16,7 @@ import (
 // Output can come from both Write and Send. On a dialled UDP or Unix datagram
 // socket each of these handles one message, and an error does not close it.
 type Conn struct {
-	cfg    *config
+	origin *origin
 	stream sock.Stream
 	input
 	output
@@ -54,22 +54,22 @@ var (
 )
 
 // newConn takes over stream, even if it fails.
-func (cfg *config) newConn(stream sock.Stream) (*Conn, error) {
-	stream = withBackoff(cfg.network.loop, stream)
-	c := &Conn{cfg: cfg, stream: stream, phase: open, kind: stream.Kind()}
+func (o *origin) newConn(stream sock.Stream) (*Conn, error) {
+	stream = withBackoff(o.network.loop, stream)
+	c := &Conn{origin: o, stream: stream, phase: open, kind: stream.Kind()}
 	if err := stream.Notify(c.onReady); err != nil {
 		_ = stream.Close()
 		return nil, err
 	}
-	cfg.network.open.addConn(c)
-	if cfg.listener != nil {
-		cfg.listener.active++
+	o.network.open.addConn(c)
+	if o.listener != nil {
+		o.listener.active++
 	}
 	return c, nil
 }
 
-func (c *Conn) loop() *loop.Loop     { return c.cfg.network.loop }
-func (c *Conn) buffers() *bufferPool { return &c.cfg.network.buffers }
+func (c *Conn) loop() *loop.Loop     { return c.origin.network.loop }
+func (c *Conn) buffers() *bufferPool { return &c.origin.network.buffers }
 
 // LocalAddr returns this end's address.
 func (c *Conn) LocalAddr() net.Addr { return c.stream.LocalAddr() }
@@ -166,14 +166,14 @@ func (c *Conn) watch() {
 // call runs one of the user's callbacks.
 func (c *Conn) call(fn func()) {
 	defer c.recoverCallback()
-	c.cfg.network.host.NoteUserCode(fn)
+	c.origin.network.host.NoteUserCode(fn)
 	fn()
 }
 
 // callWith is Conn.call for a callback that takes an argument.
 func callWith[T any](c *Conn, fn func(T), arg T) {
 	defer c.recoverCallback()
-	c.cfg.network.host.NoteUserCode(fn)
+	c.origin.network.host.NoteUserCode(fn)
 	fn(arg)
 }
 
@@ -194,7 +194,7 @@ func (c *Conn) notePanic() {
 }
 
 func (c *Conn) reportAndClose(op string, err error) {
-	c.cfg.reportSoon(wrapError(op, c.LocalAddr(), c.RemoteAddr(), err))
+	c.origin.reportSoon(wrapError(op, c.LocalAddr(), c.RemoteAddr(), err))
 	c.beginClose(err)
 }
 

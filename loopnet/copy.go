@@ -6,7 +6,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/tickloop/tickloop/internal/disk"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -15,21 +15,20 @@ const (
 	// copyChunk is the size of io.Copy's buffer. Copy keeps the rules of a loop with that buffer.
 	copyChunk = 32 << 10
 	// maxCopyStep bounds what one system call moves.
-	maxCopyStep = sock.SplicePipeSize
+	maxCopyStep = kernel.SplicePipeSize
 )
 
 // Copy is [io.Copy], and keeps the bytes in the kernel where it can. On Linux it uses splice or
-// sendfile if one end is a *Conn and the other is a *Conn, an *os.File or a *loopfs.File. The
-// source may be inside an *io.LimitedReader. The types must be exactly those, so a wrapper that
-// embeds one is never bypassed. A Conn must be a stream or a pipe, with no TLS.
+// sendfile if one end is a *Conn and the other is a *Conn or a regular *os.File. The source may
+// be inside an *io.LimitedReader. The types must be exactly those, so a wrapper that embeds one
+// is never bypassed. A Conn must be a stream or a pipe, with no TLS.
 //
 // The bytes, errors, deadlines, idle timeouts, fairness and fake time are those of a loop of Read
 // and Write. The count is what dst took. An interrupted Copy loses at most 32 KiB: anything more
 // that it had taken goes back to src.
 //
-// A file must not change until the peer has read it, since the kernel sends its pages and not a
-// copy. Copy never blocks the loop on a *loopfs.File. On an *os.File it does whenever Read or
-// Write would.
+// An *os.File must not change until the peer has read it, since the kernel sends its pages and
+// not a copy. It blocks the loop whenever its Read or Write would, which a *loopfs.File never does.
 func Copy(dst io.Writer, src io.Reader) (int64, error) {
 	c := copier{writer: dst}
 	switch err := c.run(src); err {
@@ -57,17 +56,16 @@ func (c *Conn) splices() bool {
 type copier struct {
 	task    *loop.Task
 	network *Network
-	writer  io.Writer         // the destination
-	dst     *Conn             // the same, if it is a Conn
-	dstFile disk.SpliceFile   // the same, if it is a file
-	limit   *io.LimitedReader // nil if there is none
-	pipe    *sock.SplicePipe  // nil unless it holds bytes, or is being filled
+	writer  io.Writer          // the destination
+	dst     *Conn              // the same, if it is a Conn
+	dstFile syscall.RawConn    // the same, if it is a regular file
+	limit   *io.LimitedReader  // nil if there is none
+	pipe    *kernel.SplicePipe // nil unless it holds bytes, or is being filled
 	written int64
 
 	// While a chunk from a Conn is being written, no other reader may have it.
 	owned     int    // how much of it is in the pipe
 	unspliced []byte // what is left of it, if the pipe had to be emptied
-	draining  bool   // a file is taking all that the pipe holds
 }
 
 func (c *copier) run(src io.Reader) error {
@@ -76,8 +74,8 @@ func (c *copier) run(src io.Reader) error {
 	}
 	defer c.discardPipe()
 	srcConn, _ := src.(*Conn)
-	if c.dstFile = asSpliceFile(c.writer); c.dstFile != nil && c.begin(srcConn) {
-		return c.spliceConn(srcConn)
+	if file, ok := c.writer.(*os.File); ok && c.begin(srcConn) {
+		return c.receiveFile(file, srcConn)
 	}
 	if c.dst, _ = c.writer.(*Conn); !c.begin(c.dst) {
 		return errors.ErrUnsupported
@@ -88,16 +86,13 @@ func (c *copier) run(src io.Reader) error {
 	if file, ok := src.(*os.File); ok {
 		return c.sendFile(file)
 	}
-	if file := disk.AsSpliceFile(src); file != nil {
-		return c.spliceFile(file)
-	}
 	return errors.ErrUnsupported
 }
 
 // begin reports whether conn splices and a task of its loop is running. If so, the copy belongs to that task.
 func (c *copier) begin(conn *Conn) bool {
 	if conn.splices() {
-		c.task, c.network = conn.loop().Current(), conn.cfg.network
+		c.task, c.network = conn.loop().Current(), conn.origin.network
 	}
 	return c.task != nil
 }
@@ -181,7 +176,7 @@ func (c *copier) releaseEmptyPipe() {
 	}
 }
 
-// discardPipe closes a pipe that still has bytes, or that a file helper may still be using.
+// discardPipe closes a pipe that still has bytes.
 func (c *copier) discardPipe() {
 	if c.pipe != nil {
 		c.network.pipes.discard(c.pipe)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tickloop/tickloop/internal/inflight"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -56,23 +57,22 @@ func TestCopyKeepsTheBytesInTheKernel(t *testing.T) {
 	defer osFile.Close()
 	looptest.Run(t, func(task *loop.Task) error {
 		l, metered := task.Loop(), 0
-		loopnet.NewOver(l, meteredStack{inflight.Count(l, sock.Kernel(l)), &metered})
+		loopnet.NewOver(l, meteredStack{inflight.Count(l, kernel.New(l)), &metered})
 		x := newRig(t, task, tcp).newRelay(loopnet.Copy)
 		x.src, x.in = x.in, x.src // so that in is not metered
 		x.sendAll(bulk)
-		for _, src := range []io.Reader{io.LimitReader(x.src, flood), osFile, testutil.Must(loopfs.Open(task, name))} {
+		for _, src := range []io.Reader{io.LimitReader(x.src, flood), osFile} {
 			x.dst, x.out = x.pair()
 			x.run(src)
 			x.expectAll(x.out, bulk)
 			testutil.Equal(t, metered, 0)
 		}
-		for _, dst := range []file{testutil.Must(os.Create(name)), testutil.Must(loopfs.Create(task, name+"2"))} {
-			x.src, x.in = x.pair()
-			x.sendAll(bulk)
-			testutil.Equal(t, testutil.Must(loopnet.Copy(dst, x.src)), int64(len(bulk)))
-			testutil.Equal(t, metered, 0)
-			x.check(dst.Close())
-		}
+		dst := testutil.Must(os.Create(name))
+		x.src, x.in = x.pair()
+		x.sendAll(bulk)
+		testutil.Equal(t, testutil.Must(loopnet.Copy(dst, x.src)), int64(len(bulk)))
+		testutil.Equal(t, metered, 0)
+		x.check(dst.Close())
 		return nil
 	}, looptest.NoGrace())
 }
@@ -96,7 +96,7 @@ func TestCopyYieldsAsOftenAsTheLoop(t *testing.T) {
 	testutil.Check(t, f.Truncate(64<<20))
 	looptest.Run(t, func(task *loop.Task) error {
 		l := task.Loop()
-		loopnet.NewOver(l, bottomlessStack{inflight.Count(l, sock.Kernel(l))})
+		loopnet.NewOver(l, bottomlessStack{inflight.Count(l, kernel.New(l))})
 		dst, _ := newRig(t, task, tcp).pair()
 		before := l.Stats().Turns
 		testutil.Equal(t, testutil.Must(loopnet.Copy(dst, f)), 64<<20)
@@ -159,8 +159,7 @@ func openPipes() (n int) {
 }
 
 func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
-	name, text, before := filepath.Join(t.TempDir(), "file"), bulk[:300<<10], openPipes()
-	testutil.Check(t, os.WriteFile(name, []byte(text), 0o600))
+	text, before := bulk[:300<<10], openPipes()
 	onKernel(t, streams[1], func(r *rig) {
 		r.pair() // opens the poller, which on kqueue has a pipe of its own
 		withLoop := openPipes()
@@ -173,12 +172,8 @@ func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
 		}
 		r.rest()
 		testutil.Equal(t, openPipes()-withLoop, 1) // a copy that waits for input holds none
-		for i, x := range relays {
-			if i%2 == 0 {
-				x.sendAll(text)
-			} else {
-				x.run(testutil.Must(loopfs.Open(r.task, name)))
-			}
+		for _, x := range relays {
+			x.sendAll(text)
 		}
 		r.rest()
 		testutil.Equal(t, openPipes()-withLoop, 32)

@@ -65,7 +65,7 @@ func (c *copier) writeSpliced(src *Conn) error {
 		if c.pipe == nil { // somebody else wanted the input
 			return 0, errors.ErrUnsupported
 		}
-		n, err := out.SpliceFrom(c.pipe)
+		n, err := c.pipe.Drain(out)
 		if n > c.owned { // the rest counts as read just now
 			src.idle.restart()
 		}
@@ -105,7 +105,7 @@ func (c *copier) fillPipe(src *Conn) error {
 		return err
 	}
 	limit := c.allowed(maxCopyStep)
-	n, err := src.stream.(sock.Splicer).SpliceTo(c.pipe, limit)
+	n, err := c.pipe.Fill(src.stream.(sock.Splicer), limit)
 	switch c.releaseEmptyPipe(); {
 	case err == errors.ErrUnsupported:
 		return err
@@ -121,7 +121,7 @@ func (c *copier) fillPipe(src *Conn) error {
 // unsplice moves the input that a Copy has in its pipe to c.in, and reports
 // whether there was any. It must come before anything else reads the socket.
 func (c *Conn) unsplice() bool {
-	if c.waits == nil || c.waits.splicing == nil || c.waits.splicing.draining {
+	if c.waits == nil || c.waits.splicing == nil {
 		return false
 	}
 	copier := c.waits.splicing
@@ -139,19 +139,6 @@ func (c *Conn) unsplice() bool {
 	copier.releaseEmptyPipe()
 	c.restartInput()
 	return len(data) > 0
-}
-
-// unread puts p back in front of the input, unless that has been closed or has gone over to TLS.
-func (c *Conn) unread(p []byte) {
-	if len(p) == 0 || c.phase != open || c.tls != nil || c.startingTLS() {
-		return
-	}
-	later := c.in
-	if c.in = c.buffers().append(nil, p); later != nil {
-		c.in = c.buffers().append(c.in, later.bytes())
-		c.buffers().release(&later)
-	}
-	c.restartInput()
 }
 
 // unreadInput returns how much has left the socket and waits for a Read.

@@ -70,7 +70,7 @@ func (p *pacer) pace(t *loop.Task, to net.Addr, size int) {
 // paceWrite is pacer.pace for a Conn.
 func (c *Conn) paceWrite(t *loop.Task, size int) {
 	if local, ok := c.LocalAddr().(*net.UDPAddr); ok && local.IP.IsLoopback() { // RemoteAddr allocates
-		c.cfg.network.pacer.pace(t, c.RemoteAddr(), size)
+		c.origin.network.pacer.pace(t, c.RemoteAddr(), size)
 	}
 }
 

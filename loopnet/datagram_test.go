@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/inflight"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -148,7 +149,7 @@ func (p noBufferPacket) WriteTo(b []byte, to net.Addr) error {
 func TestENOBUFSFromAUnixReceiverMeansNoRoom(t *testing.T) {
 	full, tries := false, 0
 	stack := func(l *loop.Loop) sock.Stack {
-		return noBufferStack{inflight.Count(l, sock.Kernel(l)), func() bool {
+		return noBufferStack{inflight.Count(l, kernel.New(l)), func() bool {
 			tries++
 			return full && tries < 1000 // the bound ends a spin
 		}}

@@ -24,8 +24,8 @@ func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*
 	if err := t.CheckpointFor(nil); err != nil {
 		return nil, err
 	}
-	d := dialer{cfg: n.configure(opts), network: network, address: address}
-	d.cfg.dialled = address
+	d := dialer{origin: n.newOrigin(opts), network: network, address: address}
+	d.origin.dialled = address
 	c, err := d.dial(t)
 	if err != nil && !t.IsCancellation(err) {
 		e := wrapError("dial", nil, d.errAddr, err)
@@ -43,7 +43,7 @@ func (n *Network) DialAsync(network, address string, opts ...Option) *loop.Futur
 
 // A dialer is one call of Dial.
 type dialer struct {
-	cfg              *config
+	origin           *origin
 	network, address string
 	errAddr          net.Addr // the address to name in an error
 	attempts         []*Conn  // still connecting
@@ -51,31 +51,31 @@ type dialer struct {
 }
 
 func (d *dialer) dial(t *loop.Task) (c *Conn, err error) {
-	if d.cfg.tls != nil {
+	if d.origin.TLS != nil {
 		if err := checkStream(d.network); err != nil {
 			return nil, err
 		}
 	}
-	if d.cfg.dialTimeout == 0 {
+	if d.origin.DialTimeout == 0 {
 		c, err = d.connect(t)
 	} else {
-		err = t.Timeout(d.cfg.dialTimeout, func() error {
+		err = t.Timeout(d.origin.DialTimeout, func() error {
 			c, err = d.connect(t)
 			return err
 		})
 	}
-	if err != nil || d.cfg.tls == nil {
+	if err != nil || d.origin.TLS == nil {
 		return c, err
 	}
 	d.errAddr = c.RemoteAddr()
-	if err := c.handshake(t, tls.Client, clientConfig(d.cfg.tls, d.address)); err != nil {
+	if err := c.handshake(t, tls.Client, clientConfig(d.origin.TLS, d.address)); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
 func (d *dialer) connect(t *loop.Task) (*Conn, error) {
-	targets, err := d.cfg.network.resolve(t, d.network, d.address)
+	targets, err := d.origin.network.resolve(t, d.network, d.address)
 	if err != nil {
 		return nil, err
 	}
@@ -111,10 +111,10 @@ func (d *dialer) connect(t *loop.Task) (*Conn, error) {
 }
 
 func (d *dialer) start(target net.Addr) (started bool) {
-	stream, err := d.cfg.network.stack.Dial(d.network, target, d.cfg.socket)
+	stream, err := d.origin.network.stack.Dial(d.network, target, d.origin.Socket)
 	var c *Conn
 	if err == nil {
-		c, err = d.cfg.newConn(stream)
+		c, err = d.origin.newConn(stream)
 	}
 	if err != nil {
 		d.fail(target, err)

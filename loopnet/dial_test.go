@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tickloop/tickloop/internal/inflight"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -113,14 +114,12 @@ func TestUnixConnectToAFullBacklogFails(t *testing.T) {
 // A riggedStack resolves every name to addrs. A connect to IPv6 hangs, and one to 127.0.0.2 fails.
 type riggedStack struct {
 	sock.Stack
-	loop  *loop.Loop
 	addrs []netip.Addr
 }
 
-func (s riggedStack) Lookup(_, _ string) *loop.Future[[]netip.Addr] {
-	f, settle := loop.NewPromise[[]netip.Addr](s.loop)
-	settle(s.addrs, nil)
-	return f
+func (s riggedStack) Lookup(_, _ string, done func([]netip.Addr, error)) (cancel func()) {
+	done(s.addrs, nil)
+	return func() {}
 }
 
 func (s riggedStack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
@@ -153,7 +152,7 @@ func TestDialTriesEachAddress(t *testing.T) {
 		{[]string{"::1", "127.0.0.2"}, time.Minute, context.DeadlineExceeded},
 	} {
 		rigged := func(l *loop.Loop) sock.Stack {
-			s := riggedStack{Stack: inflight.Count(l, sock.Kernel(l)), loop: l}
+			s := riggedStack{Stack: inflight.Count(l, kernel.New(l))}
 			for _, addr := range test.addrs {
 				s.addrs = append(s.addrs, netip.MustParseAddr(addr))
 			}
@@ -194,7 +193,7 @@ func TestHangingLookupsHoldUpNothingElse(t *testing.T) {
 }
 
 func TestWildcardAddressFallsBackToIPv4(t *testing.T) {
-	stack := func(l *loop.Loop) sock.Stack { return riggedStack{Stack: inflight.Count(l, sock.Kernel(l))} }
+	stack := func(l *loop.Loop) sock.Stack { return riggedStack{Stack: inflight.Count(l, kernel.New(l))} }
 	onStack(t, tcp, stack, func(r *rig) {
 		_, port, _ := net.SplitHostPort(r.listen().Addr().String())
 		r.check(r.task.Timeout(time.Second, func() error { return testutil.Second(r.net.Dial(r.task, "tcp", "[::]:"+port)) }))

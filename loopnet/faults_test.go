@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/inflight"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
@@ -36,7 +37,7 @@ type layer struct {
 
 // over puts the layer between l's kernel and its clock's accounting.
 func (s layer) over(l *loop.Loop) sock.Stack {
-	s.Stack = sock.Kernel(l)
+	s.Stack = kernel.New(l)
 	return inflight.Count(l, s)
 }
 

@@ -31,7 +31,7 @@ func (f *flusher) init(l *loop.Loop) {
 
 // flushSoon has c flushed after the running callback or task.
 func (c *Conn) flushSoon() {
-	f := &c.cfg.network.flusher
+	f := &c.origin.network.flusher
 	if !c.inFlusher {
 		c.inFlusher = true
 		f.conns.Push(c)
@@ -45,7 +45,7 @@ func (c *Conn) flushSoon() {
 // writeEarlyIfCrowded follows OnData. In a turn that answers very many connections it
 // writes the reply at once. Otherwise each would take a buffer, and the pool would keep them all.
 func (c *Conn) writeEarlyIfCrowded() {
-	if c.inFlusher && c.phase == open && c.cfg.network.flusher.conns.Len() > maxJoiningConns {
+	if c.inFlusher && c.phase == open && c.origin.network.flusher.conns.Len() > maxJoiningConns {
 		c.writeBuffered()
 	}
 }

@@ -65,11 +65,11 @@ func (ln *Listener) startHandshake(c *Conn) {
 	h := &ln.handshakes
 	if h.pending.Len() == maxHandshakes {
 		err := fmt.Errorf("handshake %w: more than %d unfinished", ErrLimit, maxHandshakes)
-		ln.cfg.reportSoon(h.dropOldest().opError("handshake", err))
+		ln.origin.reportSoon(h.dropOldest().opError("handshake", err))
 	}
 	node := h.pending.Add(c)
 	loop.Spawn(c.loop(), func(t *loop.Task) (secured bool, err error) {
-		if err = c.handshake(t, tls.Server, ln.cfg.tls); t.IsCancellation(err) {
+		if err = c.handshake(t, tls.Server, ln.origin.TLS); t.IsCancellation(err) {
 			return false, nil
 		}
 		return err == nil, err

@@ -67,7 +67,7 @@ func (c *Conn) checkLinger() {
 		return
 	}
 	e, l := c.ending, c.loop()
-	loopClosing, delivered := c.cfg.network.open.closing, c.stream.Delivered()
+	loopClosing, delivered := c.origin.network.open.closing, c.stream.Delivered()
 	silent, timeLeft := e.discarded == e.discardedAtCheck, e.deadline.Sub(l.Now())
 	if delivered || loopClosing && e.discarded == 0 {
 		e.graceChecks++

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/poller"
@@ -27,7 +28,8 @@ const (
 // When descriptors or memory run out it reports that, as WithErrorHandler
 // describes, leaves the clients in the kernel's queue, and tries again later.
 type Listener struct {
-	cfg          *config
+	origin       *origin
+	sendTotal    sendTotal // kept only under WithTotalSendLimit
 	socket       sock.Listener
 	unregister   func()
 	onAccept     func(*Conn)
@@ -46,26 +48,26 @@ var _ net.Listener = (*Listener)(nil)
 // Listen listens on "tcp", "tcp4", "tcp6", "unix" or "unixpacket", as net.Listen
 // does. A host name in address is resolved within the call, which blocks the loop.
 func (n *Network) Listen(network, address string, opts ...Option) (*Listener, error) {
-	cfg := n.configure(opts)
-	if err := checkServerTLS(network, cfg.tls); err != nil {
+	o := n.newOrigin(opts)
+	if err := checkServerTLS(network, o.TLS); err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
 	}
-	socket, err := n.stack.Listen(network, address, cfg.socket)
+	socket, err := n.stack.Listen(network, address, o.Socket)
 	if err != nil {
 		return nil, err
 	}
-	ln, err := cfg.newListener(socket)
+	ln, err := o.newListener(socket)
 	return ln, opError("listen", nil, socket.LocalAddr(), err)
 }
 
 // newListener takes ownership of socket, and closes it on failure.
-func (cfg *config) newListener(socket sock.Listener) (*Listener, error) {
-	ln := &Listener{cfg: cfg, socket: socket}
+func (o *origin) newListener(socket sock.Listener) (*Listener, error) {
+	ln := &Listener{origin: o, socket: socket}
 	if err := socket.Notify(ln.onReady); err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
-	cfg.listener, ln.unregister = ln, cfg.network.open.addBound(ln)
+	o.listener, ln.unregister = ln, o.network.open.addBound(ln)
 	ln.watch()
 	return ln, nil
 }
@@ -84,7 +86,7 @@ func (ln *Listener) Accept() (net.Conn, error) {
 
 // AcceptConn suspends the running task until there is a connection.
 func (ln *Listener) AcceptConn() (*Conn, error) {
-	t, err := ln.cfg.network.beginWait(nil)
+	t, err := ln.origin.network.beginWait(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +113,7 @@ func (ln *Listener) SetDeadline(when time.Time) error {
 	if ln.err != nil {
 		return ln.opError("set", net.ErrClosed)
 	}
-	ln.acceptors.setDeadline(ln.cfg.network.loop, when)
+	ln.acceptors.setDeadline(ln.origin.network.loop, when)
 	return nil
 }
 
@@ -120,7 +122,7 @@ func (ln *Listener) OnAccept(fn func(*Conn)) {
 	ln.onAccept = fn
 	ln.watch()
 	if ln.handshakes.done.Len() > 0 {
-		ln.cfg.network.loop.CallSoon(ln.offerSecured)
+		ln.origin.network.loop.CallSoon(ln.offerSecured)
 	}
 }
 
@@ -146,27 +148,27 @@ func (ln *Listener) close(cause error) error {
 // fail closes a listener that cannot go on. The error is reported unless a waiting task will get it.
 func (ln *Listener) fail(err error) {
 	if ln.acceptors.empty() {
-		ln.cfg.reportSoon(ln.opError("accept", err))
+		ln.origin.reportSoon(ln.opError("accept", err))
 	}
 	_ = ln.close(err)
 }
 
 func (ln *Listener) onReady(poller.Interest) {
-	if ln.cfg.tls == nil && ln.onAccept == nil {
+	if ln.origin.TLS == nil && ln.onAccept == nil {
 		ln.tasksWaiting = !ln.acceptors.empty()
-		ln.acceptors.wakeForEvent(ln.cfg.network.loop)
+		ln.acceptors.wakeForEvent(ln.origin.network.loop)
 		ln.watch()
 		return
 	}
 	limit := maxAcceptsPerTurn
-	if ln.cfg.tls == nil && ln.cfg.network.timerIsDue() {
+	if ln.origin.TLS == nil && ln.origin.network.timerIsDue() {
 		limit = maxAcceptsBeforeTimer
 	}
 	for i := 0; i < limit && ln.acceptsEagerly(); i++ {
 		switch c := ln.accept(); {
 		case c == nil:
 			return
-		case ln.cfg.tls != nil:
+		case ln.origin.TLS != nil:
 			ln.startHandshake(c)
 		default:
 			ln.offer(c)
@@ -176,7 +178,7 @@ func (ln *Listener) onReady(poller.Interest) {
 
 // acceptsEagerly reports whether connections are accepted even if no task is waiting.
 func (ln *Listener) acceptsEagerly() bool {
-	if ln.cfg.tls != nil {
+	if ln.origin.TLS != nil {
 		return ln.handshakes.hasRoom()
 	}
 	return ln.onAccept != nil
@@ -190,7 +192,7 @@ func (ln *Listener) watch() {
 		return
 	}
 	var want poller.Interest
-	if ln.retryTimer == nil && (ln.acceptsEagerly() || ln.tasksWaiting && ln.cfg.tls == nil) {
+	if ln.retryTimer == nil && (ln.acceptsEagerly() || ln.tasksWaiting && ln.origin.TLS == nil) {
 		want = poller.Read
 	}
 	if err := ln.socket.Want(want); err != nil {
@@ -200,7 +202,7 @@ func (ln *Listener) watch() {
 
 // next returns a connection that is ready to be handed out, or nil.
 func (ln *Listener) next() *Conn {
-	if ln.cfg.tls != nil {
+	if ln.origin.TLS != nil {
 		return ln.nextSecured()
 	}
 	return ln.accept()
@@ -212,14 +214,14 @@ func (ln *Listener) accept() *Conn {
 		stream, err := ln.socket.Accept()
 		var c *Conn
 		if err == nil {
-			c, err = ln.cfg.newConn(stream)
+			c, err = ln.origin.newConn(stream)
 		}
 		switch {
 		case err == nil:
 			ln.backoff = 0
 			return c
 		case err == syscall.EINTR, err == syscall.ECONNABORTED, err == syscall.ECONNRESET: // try again at once
-		case err == syscall.EAGAIN, sock.IsClientError(err):
+		case err == syscall.EAGAIN, kernel.IsClientError(err):
 			return nil // if more clients are queued, the next turn has another event
 		case err == syscall.EBADF, err == syscall.EINVAL, err == syscall.ENOTSOCK:
 			ln.fail(err)
@@ -232,9 +234,9 @@ func (ln *Listener) accept() *Conn {
 
 // backOff reports a shortage, such as of descriptors, and stops accepting for a while.
 func (ln *Listener) backOff(cause error) {
-	ln.cfg.reportSoon(ln.opError("accept", cause))
+	ln.origin.reportSoon(ln.opError("accept", cause))
 	ln.backoff = min(max(minAcceptBackoff, 2*ln.backoff), maxAcceptBackoff)
-	ln.retryTimer = ln.cfg.network.loop.CallLater(ln.backoff, func() {
+	ln.retryTimer = ln.origin.network.loop.CallLater(ln.backoff, func() {
 		ln.retryTimer = nil
 		ln.watch()
 	})

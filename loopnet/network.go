@@ -6,6 +6,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/inflight"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
@@ -41,7 +42,7 @@ func socketsOf(l *loop.Loop) sock.Stack {
 	if provider, ok := loopenv.Of(l).(sock.Provider); ok {
 		return provider.Sockets()
 	}
-	return inflight.Count(l, sock.Kernel(l))
+	return inflight.Count(l, kernel.New(l))
 }
 
 // Loop returns the loop that n belongs to.
@@ -57,7 +58,7 @@ func (n *Network) FileConn(f *os.File) (*Conn, error) {
 	if err != nil {
 		return nil, fileError(err)
 	}
-	c, err := n.configure(nil).newConn(stream)
+	c, err := n.newOrigin(nil).newConn(stream)
 	return c, fileError(err)
 }
 
@@ -68,7 +69,7 @@ func (n *Network) FileListener(f *os.File) (*Listener, error) {
 	if err != nil {
 		return nil, fileError(err)
 	}
-	ln, err := n.configure(nil).newListener(socket)
+	ln, err := n.newOrigin(nil).newListener(socket)
 	return ln, fileError(err)
 }
 

@@ -52,7 +52,7 @@ func (c *Conn) watchForEnd() {
 func (c *Conn) readStream() {
 	for range maxReadsBeforeTimer {
 		if !c.readAndDeliver() || c.socketInput != maybeReadable || c.readState != receiving ||
-			!c.takesData() || !c.cfg.network.timerIsDue() {
+			!c.takesData() || !c.origin.network.timerIsDue() {
 			return
 		}
 	}
@@ -117,7 +117,7 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 	defer c.recoverCallback()
 	c.delivery = delivering
 	for {
-		c.cfg.network.host.NoteUserCode(c.onData)
+		c.origin.network.host.NoteUserCode(c.onData)
 		n := c.onData(data)
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
@@ -140,9 +140,9 @@ func (c *Conn) afterOffer() {
 	switch {
 	case c.phase != open || c.held() || c.readState == eofReported || c.consumer() == tasks:
 	case c.in != nil && (c.onData == nil || c.delivery == deliveryDue):
-	case c.in.len() > c.cfg.receiveLimit:
+	case c.in.len() > c.origin.ReceiveLimit:
 		c.stopDiscarding()
-		c.beginClose(c.limitError("read", "receive", c.cfg.receiveLimit, "unconsumed"))
+		c.beginClose(c.limitError("read", "receive", c.origin.ReceiveLimit, "unconsumed"))
 	case c.readState != receiving || c.ending != nil:
 		c.handleReadError(c.takeReadError())
 	}
@@ -154,7 +154,7 @@ func (c *Conn) handleReadError(err error) {
 	switch {
 	case err == syscall.EAGAIN:
 	case c.readState == receiving:
-		c.cfg.reportSoon(c.opError("read", err))
+		c.origin.reportSoon(c.opError("read", err))
 	case err != io.EOF:
 		c.abort(c.opError("read", err))
 	case c.in != nil:
@@ -179,7 +179,7 @@ func (c *Conn) closeIfBothEnded() {
 func (c *Conn) limitError(op, name string, limit int, what string) error {
 	err := c.opError(op, fmt.Errorf("%s %w: more than %d bytes %s", name, ErrLimit, limit, what))
 	if c.onClose == nil {
-		c.cfg.reportSoon(err)
+		c.origin.reportSoon(err)
 	}
 	return err
 }

@@ -9,46 +9,24 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/loopenv"
-	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/internal/netopt"
 	"github.com/tickloop/tickloop/loop"
 )
 
 // An Option configures a dialled connection, a packet socket, or a listener and
 // the connections that it accepts. One that does not apply is ignored, except WithTLS.
-type Option func(*config)
+type Option func(*netopt.Settings)
 
-// A config is shared by a listener and its connections.
-type config struct {
-	network          *Network
-	listener         *Listener // nil unless the connections are accepted
-	dialled          string    // the address that was given to Dial, if any
-	socket           sock.Options
-	tls              *tls.Config
-	dialTimeout      time.Duration
-	handshakeTimeout time.Duration
-	linger           time.Duration
-	highWater        int
-	sendLimit        int
-	totalSendLimit   int       // zero for none
-	sendTotal        sendTotal // kept only under that limit
-	receiveLimit     int
-	report           func(error)
+// An origin is where sockets come from: one call of Dial, Listen or the like. A listener shares its own with its connections.
+type origin struct {
+	netopt.Settings
+	network  *Network
+	listener *Listener // nil unless the connections are accepted
+	dialled  string    // the address that was given to Dial, if any
 }
 
-func (n *Network) configure(opts []Option) *config {
-	cfg := &config{
-		network:          n,
-		handshakeTimeout: 10 * time.Second,
-		linger:           30 * time.Second,
-		highWater:        256 << 10,
-		sendLimit:        64 << 20,
-		receiveLimit:     16 << 20,
-		report:           n.logError,
-	}
-	for _, opt := range opts {
-		opt(cfg)
-	}
-	return cfg
+func (n *Network) newOrigin(opts []Option) *origin {
+	return &origin{Settings: netopt.New(opts), network: n}
 }
 
 // WithTLS runs TLS over a stream. The handshake ends before the Conn is handed
@@ -59,35 +37,35 @@ func WithTLS(cfg *tls.Config) Option {
 	if cfg == nil {
 		cfg = new(tls.Config)
 	}
-	return func(c *config) { c.tls = cfg }
+	return func(s *netopt.Settings) { s.TLS = cfg }
 }
 
 // WithReusePort sets SO_REUSEPORT, so that several loops can listen on one
 // address. Linux spreads the connections among them.
-func WithReusePort() Option { return func(c *config) { c.socket.ReusePort = true } }
+func WithReusePort() Option { return func(s *netopt.Settings) { s.Socket.ReusePort = true } }
 
 // WithControl has fn called on the socket before it is bound or connected, as
 // net.Dialer's Control is. A simulated network does not call it.
 func WithControl(fn func(network, address string, c syscall.RawConn) error) Option {
-	return func(c *config) { c.socket.Control = fn }
+	return func(s *netopt.Settings) { s.Socket.Control = fn }
 }
 
 // WithDialTimeout limits a Dial's look-up and connect. By default only the system does.
 func WithDialTimeout(d time.Duration) Option {
 	mustBePositive("WithDialTimeout", d)
-	return func(c *config) { c.dialTimeout = d }
+	return func(s *netopt.Settings) { s.DialTimeout = d }
 }
 
 // WithHandshakeTimeout limits a TLS handshake. The default is 10 seconds.
 func WithHandshakeTimeout(d time.Duration) Option {
 	mustBePositive("WithHandshakeTimeout", d)
-	return func(c *config) { c.handshakeTimeout = d }
+	return func(s *netopt.Settings) { s.HandshakeTimeout = d }
 }
 
 // WithLinger limits how long a closed connection goes on flushing. The default is 30 seconds.
 func WithLinger(d time.Duration) Option {
 	mustBePositive("WithLinger", d)
-	return func(c *config) { c.linger = d }
+	return func(s *netopt.Settings) { s.Linger = d }
 }
 
 // WithHighWater has an accepted connection stop reading while more than n bytes
@@ -95,13 +73,13 @@ func WithLinger(d time.Duration) Option {
 // two ends cannot stall each other.
 func WithHighWater(n int) Option {
 	mustBePositive("WithHighWater", n)
-	return func(c *config) { c.highWater = n }
+	return func(s *netopt.Settings) { s.HighWater = n }
 }
 
 // WithSendLimit resets a connection whose unsent bytes would exceed n. The default is 64 MiB.
 func WithSendLimit(n int) Option {
 	mustBePositive("WithSendLimit", n)
-	return func(c *config) { c.sendLimit = n }
+	return func(s *netopt.Settings) { s.SendLimit = n }
 }
 
 // WithTotalSendLimit bounds the sum of Buffered over a listener's connections, including
@@ -110,14 +88,14 @@ func WithSendLimit(n int) Option {
 // connection was reset. By default there is no limit.
 func WithTotalSendLimit(n int) Option {
 	mustBePositive("WithTotalSendLimit", n)
-	return func(c *config) { c.totalSendLimit = n }
+	return func(s *netopt.Settings) { s.TotalSendLimit = n }
 }
 
 // WithReceiveLimit closes a connection whose OnData leaves more than n bytes
 // unconsumed. The default is 16 MiB.
 func WithReceiveLimit(n int) Option {
 	mustBePositive("WithReceiveLimit", n)
-	return func(c *config) { c.receiveLimit = n }
+	return func(s *netopt.Settings) { s.ReceiveLimit = n }
 }
 
 // WithErrorHandler gives fn, in place of log/slog, the errors that no caller
@@ -126,7 +104,7 @@ func WithReceiveLimit(n int) Option {
 // is a *net.OpError. The function runs on the loop.
 func WithErrorHandler(fn func(error)) Option {
 	mustHaveFunc("WithErrorHandler", fn != nil)
-	return func(c *config) { c.report = fn }
+	return func(s *netopt.Settings) { s.ErrorHandler = fn }
 }
 
 // logError is the default error handler. It also passes a panic on to the loop's
@@ -144,7 +122,13 @@ func (n *Network) logError(err error) {
 }
 
 // reportSoon keeps the user's handler out of the middle of a state change.
-func (cfg *config) reportSoon(err error) { cfg.network.loop.CallSoon(func() { cfg.report(err) }) }
+func (o *origin) reportSoon(err error) {
+	report := o.ErrorHandler
+	if report == nil {
+		report = o.network.logError
+	}
+	o.network.loop.CallSoon(func() { report(err) })
+}
 
 func mustBePositive[T int | time.Duration](caller string, value T) {
 	if value <= 0 {

@@ -38,7 +38,7 @@ func (c *Conn) Send(p []byte) error {
 		return c.opError("write", err)
 	case len(p) == 0:
 		return nil
-	case len(p) > c.cfg.sendLimit-c.Buffered():
+	case len(p) > c.origin.SendLimit-c.Buffered():
 		return c.exceedSendLimit()
 	}
 	if c.owesDrain = true; c.writeState != midWrite {
@@ -53,7 +53,7 @@ func (c *Conn) Send(p []byte) error {
 	default:
 		c.queue(p)
 	}
-	if c.cfg.enforceTotalSendLimit(); c.phase != open {
+	if c.origin.enforceTotalSendLimit(); c.phase != open {
 		err = c.closedError()
 	}
 	return c.opError("write", err)
@@ -117,11 +117,11 @@ func (c *Conn) sendable() error {
 }
 
 func (c *Conn) overHighWater() bool {
-	return c.cfg.listener != nil && c.Buffered() > c.cfg.highWater
+	return c.origin.listener != nil && c.Buffered() > c.origin.HighWater
 }
 
 func (c *Conn) exceedSendLimit() error {
-	err := c.limitError("write", "send", c.cfg.sendLimit, "unsent")
+	err := c.limitError("write", "send", c.origin.SendLimit, "unsent")
 	c.abort(err)
 	return err
 }
@@ -145,13 +145,13 @@ func (c *Conn) queue(p []byte) {
 // bufferedChanged must follow every change of Buffered. It keeps the listener's
 // total, and stops and restarts the input at the high-water mark.
 func (c *Conn) bufferedChanged(before int) {
-	if c.cfg.listener == nil {
+	if c.origin.listener == nil {
 		return
 	}
-	if c.cfg.totalSendLimit > 0 {
-		c.cfg.sendTotal.update(c, c.Buffered())
+	if c.origin.TotalSendLimit > 0 {
+		c.origin.listener.sendTotal.update(c, c.Buffered())
 	}
-	switch wasOver, isOver := before > c.cfg.highWater, c.overHighWater(); {
+	switch wasOver, isOver := before > c.origin.HighWater, c.overHighWater(); {
 	case isOver && !wasOver:
 		c.watch()
 	case wasOver && !isOver:
@@ -237,7 +237,7 @@ func (c *Conn) flush() {
 	case c.phase == open:
 		c.afterDrain()
 	}
-	c.cfg.enforceTotalSendLimit() // for what TLS itself has queued
+	c.origin.enforceTotalSendLimit() // for what TLS itself has queued
 	c.watch()
 }
 

@@ -17,7 +17,7 @@ import (
 // net.PacketConn, but belongs to its loop: using it from another goroutine is a
 // data race. A failed send or receive does not close it.
 type PacketConn struct {
-	cfg          *config
+	origin       *origin
 	socket       sock.Packet
 	unregister   func()
 	onPacket     func(data []byte, from net.Addr)
@@ -32,15 +32,15 @@ var _ net.PacketConn = (*PacketConn)(nil)
 // ListenPacket binds a socket on "udp", "udp4", "udp6" or "unixgram", as net.ListenPacket
 // does. A host name in address is resolved within the call, which blocks the loop.
 func (n *Network) ListenPacket(network, address string, opts ...Option) (*PacketConn, error) {
-	cfg := n.configure(opts)
-	if err := checkStream(network); err != nil && cfg.tls != nil {
+	o := n.newOrigin(opts)
+	if err := checkStream(network); err != nil && o.TLS != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
 	}
-	socket, err := n.stack.ListenPacket(network, address, cfg.socket)
+	socket, err := n.stack.ListenPacket(network, address, o.Socket)
 	if err != nil {
 		return nil, err
 	}
-	pc := &PacketConn{cfg: cfg, socket: socket, retrying: map[string]*writeLock{}}
+	pc := &PacketConn{origin: o, socket: socket, retrying: map[string]*writeLock{}}
 	if err := socket.Notify(pc.onReady); err != nil {
 		_ = socket.Close()
 		return nil, opError("listen", nil, socket.LocalAddr(), err)
@@ -54,7 +54,7 @@ func (pc *PacketConn) LocalAddr() net.Addr { return pc.socket.LocalAddr() }
 
 // ReadFrom suspends the running task until there is a datagram. What does not fit in p is dropped.
 func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
-	t, err := pc.cfg.network.beginWait(nil)
+	t, err := pc.origin.network.beginWait(nil)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -77,7 +77,7 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 
 // WriteTo sends one datagram, and suspends the running task while there is no room for it.
 func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
-	t, err := pc.cfg.network.beginWait(nil)
+	t, err := pc.origin.network.beginWait(nil)
 	if err != nil {
 		return 0, err
 	}
@@ -93,7 +93,7 @@ func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 	if err != nil {
 		return 0, pc.opError("write", to, err)
 	}
-	pc.cfg.network.pacer.pace(t, to, len(p))
+	pc.origin.network.pacer.pace(t, to, len(p))
 	return len(p), nil
 }
 
@@ -172,7 +172,7 @@ func (pc *PacketConn) setDeadline(q *waitQueue, when time.Time) error {
 	if pc.err != nil {
 		return pc.opError("set", nil, net.ErrClosed)
 	}
-	q.setDeadline(pc.cfg.network.loop, when)
+	q.setDeadline(pc.origin.network.loop, when)
 	return nil
 }
 
@@ -241,7 +241,7 @@ func checkDestination(to net.Addr) error {
 func (pc *PacketConn) onReady(poller.Interest) {
 	if pc.onPacket == nil {
 		pc.tasksWaiting = !pc.waits.read.empty()
-		pc.waits.read.wakeForEvent(pc.cfg.network.loop)
+		pc.waits.read.wakeForEvent(pc.origin.network.loop)
 		pc.watch()
 		return
 	}
@@ -251,7 +251,7 @@ func (pc *PacketConn) onReady(poller.Interest) {
 		n, from, err := pc.receive(scratch[:])
 		if err != nil {
 			if err != syscall.EAGAIN {
-				pc.cfg.reportSoon(pc.opError("read", nil, err))
+				pc.origin.reportSoon(pc.opError("read", nil, err))
 			}
 			return
 		}
@@ -262,10 +262,10 @@ func (pc *PacketConn) onReady(poller.Interest) {
 func (pc *PacketConn) offer(data []byte, from net.Addr) {
 	defer func() {
 		if value := recover(); value != nil {
-			pc.cfg.reportSoon(pc.opError("callback", from, caught(value)))
+			pc.origin.reportSoon(pc.opError("callback", from, caught(value)))
 		}
 	}()
-	pc.cfg.network.host.NoteUserCode(pc.onPacket)
+	pc.origin.network.host.NoteUserCode(pc.onPacket)
 	pc.onPacket(data, from)
 }
 
@@ -279,7 +279,7 @@ func (pc *PacketConn) watch() {
 		want = poller.Read
 	}
 	if err := pc.socket.Want(want); err != nil {
-		pc.cfg.reportSoon(pc.opError("watch", nil, err))
+		pc.origin.reportSoon(pc.opError("watch", nil, err))
 		_ = pc.close(brokenError{err})
 	}
 }

@@ -3,7 +3,7 @@ package loopnet
 import (
 	"errors"
 
-	"github.com/tickloop/tickloop/internal/sock"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -17,18 +17,18 @@ const (
 
 // A pipePool lends pipes to Copy, which holds one only while it has bytes in it.
 type pipePool struct {
-	spare  []*sock.SplicePipe
+	spare  []*kernel.SplicePipe
 	lent   int
 	hooked bool // the loop will call closeSpares
 }
 
 // get returns nil if too many pipes are in use, and errors.ErrUnsupported if it cannot make one.
-func (pool *pipePool) get() (p *sock.SplicePipe, err error) {
+func (pool *pipePool) get() (p *kernel.SplicePipe, err error) {
 	if last := len(pool.spare) - 1; last >= 0 {
 		p, pool.spare = pool.spare[last], pool.spare[:last]
 	} else if pool.lent == maxPipes {
 		return nil, nil
-	} else if p, err = sock.NewSplicePipe(); err != nil {
+	} else if p, err = kernel.NewSplicePipe(); err != nil {
 		return nil, errors.ErrUnsupported
 	}
 	pool.lent++
@@ -36,7 +36,7 @@ func (pool *pipePool) get() (p *sock.SplicePipe, err error) {
 }
 
 // put takes back an empty pipe.
-func (pool *pipePool) put(l *loop.Loop, p *sock.SplicePipe) {
+func (pool *pipePool) put(l *loop.Loop, p *kernel.SplicePipe) {
 	if len(pool.spare) == maxSparePipes {
 		pool.discard(p)
 		return
@@ -50,7 +50,7 @@ func (pool *pipePool) put(l *loop.Loop, p *sock.SplicePipe) {
 }
 
 // discard takes back a pipe that must not be used again.
-func (pool *pipePool) discard(p *sock.SplicePipe) {
+func (pool *pipePool) discard(p *kernel.SplicePipe) {
 	pool.lent--
 	_ = p.Close() // the descriptors are gone in any case
 }

@@ -12,7 +12,7 @@ import (
 // a deadline nothing is lost, and the connection is still usable. It panics if
 // the connection has an OnData function.
 func (c *Conn) Read(p []byte) (int, error) {
-	t, err := c.cfg.network.beginWait(c)
+	t, err := c.origin.network.beginWait(c)
 	if err != nil {
 		return 0, err
 	}

@@ -27,9 +27,10 @@ func (n *Network) lookup(t *loop.Task, network, host string) ([]netip.Addr, erro
 	if host == "" {
 		return nil, &net.DNSError{Err: "no such host", IsNotFound: true}
 	}
-	lookup := n.stack.Lookup(network, host)
-	defer lookup.Cancel()
-	return lookup.Await(t)
+	result, settle := loop.NewPromise[[]netip.Addr](n.loop)
+	cancel := n.stack.Lookup(network, host, settle)
+	defer cancel()
+	return result.Await(t)
 }
 
 // resolve returns the addresses to dial, in order.

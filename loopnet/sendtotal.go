@@ -29,13 +29,16 @@ func (s *sendTotal) update(c *Conn, unsent int) {
 }
 
 // enforceTotalSendLimit resets the connections that have most unsent, until the sum fits.
-func (cfg *config) enforceTotalSendLimit() {
-	for total := &cfg.sendTotal; total.sum > cfg.totalSendLimit; {
+func (o *origin) enforceTotalSendLimit() {
+	if o.listener == nil {
+		return
+	}
+	for total := &o.listener.sendTotal; total.sum > o.TotalSendLimit; {
 		largest := total.senders[0]
 		c := largest.conn
 		// Bytes that only wait for the end of the turn are no reason for a reset.
 		if c.writeBuffered(); c.Buffered() == largest.unsent {
-			c.abort(c.limitError("write", "total send", cfg.totalSendLimit, "unsent on the listener's connections"))
+			c.abort(c.limitError("write", "total send", o.TotalSendLimit, "unsent on the listener's connections"))
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 			c.notePanic()
 		}
 	}()
-	c.cfg.network.host.NoteUserCode(handle)
+	c.origin.network.host.NoteUserCode(handle)
 	err := handle(t, c)
 	returned = true
 	return err
@@ -73,8 +73,8 @@ func (ln *Listener) Drain(t *loop.Task) error {
 		err = park(t, &ln.draining)
 	}
 	if err != nil {
-		ln.cfg.network.open.eachConn(func(c *Conn) {
-			if c.cfg == ln.cfg {
+		ln.origin.network.open.eachConn(func(c *Conn) {
+			if c.origin == ln.origin {
 				c.beginClose(nil)
 			}
 		})

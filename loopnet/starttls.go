@@ -50,7 +50,7 @@ func (c *Conn) StartTLSClient(t *loop.Task, cfg *tls.Config) error {
 	if err := c.checkStartTLS(t, "StartTLSClient"); err != nil {
 		return err
 	}
-	address := c.cfg.dialled
+	address := c.origin.dialled
 	if peer := sock.AddrPort(c.RemoteAddr()); address == "" && peer.IsValid() {
 		address = peer.String()
 	}
@@ -100,7 +100,7 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 			c.resumeWithTLS()
 		}
 	}()
-	err = t.Timeout(c.cfg.handshakeTimeout, func() error {
+	err = t.Timeout(c.origin.HandshakeTimeout, func() error {
 		if err := c.finishPlaintext(t); err != nil {
 			return err
 		}

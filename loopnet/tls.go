@@ -71,7 +71,7 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 		c.noteReadError(err)
 	}
 	s.ciphertext = nil
-	if c.Buffered() > max(unsent, c.cfg.sendLimit) { // the peer can make the engine reply
+	if c.Buffered() > max(unsent, c.origin.SendLimit) { // the peer can make the engine reply
 		_ = c.exceedSendLimit()
 	}
 }
@@ -126,7 +126,7 @@ func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 			n += len(part)
 		}
 	}
-	if c.cfg.enforceTotalSendLimit(); err == nil {
+	if c.origin.enforceTotalSendLimit(); err == nil {
 		err = c.sendable()
 	}
 	if err == nil && n < len(p) {

@@ -20,7 +20,7 @@ import (
 // Do not call Write under a sync.Mutex that another task may want, as a shared
 // log.Logger does: that task would block the whole loop. Use Send there.
 func (c *Conn) Write(p []byte) (int, error) {
-	t, err := c.cfg.network.beginWait(nil)
+	t, err := c.origin.network.beginWait(nil)
 	if err != nil {
 		return 0, err
 	}

@@ -53,6 +53,6 @@ func (c *Conn) finishInput() (stayOpen bool) {
 
 // mayGetReader reports whether c is probably in the hands of a task that has only used Send so far.
 func (c *Conn) mayGetReader() bool {
-	ln := c.cfg.listener
+	ln := c.origin.listener
 	return c.consumer() == nobody && !c.awaitsEnd() && (ln == nil || ln.onAccept == nil)
 }

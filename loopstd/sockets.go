@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/internal/netopt"
 	"github.com/tickloop/tickloop/loopnet"
 )
 
@@ -15,7 +15,9 @@ import (
 const linger = time.Hour
 
 // wrapperOptions leave flow control to the wrappers, and keep a simulation from looking at the bytes.
-var wrapperOptions = []loopnet.Option{loopnet.WithHighWater(math.MaxInt), loopnet.WithLinger(linger), sock.Opaque[loopnet.Option]()}
+var wrapperOptions = []loopnet.Option{loopnet.WithHighWater(math.MaxInt), loopnet.WithLinger(linger), opaque}
+
+func opaque(s *netopt.Settings) { s.Socket.Opaque = true }
 
 // loopSockets makes wrappers for one Net.
 type loopSockets struct {

@@ -28,17 +28,13 @@ const (
 	Sync
 	StatFile
 	Close
-
-	// These are only for a File that is a Splicer.
-	Splice
-	SpliceFrom
 )
 
 var opNames = [...]string{
 	Open: "open", ReadFile: "read", MkdirAll: "mkdir", ReadDir: "readdir", Stat: "stat",
 	Rename: "rename", Remove: "remove", SyncDir: "syncdir",
 	Read: "read", ReadAt: "read", Write: "write", WriteAt: "write", Seek: "seek",
-	Truncate: "truncate", Sync: "sync", StatFile: "stat", Close: "close", Splice: "read", SpliceFrom: "write",
+	Truncate: "truncate", Sync: "sync", StatFile: "stat", Close: "close",
 }
 
 func (op Op) String() string { return opNames[op] }
@@ -51,8 +47,7 @@ type Request struct {
 	Flag          int    // of Open; the whence of Seek
 	Perm          fs.FileMode
 	Buffer        []byte
-	Offset        int64    // the size of Truncate; the limit of Splice; the size of SpliceFrom
-	Pipe          *os.File // of Splice and SpliceFrom
+	Offset        int64 // the size of Truncate
 }
 
 // A Result is what a method returned. Each Op sets the fields that its method has.
@@ -107,10 +102,6 @@ func (c *Call) Run(fsys FS) {
 		c.Err = c.File.Sync()
 	case StatFile:
 		c.Info, c.Err = c.File.Stat()
-	case Splice:
-		c.setCount(c.File.(Splicer).Splice(c.Pipe, int(c.Offset)))
-	case SpliceFrom:
-		c.N = int64(c.File.(Splicer).SpliceFrom(c.Pipe, int(c.Offset)))
 	case Close:
 		c.Err = c.File.Close()
 	}

@@ -13,7 +13,6 @@ type osFS struct{}
 type osFile struct {
 	*os.File
 	pageCache
-	knownRegular bool // isRegular has checked the type of the file
 }
 
 func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
@@ -24,7 +25,7 @@ type fixture struct {
 func newFixture(t *testing.T) fixture {
 	l := testutil.Must(loop.New(loop.WithClock(loop.NewFakeClock())))
 	t.Cleanup(func() { testutil.Check(t, l.Close()) })
-	s := fixture{T: t, tracker: Count(l, sock.Kernel(l)).(*tracker)}
+	s := fixture{T: t, tracker: Count(l, kernel.New(l)).(*tracker)}
 	s.listener = testutil.Must(s.tracker.Listen("tcp", "127.0.0.1:0", sock.Options{}))
 	s.own(s.listener)
 	return s

@@ -11,16 +11,16 @@ import (
 func (s *countedStream) Descriptor() int   { return s.Stream.(sock.Native).Descriptor() }
 func (m *countedMessages) Descriptor() int { return m.Stream.(sock.Native).Descriptor() }
 
-func (s *countedStream) SpliceTo(p *sock.SplicePipe, limit int) (int, error) {
-	n, err := s.Stream.(sock.Splicer).SpliceTo(p, limit)
+func (s *countedStream) SpliceTo(pipe, limit int) (int, error) {
+	n, err := s.Stream.(sock.Splicer).SpliceTo(pipe, limit)
 	if err == errors.ErrUnsupported {
 		return n, err
 	}
 	return s.countRead(n, err)
 }
 
-func (s *countedStream) SpliceFrom(p *sock.SplicePipe) (int, error) {
-	return s.countWrite(s.Stream.(sock.Splicer).SpliceFrom(p))
+func (s *countedStream) SpliceFrom(pipe, size int) (int, error) {
+	return s.countWrite(s.Stream.(sock.Splicer).SpliceFrom(pipe, size))
 }
 
 func (s *countedStream) SendFile(file, size int) (int, error) {

@@ -1,5 +1,5 @@
-// Package sock defines the non-blocking sockets that loopnet is built on, and
-// implements them with the kernel's. A simulated world has another implementation.
+// Package sock defines the non-blocking sockets that loopnet is built on. Packages
+// internal/kernel/network and internal/sim/network implement them.
 //
 // A call that would block returns syscall.EAGAIN. A socket's other errors are bare
 // syscall.Errno values too, which loopnet wraps. A Stack and its sockets belong to
@@ -12,7 +12,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/poller"
 )
 
@@ -24,8 +23,9 @@ type Stack interface {
 	// Dial begins to connect to a *net.TCPAddr, *net.UDPAddr or *net.UnixAddr.
 	Dial(network string, remote net.Addr, opts Options) (Stream, error)
 	// Lookup resolves a host's name. The network is "ip", "ip4" or "ip6", and says which
-	// families to ask a name server for. Cancelling the future abandons the look-up.
-	Lookup(network, host string) *loop.Future[[]netip.Addr]
+	// families to ask a name server for. Lookup calls done once, on the loop, and may do so
+	// before it returns. Calling cancel abandons a look-up that has not yet called done.
+	Lookup(network, host string, done func([]netip.Addr, error)) (cancel func())
 	// AdoptStream and AdoptListener duplicate f's descriptor.
 	AdoptStream(f *os.File) (Stream, error)
 	AdoptListener(f *os.File) (Listener, error)
@@ -85,6 +85,33 @@ type Stream interface {
 	Abort() error
 }
 
+// Queued says how much a stream's kernel buffers hold. A count that cannot be had is zero.
+// The counts may include the kernel's overhead, so only their changes are exact.
+type Queued struct {
+	Unread int // has arrived; of a datagram socket, perhaps only the first message
+	Unsent int // was written, and waits for the peer to make room
+}
+
+// Native is implemented by a Stream that has a kernel descriptor.
+type Native interface {
+	// Descriptor returns it. The stream still owns it.
+	Descriptor() int
+}
+
+// A Splicer is a Stream whose bytes can move to and from other descriptors without passing through user space.
+//
+// Its methods return errors.ErrUnsupported, having moved nothing, in every case that
+// only Read or Write can judge. Their other errors are those of the stream itself.
+type Splicer interface {
+	// SpliceTo is Read, of up to limit bytes, into an empty pipe. It returns 0 and nil
+	// if it found none. Only a Read can tell why, since splice also stops at urgent data.
+	SpliceTo(pipe, limit int) (int, error)
+	// SpliceFrom is Write of the size bytes that a pipe holds. Those that it does not take stay there.
+	SpliceFrom(pipe, size int) (int, error)
+	// SendFile is Write of the next size bytes of a regular file, whose offset it advances.
+	SendFile(file, size int) (int, error)
+}
+
 // Replayed is implemented by a simulated Stream, whose traffic must be the same in every run of a seed.
 type Replayed interface {
 	// Handshaking is called with true before a TLS handshake, and with false after
@@ -96,7 +123,7 @@ type Replayed interface {
 // A Listener is readable while a connection waits.
 type Listener interface {
 	Socket
-	// Accept returns EAGAIN if no connection is waiting. See also IsClientError.
+	// Accept returns EAGAIN if no connection is waiting.
 	Accept() (Stream, error)
 }
 

@@ -113,10 +113,9 @@ func (st *Stack) routeTo(dst netip.AddrPort) (route, error) {
 }
 
 // Lookup implements sock.Stack. It takes no time, and no fault touches it.
-func (st *Stack) Lookup(_, host string) *loop.Future[[]netip.Addr] {
-	f, settle := loop.NewPromise[[]netip.Addr](st.loop)
-	settle(st.resolve(host))
-	return f
+func (st *Stack) Lookup(_, host string, done func([]netip.Addr, error)) (cancel func()) {
+	done(st.resolve(host))
+	return func() {}
 }
 
 func (st *Stack) resolve(host string) ([]netip.Addr, error) {

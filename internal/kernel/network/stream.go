@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"io"
@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
 // A socket implements the methods of Stream that do not need the peer's address.
@@ -25,7 +27,7 @@ type namedStream struct {
 	remote net.Addr
 }
 
-func newStream(d descriptor, sotype int, peer syscall.Sockaddr) Stream {
+func newStream(d descriptor, sotype int, peer syscall.Sockaddr) sock.Stream {
 	if ap := addrPortOf(peer); ap.IsValid() {
 		return newIPStream(d, sotype, ap)
 	}
@@ -33,7 +35,7 @@ func newStream(d descriptor, sotype int, peer syscall.Sockaddr) Stream {
 	return &namedStream{socket{d}, addrOf(peer, sotype)}
 }
 
-func newIPStream(d descriptor, sotype int, peer netip.AddrPort) Stream {
+func newIPStream(d descriptor, sotype int, peer netip.AddrPort) sock.Stream {
 	if d.sotype = uint8(sotype); peer.Addr().Zone() != "" {
 		return &namedStream{socket{d}, ipAddr(peer, sotype)}
 	}
@@ -60,11 +62,11 @@ func (s *namedStream) Connected() error {
 
 func (s *namedStream) RemoteAddr() net.Addr { return s.remote }
 
-func (s *socket) Kind() Kind {
+func (s *socket) Kind() sock.Kind {
 	if s.sotype == unix.SOCK_STREAM {
-		return Bytes
+		return sock.Bytes
 	}
-	return Messages
+	return sock.Messages
 }
 
 // peer is Connected, and also returns the IP address that was reached if the kernel knows it.
@@ -87,7 +89,7 @@ func (s *socket) peer() (none netip.AddrPort, err error) {
 	}
 	// With nothing listening on a local port, the kernel may pick that very port and connect it to itself.
 	peer := addrPortOf(name)
-	if s.sotype == unix.SOCK_STREAM && peer.IsValid() && peer == AddrPort(s.local) {
+	if s.sotype == unix.SOCK_STREAM && peer.IsValid() && peer == sock.AddrPort(s.local) {
 		return none, unix.ECONNREFUSED
 	}
 	return peer, nil
@@ -123,7 +125,7 @@ func (s *socket) Abort() error {
 // A pipe is a Stream over one end of a pipe, or over a terminal.
 type pipe struct{ descriptor }
 
-func (*pipe) Kind() Kind             { return Pipe }
+func (*pipe) Kind() sock.Kind        { return sock.Pipe }
 func (p *pipe) RemoteAddr() net.Addr { return p.local }
 func (*pipe) Connected() error       { return nil }
 func (*pipe) CloseWrite() error      { return nil }

@@ -1,6 +1,6 @@
 //go:build !linux && !darwin && !freebsd
 
-package sock
+package network
 
 import "errors"
 

@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"errors"
@@ -7,9 +7,11 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
-func (k *kernel) Dial(network string, remote net.Addr, opts Options) (Stream, error) {
+func (st *stack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
 	name, err := sockaddrOf(remote, false)
 	if err != nil {
 		return nil, err
@@ -33,17 +35,17 @@ func (k *kernel) Dial(network string, remote net.Addr, opts Options) (Stream, er
 		return nil, os.NewSyscallError("connect", err)
 	}
 	local, _ := syscall.Getsockname(fd)
-	d := newDescriptor(k.loop, fd, addrOf(local, sotype))
+	d := newDescriptor(st.loop, fd, addrOf(local, sotype))
 	d.connecting = err != nil
 	return newStream(d, sotype, name), nil
 }
 
 // prepareDial sets a socket's options, and calls the user's Control function.
-func prepareDial(fd int, network string, remote net.Addr, opts Options) error {
+func prepareDial(fd int, network string, remote net.Addr, opts sock.Options) error {
 	if err := setOptions(fd, network, opts); err != nil {
 		return err
 	}
-	if ip := AddrPort(remote).Addr(); ip.IsValid() {
+	if ip := sock.AddrPort(remote).Addr(); ip.IsValid() {
 		network = network[:3] + "6" // package net gives Control the family that it chose
 		if ip.Is4() {
 			network = network[:3] + "4"

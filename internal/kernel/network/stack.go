@@ -1,4 +1,5 @@
-package sock
+// Package network implements package sock with the kernel's sockets and Go's resolver.
+package network
 
 import (
 	"context"
@@ -11,25 +12,26 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
-// kernel is the Stack of real sockets.
-type kernel struct {
+// A stack is the sock.Stack of real sockets.
+type stack struct {
 	loop *loop.Loop
 	resolver
 	refuseFIFOs bool // see fifoEOFIsSilent
 }
 
-// Kernel returns the machine's own network, as seen from l.
-func Kernel(l *loop.Loop) Stack {
-	return &kernel{loop: l, resolver: resolver{loop: l}, refuseFIFOs: fifoEOFIsSilent}
+// New returns the machine's own network, as seen from l.
+func New(l *loop.Loop) sock.Stack {
+	return &stack{loop: l, resolver: resolver{loop: l}, refuseFIFOs: fifoEOFIsSilent}
 }
 
 // Listen and ListenPacket let package net make the socket, so that addresses, defaults
 // and errors are exactly its own. They keep a duplicate of the descriptor.
 
-func (k *kernel) Listen(network, address string, opts Options) (Listener, error) {
+func (st *stack) Listen(network, address string, opts sock.Options) (sock.Listener, error) {
 	ln, err := bind(opts, func(config *net.ListenConfig) (net.Listener, error) {
 		return config.Listen(context.Background(), network, address)
 	})
@@ -37,7 +39,7 @@ func (k *kernel) Listen(network, address string, opts Options) (Listener, error)
 		return nil, err
 	}
 	defer ln.Close()
-	d, err := k.duplicate(ln.(syscall.Conn), ln.Addr())
+	d, err := st.duplicate(ln.(syscall.Conn), ln.Addr())
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: ln.Addr(), Err: err}
 	}
@@ -49,7 +51,7 @@ func (k *kernel) Listen(network, address string, opts Options) (Listener, error)
 	return result, nil
 }
 
-func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, error) {
+func (st *stack) ListenPacket(network, address string, opts sock.Options) (sock.Packet, error) {
 	if !strings.HasPrefix(network, "udp") && network != "unixgram" {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
 	}
@@ -60,7 +62,7 @@ func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, er
 		return nil, err
 	}
 	defer pc.Close()
-	d, err := k.duplicate(pc.(syscall.Conn), pc.LocalAddr())
+	d, err := st.duplicate(pc.(syscall.Conn), pc.LocalAddr())
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: pc.LocalAddr(), Err: err}
 	}
@@ -74,7 +76,7 @@ func (k *kernel) ListenPacket(network, address string, opts Options) (Packet, er
 // Package net leaks the socket if its Control function panics or calls Goexit. So
 // listen runs as a coroutine that hands each call of that function over to this
 // goroutine. If the user's function does not return, package net sees an error.
-func bind[S any](opts Options, listen func(*net.ListenConfig) (S, error)) (socket S, err error) {
+func bind[S any](opts sock.Options, listen func(*net.ListenConfig) (S, error)) (socket S, err error) {
 	next, stop := iter.Pull(func(yield func(func()) bool) {
 		config := &net.ListenConfig{Control: func(network, address string, c syscall.RawConn) (err error) {
 			controlErr := c.Control(func(fd uintptr) { err = setOptions(int(fd), network, opts) })
@@ -97,7 +99,7 @@ func bind[S any](opts Options, listen func(*net.ListenConfig) (S, error)) (socke
 }
 
 // setOptions sets the options that come before the user's Control function.
-func setOptions(fd int, network string, opts Options) error {
+func setOptions(fd int, network string, opts sock.Options) error {
 	if strings.HasPrefix(network, "tcp") {
 		setTCPDefaults(fd)
 	}
@@ -117,7 +119,7 @@ func setTCPDefaults(fd int) {
 }
 
 // duplicate returns a non-blocking, close-on-exec copy of c's descriptor.
-func (k *kernel) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
+func (st *stack) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
 	raw, err := c.SyscallConn()
 	if err != nil {
 		return descriptor{}, err
@@ -132,5 +134,5 @@ func (k *kernel) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return descriptor{}, errors.Join(os.NewSyscallError("fcntl", err), unix.Close(fd))
 	}
-	return newDescriptor(k.loop, fd, local), nil
+	return newDescriptor(st.loop, fd, local), nil
 }

@@ -1,6 +1,6 @@
 //go:build linux && !race && !386 && !s390x
 
-package sock
+package network
 
 import (
 	"encoding/binary"

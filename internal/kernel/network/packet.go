@@ -1,10 +1,12 @@
-package sock
+package network
 
 import (
 	"net"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
 type packet struct {
@@ -31,7 +33,7 @@ func (s *packet) WriteTo(p []byte, to net.Addr) error {
 	if path, ok := to.(*net.UnixAddr); ok {
 		return syscall.Sendto(s.fd(), p, 0, &syscall.SockaddrUnix{Name: path.Name})
 	}
-	err := sendToIP(s.fd(), p, AddrPort(to), s.ipv6)
+	err := sendToIP(s.fd(), p, sock.AddrPort(to), s.ipv6)
 	s.noteResult(err)
 	return err
 }

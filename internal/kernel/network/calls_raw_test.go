@@ -1,6 +1,6 @@
 //go:build linux && !race && !386 && !s390x
 
-package sock
+package network
 
 import (
 	"net"
@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
@@ -27,7 +28,7 @@ func TestTransfersDoNotWaitOnABlockingSocket(t *testing.T) {
 
 // With no descriptor to spare, an accept fails with EMFILE before it looks at the queue. That shows whether one was made.
 func TestNoAcceptFollowsTheLastClient(t *testing.T) {
-	ln := testutil.Must(Kernel(nil).Listen("tcp", "127.0.0.1:0", Options{}))
+	ln := testutil.Must(New(nil).Listen("tcp", "127.0.0.1:0", sock.Options{}))
 	defer func() { testutil.Check(t, ln.Close()) }()
 	for range 3 {
 		defer testutil.Must(net.Dial("tcp", ln.LocalAddr().String())).Close()

@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"net"
@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
 type listener struct {
@@ -22,7 +24,7 @@ type listener struct {
 
 // Accept asks whether a further client is waiting before it accepts one. Linux builds a whole
 // socket before it looks at the queue, so an accept that finds nobody costs several times as much.
-func (ln *listener) Accept() (s Stream, err error) {
+func (ln *listener) Accept() (s sock.Stream, err error) {
 	if ln.justAccepted && !mayBeReadable(ln.fd()) {
 		err = unix.EAGAIN
 	} else {
@@ -34,7 +36,7 @@ func (ln *listener) Accept() (s Stream, err error) {
 	return s, err
 }
 
-func (ln *listener) acceptNext() (Stream, error) {
+func (ln *listener) acceptNext() (sock.Stream, error) {
 	if ln.isIP() && !ln.adopted {
 		fd, peer, err := acceptIP(ln.fd())
 		if err != nil {
@@ -59,14 +61,14 @@ func (ln *listener) prepare(fd int) descriptor {
 
 // localAddrOf returns an accepted socket's address. Only a wildcard listener has to ask the kernel.
 func (ln *listener) localAddrOf(fd int) net.Addr {
-	if !AddrPort(ln.local).Addr().IsUnspecified() {
+	if !sock.AddrPort(ln.local).Addr().IsUnspecified() {
 		return ln.local
 	}
 	name, err := syscall.Getsockname(fd)
 	if err != nil {
 		return ln.local
 	}
-	if addrPortOf(name) != AddrPort(ln.lastLocal) {
+	if addrPortOf(name) != sock.AddrPort(ln.lastLocal) {
 		ln.lastLocal = addrOf(name, unix.SOCK_STREAM)
 	}
 	return ln.lastLocal

@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"context"
@@ -29,26 +29,24 @@ type lookup struct {
 	node    container.Node[*lookup]
 	network string
 	host    string
-	settle  func([]netip.Addr, error)
-	release func()             // ends the hold on a fake clock
-	cancel  context.CancelFunc // nil until it starts
+	done    func([]netip.Addr, error) // nil once it has finished or been abandoned
+	release func()                    // ends the hold on a fake clock
+	cancel  context.CancelFunc        // nil until it starts
 }
 
-func (r *resolver) Lookup(network, host string) *loop.Future[[]netip.Addr] {
-	f, settle := loop.NewPromise[[]netip.Addr](r.loop)
+func (r *resolver) Lookup(network, host string, done func([]netip.Addr, error)) (cancel func()) {
 	if r.queued.Len() == maxQueuedLookups {
-		settle(nil, fmt.Errorf("lookup %q: %w: the limit is %d queued look-ups", host, loop.ErrBacklog, maxQueuedLookups))
-		return f
+		done(nil, fmt.Errorf("lookup %q: %w: the limit is %d queued look-ups", host, loop.ErrBacklog, maxQueuedLookups))
+		return func() {}
 	}
 	if !r.closeRegistered {
 		r.closeRegistered = true
 		r.loop.OnClose(r.close)
 	}
-	q := &lookup{network: network, host: host, settle: settle, release: r.loop.Hold("look-up of " + host)}
-	f.OnDone(func([]netip.Addr, error) { r.abandon(q) })
+	q := &lookup{network: network, host: host, done: done, release: r.loop.Hold("look-up of " + host)}
 	r.queued.Push(&q.node, q)
 	r.startQueued()
-	return f
+	return func() { r.abandon(q) }
 }
 
 func (r *resolver) startQueued() {
@@ -61,7 +59,7 @@ func (r *resolver) startQueued() {
 		var err error
 		notify := r.loop.Notice(func() {
 			r.running.Remove(&q.node)
-			q.settle(addrs, err)
+			r.finish(q, addrs, err)
 			r.startQueued()
 		})
 		ctx, cancel := context.WithCancel(context.Background())
@@ -77,8 +75,19 @@ func (r *resolver) startQueued() {
 	}
 }
 
-// abandon cancels a look-up whose future has settled, or takes it out of the queue.
+func (r *resolver) finish(q *lookup, addrs []netip.Addr, err error) {
+	if q.done != nil {
+		q.done(addrs, err)
+		r.abandon(q)
+	}
+}
+
+// abandon cancels a look-up, or takes it out of the queue.
 func (r *resolver) abandon(q *lookup) {
+	if q.done == nil {
+		return
+	}
+	q.done = nil
 	q.release()
 	if q.cancel == nil {
 		r.queued.Remove(&q.node)
@@ -92,8 +101,7 @@ func (r *resolver) close() error {
 	r.closeRegistered = false
 	for _, list := range []*container.List[*lookup]{&r.queued, &r.running} {
 		for q := range list.All() {
-			q.settle(nil, loop.ErrClosed)
-			r.abandon(q)
+			r.finish(q, nil, loop.ErrClosed)
 		}
 	}
 	r.goroutines.Wait()

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package sock
+package network
 
 import "errors"
 
@@ -8,4 +8,5 @@ import "errors"
 func NewSplicePipe() (*SplicePipe, error) { return nil, errors.ErrUnsupported }
 
 func (*descriptor) splice(_, _, _ int) (int, error) { return 0, errors.ErrUnsupported }
+func spliceToFile(_, _, _ int) int                  { return 0 }
 func sendfile(_, _, _ int) (int, error)             { return 0, errors.ErrUnsupported }

@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"os"
@@ -8,14 +8,12 @@ import (
 
 // NewSplicePipe returns an empty pipe.
 func NewSplicePipe() (*SplicePipe, error) {
-	// The ends are blocking, which keeps them out of Go's poller. Each splice asks not to wait.
 	var fds [2]int
-	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, os.NewSyscallError("pipe2", err)
 	}
 	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, SplicePipeSize) // past the user's quota it stays small
-	r, w := os.NewFile(uintptr(fds[0]), "splice"), os.NewFile(uintptr(fds[1]), "splice")
-	return &SplicePipe{r: r, w: w, rfd: fds[0], wfd: fds[1]}, nil
+	return &SplicePipe{r: fds[0], w: fds[1]}, nil
 }
 
 // splice moves bytes between d and a pipe. It bypasses the Go scheduler unless d could have been made blocking.
@@ -29,6 +27,11 @@ func (d *descriptor) splice(from, to, size int) (int, error) {
 			return n, err
 		}
 	}
+}
+
+func spliceToFile(pipe, file, size int) int {
+	n, _ := rawResult(unix.Syscall6(unix.SYS_SPLICE, uintptr(pipe), 0, uintptr(file), 0, uintptr(size), unix.SPLICE_F_NONBLOCK))
+	return n
 }
 
 func sendfile(to, file, size int) (int, error) {

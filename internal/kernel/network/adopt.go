@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"errors"
@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
 var errSilentFIFO = fmt.Errorf("this system's poller does not report the end of a named FIFO, so a reader would wait for ever: %w", errors.ErrUnsupported)
@@ -17,7 +19,7 @@ func isNamedFIFO(info os.FileInfo) bool {
 	return info.Mode()&os.ModeNamedPipe != 0 && info.Sys().(*syscall.Stat_t).Dev != 0
 }
 
-func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
+func (st *stack) AdoptStream(f *os.File) (sock.Stream, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return nil, err
@@ -25,10 +27,10 @@ func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 	if info.Mode()&(os.ModeSocket|os.ModeNamedPipe|os.ModeCharDevice) == 0 {
 		return nil, errors.New("not a socket or a pipe")
 	}
-	if k.refuseFIFOs && isNamedFIFO(info) {
+	if st.refuseFIFOs && isNamedFIFO(info) {
 		return nil, errSilentFIFO
 	}
-	d, err := k.adopt(f, fileAddr(f.Name()))
+	d, err := st.adopt(f, fileAddr(f.Name()))
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +50,8 @@ func (k *kernel) AdoptStream(f *os.File) (Stream, error) {
 	return newStream(d, sotype, peer), nil
 }
 
-func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
-	d, err := k.adopt(f, nil)
+func (st *stack) AdoptListener(f *os.File) (sock.Listener, error) {
+	d, err := st.adopt(f, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +66,8 @@ func (k *kernel) AdoptListener(f *os.File) (Listener, error) {
 	return &listener{descriptor: d, mayHaveOldClients: true}, nil
 }
 
-func (k *kernel) adopt(f *os.File, local net.Addr) (descriptor, error) {
-	d, err := k.duplicate(f, local)
+func (st *stack) adopt(f *os.File, local net.Addr) (descriptor, error) {
+	d, err := st.duplicate(f, local)
 	d.adopted = true
 	return d, err
 }

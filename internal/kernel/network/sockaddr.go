@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"net"
@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
 // This package uses syscall.Sockaddr and not unix.Sockaddr. On Linux, package unix makes
@@ -23,7 +25,7 @@ func sockaddrOf(addr net.Addr, ipv6 bool) (syscall.Sockaddr, error) {
 	if a, ok := addr.(*net.UnixAddr); ok {
 		return &syscall.SockaddrUnix{Name: a.Name}, nil
 	}
-	return ipSockaddr(AddrPort(addr), ipv6)
+	return ipSockaddr(sock.AddrPort(addr), ipv6)
 }
 
 func ipSockaddr(ap netip.AddrPort, ipv6 bool) (syscall.Sockaddr, error) {

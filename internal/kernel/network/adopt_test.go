@@ -1,4 +1,4 @@
-package sock
+package network
 
 import (
 	"errors"
@@ -24,11 +24,11 @@ func openFIFO(t *testing.T) *os.File {
 
 func TestNamedFIFOIsRefusedOnlyWhereItsEOFIsSilent(t *testing.T) {
 	f := openFIFO(t)
-	_, err := (&kernel{refuseFIFOs: true}).AdoptStream(f)
+	_, err := (&stack{refuseFIFOs: true}).AdoptStream(f)
 	testutil.ErrorIs(t, err, errors.ErrUnsupported)
 	testutil.Contains(t, err, "does not report the end of a named FIFO")
 
-	testutil.Check(t, testutil.Must(new(kernel).AdoptStream(f)).Close())
+	testutil.Check(t, testutil.Must(new(stack).AdoptStream(f)).Close())
 }
 
 func TestPipeOnNoDeviceIsNotANamedFIFO(t *testing.T) {

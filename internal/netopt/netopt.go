@@ -1,0 +1,39 @@
+// Package netopt holds the settings that a loopnet.Option changes. The module's
+// other packages can name them, and so read options or make ones of their own.
+package netopt
+
+import (
+	"crypto/tls"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/sock"
+)
+
+// Settings are plain data, which may be copied. The loopnet option of the same name describes each.
+type Settings struct {
+	Socket           sock.Options
+	TLS              *tls.Config   // nil for plain text
+	DialTimeout      time.Duration // zero for none
+	HandshakeTimeout time.Duration
+	Linger           time.Duration
+	HighWater        int
+	SendLimit        int
+	TotalSendLimit   int // zero for none
+	ReceiveLimit     int
+	ErrorHandler     func(error) // nil to log
+}
+
+// New returns the defaults, as changed by opts.
+func New[Option ~func(*Settings)](opts []Option) Settings {
+	s := Settings{
+		HandshakeTimeout: 10 * time.Second,
+		Linger:           30 * time.Second,
+		HighWater:        256 << 10,
+		SendLimit:        64 << 20,
+		ReceiveLimit:     16 << 20,
+	}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
