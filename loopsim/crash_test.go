@@ -165,7 +165,8 @@ func TestCrashLeavesNothingOutsideTheTable(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		old, edits := bytes.Repeat([]byte("o"), r.IntN(6000)), make([]fileEdit, 1+r.IntN(4))
 		for i := range edits {
-			if edits[i].offset = r.IntN(6000); r.IntN(4) > 0 {
+			edits[i].offset = r.IntN(6000)
+			if r.IntN(4) > 0 {
 				edits[i].data = bytes.Repeat([]byte{'1' + byte(i)}, 1+r.IntN(3000))
 			}
 		}
@@ -275,7 +276,8 @@ func TestAFailedSyncLosesDataUntilItIsWrittenAgain(t *testing.T) {
 		return func(seed uint64) string {
 			w, boots := loopsim.New(seed), 0
 			w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
-				if boots++; boots == 1 {
+				boots++
+				if boots == 1 {
 					f := durableFile(t, task, []byte("o"))
 					testutil.Must(f.WriteAt([]byte("x"), 1))
 					w.SetDiskErrors("server", 1)
@@ -285,7 +287,8 @@ func TestAFailedSyncLosesDataUntilItIsWrittenAgain(t *testing.T) {
 				}
 				w.SetDiskErrors("server", 0)
 				f, data := testutil.Must(loopfs.OpenFile(task, "f", os.O_RDWR, 0)), testutil.Must(loopfs.ReadFile(task, "f"))
-				if testutil.Equal(t, string(data), "ox"); rewrite {
+				testutil.Equal(t, string(data), "ox")
+				if rewrite {
 					testutil.Must(f.Write(data))
 				}
 				testutil.Must(f.WriteAt([]byte("y"), 2))

@@ -67,7 +67,8 @@ func TestDiskErrors(t *testing.T) {
 func TestAFullDisk(t *testing.T) {
 	w, boots := loopsim.New(1), 0
 	w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
-		if boots++; boots == 2 { // the Kill has closed the removed file
+		boots++
+		if boots == 2 { // the Kill has closed the removed file
 			return loopfs.WriteFile(task, "h", []byte("0123456789"), 0o644)
 		}
 		f := testutil.Must(loopfs.Create(task, "f"))

@@ -1,10 +1,11 @@
 package loopsim
 
 import (
-	"fmt"
-	"strings"
-	"sync"
 	"testing"
+
+	"github.com/tickloop/tickloop/internal/sim/explore"
+	"github.com/tickloop/tickloop/internal/sim/storm"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // Explore calls test with a new world for each seed from 0 to seeds-1, in subtests
@@ -31,62 +32,59 @@ func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	if seeds <= 0 {
 		misuse("Explore", "the number of seeds must be positive, not %d", seeds)
 	}
-	e := &exploration{search: newSearch(t, test), t: t}
-	e.id.Call = countExplores(t)
-	if e.rerun != nil {
-		if e.rerun.Search == e.id {
-			e.try(e.replay.seed)
-		}
-		return
-	}
-	r, replaced, err := seedsFromEnvironment(seedRange{0, uint64(seeds) - 1})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for seed := range r.all {
-		if !e.try(seed) {
-			return
-		}
-	}
-	requested, isRequested := requestedSeed()
-	if isRequested && !r.has(requested) {
-		e.try(requested)
-	}
-	if !replaced && !isRequested && e.ran == seeds {
-		for _, what := range e.situations.missed() {
-			t.Errorf("loopsim: Sometimes(%q) was false at every call in all %d seeds", what, seeds)
-		}
+	explore.Range(t, seeds, worldsFor(test))
+}
+
+// Fuzz is [Explore] on Go's fuzzing engine. With go test -fuzz it tries seeds on every
+// core until one fails or -fuzztime is up, and keeps a failing seed in testdata. A plain
+// go test runs seeds 0 to 3, and those in testdata. [World.Sometimes] is not judged.
+//
+// Fuzz calls f.Add and f.Fuzz, so the caller must not.
+func Fuzz(f *testing.F, test func(*testing.T, *World)) {
+	f.Helper()
+	mustHaveFunc("Fuzz", test != nil)
+	explore.Fuzz(f, worldsFor(test))
+}
+
+// Sometimes checks that a test reaches a situation at all, such as a change of leader
+// or the recovery of a torn log. [Explore] fails if happened was false at every call
+// with this what, in every seed: a test that never gets there proves nothing about it.
+//
+// It is judged only when Explore runs its whole range, so not under TICKLOOP_SEEDS,
+// nor when the -run flag picks seeds. Any goroutine may call it.
+func (w *World) Sometimes(what string, happened bool) { w.situations.Note(what, happened) }
+
+// An exploredWorld is a World as package explore sees it.
+type exploredWorld struct {
+	world *World
+	test  func(*testing.T, *World)
+}
+
+func worldsFor(test func(*testing.T, *World)) explore.NewWorld {
+	return func(seed uint64, kept storm.Selection) explore.World {
+		w := New(seed)
+		w.explored, w.storms.kept, w.log.TaskName = true, kept, w.runningTask
+		return exploredWorld{w, test}
 	}
 }
 
-// An exploration is one call of Explore.
-type exploration struct {
-	*search
-	t        *testing.T
-	ran      int  // seeds that -run and -skip have let through
-	numbered bool // package testing has added #01 or the like to a subtest's name
-}
+func (e exploredWorld) Test(t *testing.T) { e.test(t, e.world) }
+func (e exploredWorld) Log() *trace.Log   { return &e.world.log }
 
-// try runs one seed as a subtest, and reports whether it passed.
-func (e *exploration) try(seed uint64) bool {
-	name := fmt.Sprintf("seed=%d", seed)
-	return e.t.Run(name, func(t *testing.T) {
-		e.ran++
-		// After an earlier Explore in e.t the names repeat, and a replay may number them differently.
-		e.numbered = e.numbered || !strings.HasSuffix(t.Name(), name)
-		e.runSeed(t, seed, address{pattern: runPattern(e.t.Name()+"/"+name, e.numbered)})
-	})
-}
-
-// exploreCalls counts the calls of Explore in each running test.
-var exploreCalls sync.Map // from *testing.T to int
-
-// countExplores returns how many times t has called Explore before.
-func countExplores(t *testing.T) int {
-	before, found := exploreCalls.LoadOrStore(t, 0)
-	if !found {
-		t.Cleanup(func() { exploreCalls.Delete(t) })
+func (e exploredWorld) Outcome() explore.Outcome {
+	w := e.world
+	o := explore.Outcome{Situations: &w.situations, HandlerPanic: w.handlerPanic, InBubble: w.bubble != nil}
+	o.Stalled = o.InBubble && w.bubble.Stalled()
+	if !o.Stalled {
+		o.Elapsed, o.HadStorm, o.Planned = w.agenda.Now(), w.storms.count > 0, w.storms.planned
 	}
-	exploreCalls.Store(t, before.(int)+1)
-	return before.(int)
+	return o
+}
+
+// runningTask returns the name of the task that is running on a host, or "".
+func (w *World) runningTask(host int32) string {
+	if p := w.stepping; p != nil && p.host.node.ID == host {
+		return p.inner.TaskName()
+	}
+	return ""
 }

@@ -1,8 +1,10 @@
 package loopsim_test
 
 import (
+	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -18,7 +20,8 @@ func TestExploreRunsEachSeedAndSomeTwice(t *testing.T) {
 	var got testutil.Events
 	loopsim.Explore(t, 17, func(t *testing.T, w *loopsim.World) {
 		seed := strings.TrimPrefix(path.Base(t.Name()), "seed=")
-		if got.Add("%s", seed); seed == "5" {
+		got.Add("%s", seed)
+		if seed == "5" {
 			testutil.Equal(t, w.Rand().Uint64(), loopsim.New(5).Rand().Uint64())
 		}
 	})
@@ -106,4 +109,88 @@ func TestExploreReportsTheFirstEventThatDiffers(t *testing.T) {
 	if !regexp.MustCompile(`first run: 1\.\d+s +client +timer\s+second run: 2\.\d+s +client +timer`).MatchString(out) {
 		t.Errorf("the two events are missing from:\n%s", out)
 	}
+}
+
+func TestTheEnvironmentReplacesTheRangeOfSeeds(t *testing.T) {
+	for value, want := range map[string]string{
+		"5-7": "5 6 7",
+		"9-9": "9",
+		"18446744073709551614-18446744073709551615": "18446744073709551614 18446744073709551615",
+	} {
+		t.Setenv("TICKLOOP_SEEDS", value)
+		var got testutil.Events
+		loopsim.Explore(t, 3, func(t *testing.T, w *loopsim.World) {
+			got.Add("%s", strings.TrimPrefix(path.Base(t.Name()), "seed="))
+			w.Sometimes("not judged", false)
+		})
+		got.Want(t, strings.Fields(want)...)
+	}
+}
+
+func TestChildSometimes(t *testing.T) {
+	childRole(t)
+	loopsim.Explore(t, 10, func(t *testing.T, w *loopsim.World) {
+		w.Sometimes("once", strings.HasSuffix(t.Name(), "=7"))
+		w.Sometimes("once", false)
+		w.Sometimes("never", false)
+	})
+}
+
+func TestSometimesIsJudgedOverTheWholeRange(t *testing.T) {
+	out, passed := child(t, "any", "^TestChildSometimes$")
+	testutil.Equal(t, passed, false)
+	testutil.Contains(t, out, `Sometimes("never") was false at every call in all 10 seeds`)
+	testutil.Equal(t, strings.Contains(out, "once"), false)
+
+	for _, pick := range []string{"/seed=3", "/=[12]"} {
+		_, passed = child(t, "any", "^TestChildSometimes$"+pick)
+		testutil.Equal(t, passed, true)
+	}
+}
+
+func TestAMalformedVariableFailsTheTest(t *testing.T) {
+	for variable, values := range map[string][]string{"TICKLOOP_SEEDS": {"7", "3-2", "-1-2", "1-x"}, "TICKLOOP_REPLAY": {"x", "1:2,y"}} {
+		for _, value := range values {
+			t.Run(variable+"="+value, func(t *testing.T) {
+				t.Setenv(variable, value)
+				out, passed := child(t, "any", "^TestChildSometimes$")
+				testutil.Equal(t, passed, false)
+				testutil.Contains(t, out, variable+` is "`+value+`"`)
+			})
+		}
+	}
+}
+
+// FuzzChild fails for every seed but 0 to 3.
+func FuzzChild(f *testing.F) {
+	if os.Getenv(childVariable) == "" {
+		f.Skip("another test runs this one")
+	}
+	passing := map[uint64]bool{}
+	for seed := range uint64(4) {
+		passing[loopsim.New(seed).Rand().Uint64()] = true
+	}
+	loopsim.Fuzz(f, func(t *testing.T, w *loopsim.World) {
+		w.Sometimes("not judged", false)
+		if !passing[w.Rand().Uint64()] {
+			fragileWorld(t, w, "error")
+		}
+	})
+}
+
+func TestFuzzFindsShrinksAndKeepsASeed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	out, passed := child(t, "fuzz", "^FuzzChild$", "-fragile=a", "-test.v")
+	testutil.Equal(t, passed, true)
+	testutil.Contains(t, out, "PASS: FuzzChild/seed#0", "PASS: FuzzChild/seed#3")
+
+	out, passed = child(t, "fuzz", "^$", "-fragile=a", "-test.fuzz=^FuzzChild$", "-test.fuzztime=1m", "-test.parallel=1", "-test.fuzzcachedir=cache")
+	testutil.Equal(t, passed, false)
+	found := wantMatch(t, out, `(seed \d+ failed).\s+shrunk from \d+ faults to 1\n`)[1]
+	testutil.Equal(t, len(testutil.Must(filepath.Glob("testdata/fuzz/FuzzChild/*"))), 1)
+	testutil.Contains(t, replay(t, "fuzz", out), found)
+
+	out, passed = child(t, "fuzz", "^FuzzChild$", "-fragile=a")
+	testutil.Equal(t, passed, false)
+	testutil.Contains(t, out, found)
 }

@@ -50,13 +50,14 @@ func TestTheReportListsExactlyWhatACrashLost(t *testing.T) {
 		})
 		testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error { return task.Sleep(time.Second) }))
 
-		report, changed := newFailure(replay{}, address{}, w).report(), 0
+		report, changed := w.log.Report(), 0
 		for _, loss := range losses {
 			lost := read(before, loss.name) != read(w.Disk("server"), loss.name)
 			if strings.Contains(report, "  server    "+loss.line+"\n") != lost {
 				t.Errorf("seed %d: %q changed: %v, but the report is:\n%s", seed, loss.name, lost, report)
 			}
-			if outcomes[fmt.Sprint(loss.name, lost)] = true; lost {
+			outcomes[fmt.Sprint(loss.name, lost)] = true
+			if lost {
 				changed++
 			}
 		}
@@ -83,7 +84,7 @@ func TestTheReportBlamesAFailedSyncForWhatItDropped(t *testing.T) {
 		})
 		testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error { return task.Sleep(time.Second) }))
 
-		report := newFailure(replay{}, address{}, w).report()
+		report := w.log.Report()
 		lost := string(testutil.Must(fs.ReadFile(w.Disk("server"), "log"))) != "entry"
 		if strings.Contains(report, "/log lost writes after a failed sync: it had 5 B") != lost {
 			t.Errorf("seed %d: the log changed: %v, but the report is:\n%s", seed, lost, report)

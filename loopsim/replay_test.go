@@ -93,7 +93,8 @@ func TestAThousandSeedsReplayAndDiffer(t *testing.T) {
 	if chaosDigests(t) != first {
 		t.Error("a second run gave other digests")
 	}
-	if wg.Wait(); !strings.HasPrefix(elsewhere, first) {
+	wg.Wait()
+	if !strings.HasPrefix(elsewhere, first) {
 		t.Errorf("another process, with GOMAXPROCS=%s, gave other digests:\n%.500s", procs, elsewhere)
 	}
 }

@@ -172,7 +172,8 @@ func TestChildHandlerPanicsInABareRun(t *testing.T) {
 func TestAPanicThatNoErrorHandlerTakesFailsItsSeed(t *testing.T) {
 	for role, wantPass := range map[string]bool{"handler": false, "callback": false, "handled": true, "error": true} {
 		out, passed := child(t, role, "^TestChildHandlerPanics$")
-		if testutil.Equal(t, passed, wantPass); !passed {
+		testutil.Equal(t, passed, wantPass)
+		if !passed {
 			testutil.Contains(t, out, "seed 0 failed", `host "server"`, "panic: broken")
 		}
 	}

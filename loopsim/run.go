@@ -1,9 +1,15 @@
 package loopsim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
@@ -129,5 +135,193 @@ func (w *World) shutDown() {
 		if p := h.powerOff(); p != nil {
 			defer p.close()
 		}
+	}
+}
+
+// The runQueue is the set of processes that have work at the present instant.
+type runQueue struct {
+	ready []*process
+
+	// A loop that is given work between its steps, maybe by another goroutine, is listed here.
+	anyNotified atomic.Bool
+	mu          sync.Mutex
+	notified    []*process
+}
+
+// A queueEntry is the part of a process that belongs to the runQueue.
+type queueEntry struct {
+	index    int // in ready, counted from 1; zero if it is not there
+	notified atomic.Bool
+}
+
+func (q *runQueue) has(p *process) bool { return p.queued.index != 0 }
+
+func (q *runQueue) add(p *process) {
+	if !q.has(p) {
+		q.ready = append(q.ready, p)
+		p.queued.index = len(q.ready)
+	}
+}
+
+func (q *runQueue) remove(p *process) {
+	if i := p.queued.index; i != 0 {
+		last := q.ready[len(q.ready)-1]
+		q.ready[i-1], last.queued.index = last, i
+		q.ready, p.queued.index = q.ready[:len(q.ready)-1], 0
+	}
+}
+
+// pick returns one of the processes, which stays in the queue, or nil if there is none.
+func (q *runQueue) pick(r *rand.Rand) *process {
+	if q.anyNotified.Load() {
+		q.rescheduleNotified()
+	}
+	switch len(q.ready) {
+	case 0:
+		return nil
+	case 1:
+		return q.ready[0]
+	default:
+		return q.ready[r.IntN(len(q.ready))]
+	}
+}
+
+// notify has p rescheduled before the next pick. Any goroutine may call it.
+func (q *runQueue) notify(p *process) {
+	if p.queued.notified.Swap(true) {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.notified = append(q.notified, p)
+	q.anyNotified.Store(true)
+}
+
+func (q *runQueue) rescheduleNotified() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.notified) > 1 { // the order in which goroutines arrived must not count
+		slices.SortFunc(q.notified, func(a, b *process) int { return cmp.Compare(a.host.node.ID, b.host.node.ID) })
+	}
+	for _, p := range q.notified {
+		p.queued.notified.Store(false)
+		p.reschedule()
+	}
+	q.notified = q.notified[:0]
+	q.anyNotified.Store(false)
+}
+
+var errNoBubble = errors.New("goroutines cannot follow a world's time unless the world runs inside World.Bubble")
+
+// A pacer moves a world's time, and keeps the world in step with any goroutines that share that time.
+type pacer interface {
+	// beginRun and endRun bracket World.Run.
+	beginRun()
+	endRun()
+	// settle waits until every goroutine is blocked.
+	settle()
+	// endStep follows each step and its invariants.
+	endStep()
+	// advance moves time to whatever happens next. Every host must be idle.
+	advance()
+	// wake ends an advance early, as a host has been given work. Any goroutine may call it.
+	wake()
+	// admitGoroutines fails if goroutine code cannot share the world's time.
+	admitGoroutines() error
+	// failFromGoroutine fails the run or, if that has ended, the test. Any goroutine may call it.
+	failFromGoroutine(error)
+}
+
+// An agendaPacer is the pacer of a world outside a bubble, where only the agenda can make anything happen.
+type agendaPacer struct{ world *World }
+
+func (agendaPacer) beginRun() {}
+func (agendaPacer) endRun()   {}
+func (agendaPacer) settle()   {}
+func (agendaPacer) endStep()  {}
+func (agendaPacer) wake()     {}
+
+func (agendaPacer) admitGoroutines() error  { return errNoBubble }
+func (agendaPacer) failFromGoroutine(error) {}
+
+func (p agendaPacer) advance() {
+	w := p.world
+	switch next, ok := w.agenda.Next(); {
+	case !ok:
+		w.failWithDump(fmt.Errorf("loopsim: %w: the script is waiting, and nothing is left to wake it", loop.ErrDeadlock))
+	case next > w.limits.time:
+		w.failWithDump(w.timeLimitError())
+	default:
+		w.agenda.Advance()
+	}
+}
+
+func (w *World) timeLimitError() error {
+	return fmt.Errorf("%w: %v of virtual time (SetLimits changes that)", ErrLimit, w.limits.time)
+}
+
+// maxDumpedHosts bounds the hosts that one error describes.
+const maxDumpedHosts = 16
+
+// ErrLimit is matched by Run's error when a run reaches one of the limits of
+// SetLimits. That error's text has the last events, and each host's tasks and callbacks.
+var ErrLimit = errors.New("loopsim: the run reached its limit")
+
+type limits struct {
+	steps int
+	time  time.Duration
+}
+
+var defaultLimits = limits{steps: 10_000_000, time: 365 * 24 * time.Hour}
+
+// SetLimits sets how many steps, and how much virtual time, a run may take in
+// all. A step is one turn of one host. The defaults are 10,000,000 and 365 days.
+func (w *World) SetLimits(steps int, virtual time.Duration) {
+	if steps <= 0 || virtual <= 0 {
+		misuse("SetLimits", "the limits must be positive, not %d and %v", steps, virtual)
+	}
+	w.limits = limits{steps, virtual}
+}
+
+// failWithDump ends a run that would not end by itself. The error describes the last events and the hosts.
+func (w *World) failWithDump(cause error) {
+	var b strings.Builder
+	fmt.Fprintf(&b, "at %v, after %d steps; the last events:\n%s", w.agenda.Now(), w.steps, w.log.Recent())
+	dumped := 0
+	for i, h := range w.hosts {
+		// A host that has work may be the one that spins, so as many again of those are described.
+		if p := h.process; i < maxDumpedHosts || p != nil && w.queue.has(p) && dumped < 2*maxDumpedHosts {
+			dumped++
+			h.dump(&b)
+		}
+	}
+	if left := len(w.hosts) - dumped; left > 0 {
+		fmt.Fprintf(&b, "\nand %d more hosts\n", left)
+	}
+	w.fail(fmt.Errorf("%w\n%s", cause, &b))
+}
+
+func (h *host) dump(b *strings.Builder) {
+	p, state := h.process, "is idle"
+	switch {
+	case p == nil:
+		fmt.Fprintf(b, "\nhost %q is down\n", h.name)
+		return
+	case p.stall.byStorm > 0:
+		state = "is stalled by a storm"
+	case p.stalled():
+		state = fmt.Sprintf("is stalled until %v", p.stall.until)
+	case p.world.queue.has(p):
+		state = "has work"
+	}
+	fmt.Fprintf(b, "\nhost %q %s\n", h.name, state)
+
+	// Dump lists timers and queued callbacks only when the loop itself calls it, so the
+	// host takes one more step if it may run.
+	dump := func() { p.loop.Dump(b) }
+	if !p.stalled() && p.loop.Post(dump) == nil {
+		p.world.step(p)
+	} else {
+		dump()
 	}
 }

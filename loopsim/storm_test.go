@@ -144,7 +144,8 @@ func TestAStormEndsItsOwnStallsAndNotTheScripts(t *testing.T) {
 func TestAStormMayTakeDownTheHostThatCalledIt(t *testing.T) {
 	w, boots := worldOf(1, idle, "a", "b"), 0
 	w.Host("caller", func(task *loop.Task, _ *loopnet.Network) error {
-		if boots++; boots == 1 {
+		boots++
+		if boots == 1 {
 			testutil.Equal(t, w.Storm(task, time.Minute, loopsim.Crashes), context.Canceled)
 		}
 		return nil
@@ -175,7 +176,8 @@ func TestCrashesAreAimedAtWritesSyncsAndSends(t *testing.T) {
 			w.Host("server", func(task *loop.Task, n *loopnet.Network) error {
 				var acted time.Time
 				defer func() {
-					if all++; w.Now().Sub(acted) <= 20*ms {
+					all++
+					if w.Now().Sub(acted) <= 20*ms {
 						aimed++
 					}
 				}()

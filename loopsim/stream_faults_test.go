@@ -47,7 +47,8 @@ func fixedLatency() *loopsim.World {
 func TestWhatNeedsRetransmissionIsGoneWithItsSocket(t *testing.T) {
 	faults := map[string]func(w *loopsim.World, on bool){
 		"partition": func(w *loopsim.World, on bool) {
-			if w.Heal("client", "server"); on {
+			w.Heal("client", "server")
+			if on {
 				w.Partition("client", "server")
 			}
 		},
@@ -74,11 +75,13 @@ func TestWhatNeedsRetransmissionIsGoneWithItsSocket(t *testing.T) {
 							server.Abort()
 						default:
 							server.Close()
-							if sleep(task, 1); ending != "close" {
+							sleep(task, 1)
+							if ending != "close" {
 								w.Restart("server")
 							}
 						}
-						if sleep(task, time.Minute); !w.Up("server") {
+						sleep(task, time.Minute)
+						if !w.Up("server") {
 							w.Restart("server")
 						}
 						set(w, false)
@@ -174,11 +177,13 @@ func TestTCPTimeouts(t *testing.T) {
 				w.SetTCPTimeouts(true)
 				sleep(task, time.Hour)
 				err, after := closeError(w, client)
-				if c.fault(w); c.write {
+				c.fault(w)
+				if c.write {
 					testutil.Check(t, client.Send([]byte("x")))
 				}
 				sleep(task, time.Hour)
-				if testutil.Equal(t, *after, c.want); c.want != 0 {
+				testutil.Equal(t, *after, c.want)
+				if c.want != 0 {
 					testutil.ErrorIs(t, *err, syscall.ETIMEDOUT)
 				}
 			})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/bubble"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/explore"
 	"github.com/tickloop/tickloop/internal/sim/network"
 	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
@@ -38,7 +39,7 @@ type World struct {
 	diskLatency network.Span
 
 	storms     stormState
-	situations situations
+	situations explore.Situations
 	logSources logSources
 	invariants []func() error
 	limits     limits
@@ -48,7 +49,7 @@ type World struct {
 	finished   bool // the script has returned, or something has failed
 	err        error
 
-	searched     bool  // it runs under Explore or Fuzz
+	explored     bool  // it runs under Explore or Fuzz
 	handlerPanic error // then, a panic that no connection's error handler took
 }
 
@@ -128,4 +129,24 @@ func mustHaveFunc(caller string, have bool) {
 	if !have {
 		misuse(caller, "nil function")
 	}
+}
+
+// A purpose names a use of random numbers. Each has generators of its own, so that
+// a draw for one changes no other.
+type purpose uint64
+
+const (
+	forUser purpose = iota
+	forSchedule
+	forNetwork
+	forStorms
+	forProcess
+	forDisk
+)
+
+func (w *World) keyFor(p purpose) seeded.Key { return w.key.Child(uint64(p)) }
+
+// newHostRand returns a generator whose draws depend on the seed, the purpose, the host and the time.
+func (w *World) newHostRand(h *host, p purpose) *rand.Rand {
+	return rand.New(w.keyFor(p).Child(uint64(h.node.ID)).Timed(&w.agenda))
 }

@@ -30,7 +30,8 @@ func TestRandomOperationsAgreeWithASortedList(t *testing.T) {
 		forget := func() { model = slices.DeleteFunc(model, func(old due) bool { return old.entry == d.entry }) }
 		switch op := r.IntN(10); {
 		case op < 7:
-			if a.Set(&entries[d.entry], d.at); !slices.Contains(model, d) {
+			a.Set(&entries[d.entry], d.at)
+			if !slices.Contains(model, d) {
 				forget()
 				model = append(model, d)
 				slices.SortStableFunc(model, func(x, y due) int { return cmp.Compare(x.at, y.at) })

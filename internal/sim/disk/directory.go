@@ -2,6 +2,7 @@ package disk
 
 import (
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -61,7 +62,8 @@ func (d *Disk) changeNames(edits ...edit) *nameChange {
 			dir.latest = map[string]*nameChange{}
 		}
 		dir.latest[e.name], dir.modified = c, d.host.Now()
-		if e.applyTo(&dir.entries); e.node != nil {
+		e.applyTo(&dir.entries)
+		if e.node != nil {
 			e.node.parent = dir
 		}
 	}
@@ -103,7 +105,8 @@ func (d *Disk) syncDir(dir *inode, version uint64) {
 	for len(dir.unsynced) > 0 && dir.unsynced[0].version <= version {
 		c := dir.unsynced[0]
 		dir.unsynced[0], dir.unsynced = nil, dir.unsynced[1:]
-		if c.syncsNeeded--; c.syncsNeeded == 0 {
+		c.syncsNeeded--
+		if c.syncsNeeded == 0 {
 			d.commit(c)
 		}
 	}
@@ -163,4 +166,27 @@ func (d *Disk) drawKeptChanges() func() bool {
 // reload leaves reads seeing only what is durable.
 func (dir *directory) reload() {
 	dir.entries, dir.unsynced, dir.latest = maps.Clone(dir.durableEntries), nil, nil
+}
+
+// reportNames reports each name in dir, which is at dirPath, that reload is about to change.
+func (dir *directory) reportNames(dirPath string, report func(Loss)) {
+	if maps.Equal(dir.entries, dir.durableEntries) {
+		return
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(dir.entries)), maps.Keys(dir.durableEntries))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		var what string
+		switch before, after := dir.entries[name], dir.durableEntries[name]; {
+		case before == after:
+			continue
+		case after == nil:
+			what = "is gone: its name was not synced"
+		case before == nil:
+			what = "is back: its removal was not synced"
+		default:
+			what = "is an older file: its replacement was not synced"
+		}
+		report(Loss{path.Join(dirPath, name), what})
+	}
 }

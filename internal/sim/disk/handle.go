@@ -48,7 +48,8 @@ func (h *handle) Read(p []byte) (int, error) {
 		return 0, h.fail("read", fs.ErrClosed)
 	}
 	n, err := h.ReadAt(p, h.offset)
-	if h.offset += int64(n); n > 0 {
+	h.offset += int64(n)
+	if n > 0 {
 		return n, nil
 	}
 	return 0, err

@@ -66,7 +66,8 @@ func (s *Session) Start(c *disk.Call) {
 	f := s.newFlight()
 	f.call, f.syncing = c, false
 	s.waiting.Push(&f.listed, f)
-	if s.schedule(f, c.Op == disk.Sync || c.Op == disk.SyncDir); s.state == instant {
+	s.schedule(f, c.Op == disk.Sync || c.Op == disk.SyncDir)
+	if s.state == instant {
 		s.instantCalls++
 		s.Dispatch()
 	}
@@ -85,7 +86,8 @@ func (s *Session) newFlight() *flight {
 
 func (s *Session) schedule(f *flight, isSync bool) {
 	d := s.disk
-	if f.version = d.version; s.state == instant {
+	f.version = d.version
+	if s.state == instant {
 		s.takeEffect(f)
 		return
 	}
@@ -99,12 +101,16 @@ func (s *Session) schedule(f *flight, isSync bool) {
 // takeEffect runs f's call, and queues its result.
 func (s *Session) takeEffect(f *flight) {
 	c := f.call
-	if s.syncVersion = f.version; f.syncing {
+	s.syncVersion = f.version
+	if f.syncing {
 		c.Err = c.File.Sync()
-	} else if c.Run((*sessionFS)(s)); isSyncedWrite(c) {
-		f.syncing = true
-		s.schedule(f, true)
-		return
+	} else {
+		c.Run((*sessionFS)(s))
+		if isSyncedWrite(c) {
+			f.syncing = true
+			s.schedule(f, true)
+			return
+		}
 	}
 	if c.Err != nil {
 		s.returnedEIO = s.returnedEIO || errors.Is(c.Err, syscall.EIO)

@@ -105,7 +105,8 @@ func (st *Stack) parse(p protocol, network, address string) (none netip.AddrPort
 	}
 	ips := []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
 	if host != "" {
-		if ips, err = st.resolve(host); err != nil {
+		ips, err = st.resolve(host)
+		if err != nil {
 			return none, err
 		}
 	}
@@ -138,7 +139,8 @@ func (st *Stack) bind(b *binding) error {
 func (st *Stack) freePort(p protocol) uint16 {
 	n := st.node
 	for range lastEphemeralPort - firstEphemeralPort + 1 {
-		if n.lastPort++; n.lastPort > lastEphemeralPort {
+		n.lastPort++
+		if n.lastPort > lastEphemeralPort {
 			n.lastPort = firstEphemeralPort
 		}
 		if st.ports[p.key(n.lastPort)] == nil {
@@ -150,7 +152,8 @@ func (st *Stack) freePort(p protocol) uint16 {
 
 func (st *Stack) unbind(b *binding) {
 	key := b.protocol.key(b.addr.Port())
-	if st.ports[key] = slices.DeleteFunc(st.ports[key], func(other *binding) bool { return other == b }); len(st.ports[key]) == 0 {
+	st.ports[key] = slices.DeleteFunc(st.ports[key], func(other *binding) bool { return other == b })
+	if len(st.ports[key]) == 0 {
 		delete(st.ports, key)
 	}
 }

@@ -3,6 +3,7 @@ package network
 import (
 	"io"
 	"net"
+	"slices"
 	"syscall"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -120,7 +121,8 @@ func (s *stream) take(p []byte) (n int) {
 		}
 		copied := copy(p[n:], m.data[m.taken:])
 		n += copied
-		if m.taken += copied; m.taken == len(m.data) {
+		m.taken += copied
+		if m.taken == len(m.data) {
 			s.net().recycle(s.input.Pop())
 		}
 		if handshake {
@@ -156,7 +158,8 @@ func (s *stream) Write(p []byte) (int, error) {
 // takeError returns EPIPE once the first error has been reported.
 func (s *stream) takeError() error {
 	err := s.err
-	if s.err = nil; err == nil {
+	s.err = nil
+	if err == nil {
 		return syscall.EPIPE
 	}
 	return err
@@ -265,5 +268,40 @@ func (s *stream) resetError() error {
 		return syscall.EPIPE
 	default:
 		return syscall.ECONNRESET
+	}
+}
+
+// peerBuffer is the part of the window that stands for a TCP peer's receive
+// buffer. A real sender cannot see the peer read what is in there.
+const peerBuffer = 64 << 10
+
+func (s *stream) Queued() sock.Queued {
+	q := sock.Queued{Unsent: s.unread}
+	if _, tcp := s.local.(*net.TCPAddr); tcp {
+		q.Unsent = max(0, q.Unsent-peerBuffer)
+	}
+	for i := range s.input.Len() {
+		m := *s.input.At(i)
+		q.Unread += len(m.data) - m.taken
+	}
+	return q
+}
+
+// ResetConns fails both ends of each stream between two different nodes with
+// ECONNRESET, and drops what they have in flight. It leaves a dial whose SYN has not arrived.
+func (n *Net) ResetConns(a, b *Node) {
+	n.recordLink(trace.ResetConns, a, b)
+	// Failing a stream takes it off its node's list, so the lists are copied first.
+	for _, s := range slices.AppendSeq(slices.Collect(a.streams.All()), b.streams.All()) {
+		if s.peer == nil || s.from == s.to || s.to != a && s.to != b {
+			continue
+		}
+		for _, end := range []*stream{s, s.peer} {
+			if !end.reset {
+				end.fail(syscall.ECONNRESET)
+			}
+			end.clearWire() // of one that was reset before, and is still sending
+			end.retireIfDone()
+		}
 	}
 }

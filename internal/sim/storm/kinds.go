@@ -35,7 +35,8 @@ func (p *planner) partition() Fault {
 	default:
 		f.Hosts, f.Peers = p.pair()
 	}
-	if f.OneWay = p.chance(0.25); f.OneWay && f.Aim.After == 0 && p.chance(0.5) {
+	f.OneWay = p.chance(0.25)
+	if f.OneWay && f.Aim.After == 0 && p.chance(0.5) {
 		f.Hosts, f.Peers = without(f.Peers, f.Hosts), f.Hosts
 	}
 	if p.chance(0.1) {

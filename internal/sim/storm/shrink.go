@@ -37,7 +37,8 @@ func Shrink(ctx context.Context, faults []int, trial Trial) []int {
 	for before := 0; len(s.best) != before; {
 		before = len(s.best)
 		s.sample(maxMisses, nil)
-		if s.removeStretches(); len(s.best) == before {
+		s.removeStretches()
+		if len(s.best) == before {
 			s.sample(maxSwaps, faults)
 		}
 	}
@@ -116,3 +117,15 @@ func (s *shrinker) sample(limit int, spares []int) {
 		}
 	}
 }
+
+// A Selection says which faults of a world's storms a run keeps. Its zero value keeps all.
+type Selection struct {
+	Limited bool
+	Numbers []int // of the faults that are kept, if Limited is set
+}
+
+// Only returns the Selection that keeps just the numbered faults.
+func Only(numbers []int) Selection { return Selection{true, numbers} }
+
+// Has reports whether the numbered fault is kept.
+func (s Selection) Has(number int) bool { return !s.Limited || slices.Contains(s.Numbers, number) }

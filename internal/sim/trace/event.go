@@ -2,7 +2,10 @@
 // text, and as Chrome trace events. It formats nothing until somebody asks.
 package trace
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // An Event is one thing that happened. Hosts are given by their numbers.
 type Event struct {
@@ -140,7 +143,8 @@ func (e *Event) fold(digest uint64) uint64 {
 func mixText(digest uint64, text string) uint64 {
 	word := uint64(len(text))
 	for i := range len(text) {
-		if word = word<<8 | uint64(text[i]); i%7 == 6 {
+		word = word<<8 | uint64(text[i])
+		if i%7 == 6 {
 			digest, word = mix(digest, word), 0
 		}
 	}
@@ -151,4 +155,39 @@ func mix(digest, word uint64) uint64 {
 	const golden = 0x9e3779b97f4a7c15 // 2⁶⁴/φ, which is odd
 	digest = (digest ^ word + 1) * golden
 	return digest ^ digest>>32
+}
+
+// A FileCall describes a call on a host's disk. Only Op and Path must be set.
+type FileCall struct {
+	Op           string
+	Path         string
+	NewPath      string // of a rename
+	Offset, Size int64
+	Err          error
+}
+
+func (c *FileCall) String() string {
+	text := c.Op + " " + Quote(c.Path)
+	if c.NewPath != "" {
+		text += " -> " + Quote(c.NewPath)
+	}
+	if c.Size != 0 {
+		text += fmt.Sprintf(", %d B", c.Size)
+	}
+	if c.Offset != 0 {
+		text += fmt.Sprintf(" at %d", c.Offset)
+	}
+	if c.Err != nil {
+		text += ": " + escape(c.Err.Error())
+	}
+	return text
+}
+
+func (c *FileCall) fold(digest uint64) uint64 {
+	digest = mixText(mixText(mixText(digest, c.Op), c.Path), c.NewPath)
+	digest = mix(mix(digest, uint64(c.Offset)), uint64(c.Size))
+	if c.Err != nil {
+		digest = mixText(digest, c.Err.Error())
+	}
+	return digest
 }

@@ -58,3 +58,11 @@ func (l *Log) describe(e *Event) string {
 	}
 	return text
 }
+
+// Section returns lines under a heading, or "" if there are none.
+func Section(heading, lines string) string {
+	if lines == "" {
+		return ""
+	}
+	return heading + "\n" + lines
+}

@@ -1,4 +1,4 @@
-package loopsim
+package explore
 
 import (
 	"cmp"
@@ -18,10 +18,8 @@ const bubbleReruns = 5
 
 // A summary is what a report shows of one run. A child process sends it to its parent.
 type summary struct {
-	Faults   []faultLine // those that were due before the run ended, by number
-	Losses   string
-	LogLines string
-	Events   string
+	Faults []faultLine // those that were due before the run ended, by number
+	Trace  string      // the report of its trace.Log
 }
 
 type faultLine struct {
@@ -30,16 +28,15 @@ type faultLine struct {
 	Text   string
 }
 
-// stalledInBubble reports whether w was given up, maybe in the middle of a step. It is then not safe to read.
-func (w *World) stalledInBubble() bool { return w.bubble != nil && w.bubble.Stalled() }
-
-func (w *World) summarize() *summary {
-	if w.stalledInBubble() {
+// summarize describes the run of w, which kept the selected faults.
+func summarize(w World, kept storm.Selection) *summary {
+	outcome := w.Outcome()
+	if outcome.Stalled {
 		return new(summary)
 	}
-	s := &summary{Losses: w.log.RecentLosses(), LogLines: w.log.RecentLogLines(), Events: w.log.RecentWithTasks()}
-	for number, f := range w.storms.planned {
-		if w.storms.only.has(number) && f.At <= w.agenda.Now() {
+	s := &summary{Trace: w.Log().Report()}
+	for number, f := range outcome.Planned {
+		if kept.Has(number) && f.At <= outcome.Elapsed {
 			line := faultLine{number, f.At, f.String()}
 			if !f.Begun {
 				line.Text += " (it had not begun)"
@@ -59,36 +56,23 @@ func (s *summary) faultNumbers() (numbers []int) {
 
 // A failure is a seed that has failed, and what reruns have shown about it.
 type failure struct {
-	replay  replay // of the shortest run that is known to fail
-	addr    address
+	addr  address
+	first Outcome // of the run in this process
+
+	replay  replay   // of the shortest run that is known to fail
 	summary *summary // of that run
 	output  string   // of that run, if it was a rerun
 
-	stormy, bubbled     bool
-	stalled             bool // in a bubble; each rerun would take as long again
-	planned             int  // faults, in the first run
-	shrunk              bool
 	reruns, failedAgain int   // in a bubble
 	err                 error // what ended the reruns early
-}
-
-func newFailure(r replay, addr address, w *World) *failure {
-	if w.stalledInBubble() {
-		return &failure{replay: r, addr: addr, summary: w.summarize(), stalled: true}
-	}
-	return &failure{
-		replay: r, addr: addr, summary: w.summarize(), shrunk: r.faults.limited,
-		stormy: w.storms.count > 0, planned: len(w.storms.planned),
-		bubbled: w.bubble != nil,
-	}
 }
 
 // investigate reruns the seed in child processes, until deadline at the latest.
 func (f *failure) investigate(id searchID, deadline time.Time) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	needsShrinking := f.stormy && !f.shrunk
-	if f.bubbled {
+	needsShrinking := f.first.HadStorm && !f.replay.faults.Limited
+	if f.first.InBubble {
 		share := time.Until(deadline)
 		if needsShrinking {
 			share /= 3
@@ -122,7 +106,7 @@ func (f *failure) shrink(ctx context.Context, id searchID) {
 	defer cancel(nil)
 	first := f.summary // a rerun may have any of its faults, even one that an earlier rerun left out
 	kept := storm.Shrink(ctx, first.faultNumbers(), func(fewer []int) ([]int, bool) {
-		r := replay{f.replay.seed, onlyFaults(fewer)}
+		r := replay{f.replay.seed, storm.Only(fewer)}
 		answer, output, err := rerun(ctx, id, f.addr, r)
 		if err != nil {
 			cancel(err)
@@ -131,25 +115,20 @@ func (f *failure) shrink(ctx context.Context, id searchID) {
 			return nil, false
 		}
 		if answer.Summary == nil { // it ended its process, so only the faults are known
-			answer.Summary = &summary{Faults: slices.DeleteFunc(slices.Clone(first.Faults), func(l faultLine) bool { return !r.faults.has(l.Number) })}
+			answer.Summary = &summary{Faults: slices.DeleteFunc(slices.Clone(first.Faults), func(l faultLine) bool { return !r.faults.Has(l.Number) })}
 		}
 		f.summary, f.output = answer.Summary, output
 		return f.summary.faultNumbers(), true
 	})
-	f.replay.faults, f.shrunk, f.err = onlyFaults(kept), true, context.Cause(ctx)
+	f.replay.faults, f.err = storm.Only(kept), context.Cause(ctx)
 }
 
 func (f *failure) report() string {
 	var b strings.Builder
-	section := func(title, text string) {
-		if text != "" {
-			b.WriteString(title + "\n" + text)
-		}
-	}
 	fmt.Fprintf(&b, "loopsim: seed %d failed.\n", f.replay.seed)
-	if f.stalled {
+	if f.first.Stalled {
 		b.WriteString("It stalled in a bubble, so it was not rerun.\n")
-	} else if f.bubbled {
+	} else if f.first.InBubble {
 		fmt.Fprintf(&b, "It ran in a bubble, so it may not replay. It failed again in %d of %d reruns.\n", f.failedAgain, f.reruns)
 	}
 	switch {
@@ -158,16 +137,14 @@ func (f *failure) report() string {
 	case f.err != nil:
 		fmt.Fprintf(&b, "It could not be rerun: %v\n", f.err)
 	}
-	if f.stormy && f.shrunk {
-		fmt.Fprintf(&b, "shrunk from %d faults to %d\n", f.planned, len(f.summary.Faults))
+	if f.first.HadStorm && f.replay.faults.Limited {
+		fmt.Fprintf(&b, "shrunk from %d faults to %d\n", len(f.first.Planned), len(f.summary.Faults))
 	}
 	for _, line := range slices.SortedStableFunc(slices.Values(f.summary.Faults), func(a, b faultLine) int { return cmp.Compare(a.At, b.At) }) {
 		fmt.Fprintf(&b, "\t%s  %s\n", trace.Timestamp(line.At), line.Text)
 	}
-	section("The shrunk run fails with:", f.output)
-	section("What crashes did to the disks:", f.summary.Losses)
-	section("Each host's last log lines:", f.summary.LogLines)
-	section("The last events:", f.summary.Events)
-	section("To replay it:", "\t"+f.addr.command(f.replay)+"\n")
+	b.WriteString(trace.Section("The shrunk run fails with:", f.output))
+	b.WriteString(f.summary.Trace)
+	fmt.Fprintf(&b, "To replay it:\n\t%s\n", f.addr.command(f.replay))
 	return b.String()
 }

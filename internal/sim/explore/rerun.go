@@ -1,4 +1,4 @@
-package loopsim
+package explore
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -56,14 +57,11 @@ func rerunFromEnvironment() (*rerunRequest, error) {
 	return request, nil
 }
 
-// answer tells the parent process how the seed went. w may be nil.
-func (r *rerunRequest) answer(t *testing.T, failed bool, w *World) {
-	answer := rerunAnswer{Failed: failed}
-	if failed && w != nil {
-		answer.Summary = w.summarize()
-	}
+// answer tells the parent process how the seed went.
+func (r *rerunRequest) answer(t *testing.T, answer rerunAnswer) {
 	data, err := json.Marshal(answer)
-	if err = errors.Join(err, os.WriteFile(r.AnswerFile, data, 0o600)); err != nil {
+	err = errors.Join(err, os.WriteFile(r.AnswerFile, data, 0o600))
+	if err != nil {
 		t.Errorf("loopsim: answering the parent process: %v", err)
 	}
 }
@@ -102,4 +100,42 @@ func rerun(ctx context.Context, id searchID, addr address, r replay) (answer rer
 		return answer, "", errors.Join(errors.New("the child process did not reach the seed"), runErr)
 	}
 	return answer, out.String(), nil
+}
+
+// An excerpt keeps this many bytes from each end of what is written to it.
+const excerptEnd = 2 << 10
+
+// testingLine matches what package testing prints around a test's own output.
+var testingLine = regexp.MustCompile(`^\s*(--- (FAIL|PASS|SKIP): |(FAIL|PASS)$|coverage: )`)
+
+// An excerpt keeps the beginning and the end of a child process's output. The cause
+// of a panic comes first, and a test's error last.
+type excerpt struct {
+	head, tail []byte
+	skipped    bool
+}
+
+func (e *excerpt) Write(p []byte) (int, error) {
+	n := min(len(p), excerptEnd-len(e.head))
+	e.head, e.tail = append(e.head, p[:n]...), append(e.tail, p[n:]...)
+	if extra := len(e.tail) - excerptEnd; extra > 0 {
+		e.tail, e.skipped = slices.Delete(e.tail, 0, extra), true
+	}
+	return len(p), nil
+}
+
+// String returns the output as indented lines, without those of package testing.
+func (e *excerpt) String() string {
+	gap := ""
+	if e.skipped {
+		gap = "\n[...]\n"
+	}
+	var b strings.Builder
+	for line := range strings.Lines(string(e.head) + gap + string(e.tail)) {
+		line = strings.TrimSpace(line)
+		if line != "" && !testingLine.MatchString(line) {
+			b.WriteString("\t" + line + "\n")
+		}
+	}
+	return b.String()
 }

@@ -1,4 +1,4 @@
-package loopsim
+package explore
 
 import (
 	"flag"
@@ -6,9 +6,10 @@ import (
 	"os"
 	"regexp"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tickloop/tickloop/internal/sim/storm"
 )
 
 const replayVariable = "TICKLOOP_REPLAY"
@@ -17,26 +18,16 @@ const replayVariable = "TICKLOOP_REPLAY"
 // written as "17" for all faults, as "17:3,8" for two of them, or as "17:" for none.
 type replay struct {
 	seed   uint64
-	faults faultNumbers
+	faults storm.Selection
 }
-
-// faultNumbers selects among the faults of a world's storms. Its zero value selects all.
-type faultNumbers struct {
-	limited bool
-	numbers []int
-}
-
-func onlyFaults(numbers []int) faultNumbers { return faultNumbers{true, numbers} }
-
-func (f faultNumbers) has(number int) bool { return !f.limited || slices.Contains(f.numbers, number) }
 
 func (r replay) String() string {
 	text := strconv.FormatUint(r.seed, 10)
-	if !r.faults.limited {
+	if !r.faults.Limited {
 		return text
 	}
 	var numbers []string
-	for _, number := range r.faults.numbers {
+	for _, number := range r.faults.Numbers {
 		numbers = append(numbers, strconv.Itoa(number))
 	}
 	return text + ":" + strings.Join(numbers, ",")
@@ -54,13 +45,13 @@ func replayFromEnvironment() (*replay, error) {
 	if err != nil {
 		return nil, malformed
 	}
-	r := &replay{seed, faultNumbers{limited: limited}}
+	r := &replay{seed, storm.Selection{Limited: limited}}
 	for text := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' }) {
 		number, err := strconv.Atoi(text)
 		if err != nil || number < 0 {
 			return nil, malformed
 		}
-		r.faults.numbers = append(r.faults.numbers, number)
+		r.faults.Numbers = append(r.faults.Numbers, number)
 	}
 	return r, nil
 }
@@ -87,7 +78,7 @@ func runPattern(name string, numbered bool) string {
 // command returns the shell command that replays r.
 func (a address) command(r replay) string {
 	command := "go test -run " + shellQuote(a.pattern)
-	if r.faults.limited || a.needsSeed {
+	if r.faults.Limited || a.needsSeed {
 		command = fmt.Sprintf("%s=%v %s", replayVariable, r, command)
 	}
 	if build, ok := debug.ReadBuildInfo(); ok {
@@ -99,7 +90,8 @@ func (a address) command(r replay) string {
 		command += " " + strings.TrimSuffix(build.Path, ".test") // an import path needs no quotes
 	}
 	own := flagArgs(func(name string) bool { return !strings.HasPrefix(name, "test.") || name == "test.short" })
-	if own = append(own, flag.Args()...); len(own) > 0 {
+	own = append(own, flag.Args()...)
+	if len(own) > 0 {
 		command += " -args"
 	}
 	for _, arg := range own {
