@@ -65,9 +65,16 @@ func chaos(w *loopsim.World) error {
 	})
 }
 
+func chaosSeeds() int {
+	if testing.Short() {
+		return 50
+	}
+	return 1000
+}
+
 func chaosDigests(t *testing.T) string {
 	var b strings.Builder
-	for seed := range uint64(1000) {
+	for seed := range uint64(chaosSeeds()) {
 		w := loopsim.New(seed)
 		testutil.Check(t, chaos(w))
 		fmt.Fprintf(&b, "%016x\n", w.Digest())
@@ -75,21 +82,22 @@ func chaosDigests(t *testing.T) string {
 	return b.String()
 }
 
-func TestAThousandSeedsReplayAndDiffer(t *testing.T) {
+func TestManySeedsReplayAndDiffer(t *testing.T) {
 	procs := "1"
 	if runtime.GOMAXPROCS(0) == 1 {
 		procs = "4"
 	}
+	short := fmt.Sprint("-test.short=", testing.Short())
 	var elsewhere string
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { elsewhere, _ = child(t, "print", "^TestChildPrintsDigests$", "-test.cpu", procs) })
+	wg.Go(func() { elsewhere, _ = child(t, "print", "^TestChildPrintsDigests$", "-test.cpu", procs, short) })
 
 	first, distinct := chaosDigests(t), map[string]bool{}
 	for digest := range strings.Lines(first) {
 		distinct[digest] = true
 	}
-	testutil.Equal(t, len(distinct), 1000)
+	testutil.Equal(t, len(distinct), chaosSeeds())
 	if chaosDigests(t) != first {
 		t.Error("a second run gave other digests")
 	}
@@ -119,6 +127,10 @@ func TestTheDigestCoversBytesAndIgnoresTraces(t *testing.T) {
 }
 
 func TestTLSReplaysWhateverTheCertificateSize(t *testing.T) {
+	paddings := []int{1, 103, 409, 1327, 4081}
+	if testing.Short() {
+		paddings = []int{1, 4081}
+	}
 	for name, adjust := range map[string]func(server, client *tls.Config){
 		"TLS 1.3": func(_, _ *tls.Config) {},
 		"TLS 1.2": func(server, _ *tls.Config) { server.MaxVersion = tls.VersionTLS12 },
@@ -130,7 +142,7 @@ func TestTLSReplaysWhateverTheCertificateSize(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(3) {
 				digests := map[uint64]bool{}
-				for padding := 1; padding < 5000; padding = padding*3 + 100 {
+				for _, padding := range paddings {
 					server, client := testcert.Configs("server", strings.Repeat("x", padding))
 					adjust(server, client)
 					digests[tlsDigest(t, seed, server, client)] = true
