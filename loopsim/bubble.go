@@ -118,9 +118,9 @@ type bubblePacer struct {
 	wakeCh chan struct{}
 
 	// Whoever has taken the token may use the world. Run has it, and lends it to calls of Do.
-	token         chan struct{}
-	wantToken     atomic.Int64
-	stepsSinceAsk int
+	token        chan struct{}
+	tokenWaiters atomic.Int64
+	stepsWaited  int // how many steps the waiters have waited
 }
 
 func newBubblePacer(t *testing.T, w *World) *bubblePacer {
@@ -163,16 +163,16 @@ func (p *bubblePacer) endStep() {
 	if len(p.world.invariants) > 0 { // one may have woken a goroutine
 		p.settle()
 	}
-	if p.wantToken.Load() > 0 {
-		p.stepsSinceAsk++
-		if p.stepsSinceAsk == maxStepsBeforeDo {
+	if p.tokenWaiters.Load() > 0 {
+		p.stepsWaited++
+		if p.stepsWaited == maxStepsBeforeDo {
 			p.lendToken()
 		}
 	}
 }
 
 func (p *bubblePacer) advance() {
-	if p.wantToken.Load() > 0 {
+	if p.tokenWaiters.Load() > 0 {
 		p.lendToken()
 		return
 	}
@@ -202,7 +202,7 @@ func (p *bubblePacer) failAtLimit(hasEvents bool) {
 		cause = fmt.Errorf("loopsim: %w: the script is waiting, and no goroutine has woken it: %w", loop.ErrDeadlock, cause)
 	}
 	p.world.failWithDump(cause)
-	p.world.fail(fmt.Errorf("the goroutines:\n\n%s", p.world.bubble.Stacks()))
+	p.world.finish(fmt.Errorf("the goroutines:\n\n%s", p.world.bubble.Stacks()))
 }
 
 // sleep follows a settle, so no goroutine can call wake before asleep is set.
@@ -229,17 +229,17 @@ func (p *bubblePacer) wake() {
 
 // do runs fn on the calling goroutine, so that a panic or a t.Fatal in it is the caller's.
 func (p *bubblePacer) do(fn func()) {
-	p.wantToken.Add(1)
+	p.tokenWaiters.Add(1)
 	p.wake()
 	<-p.token
-	p.wantToken.Add(-1)
+	p.tokenWaiters.Add(-1)
 	defer func() { p.token <- struct{}{} }()
 	fn()
 }
 
 // lendToken returns when all who were waiting for the token have had it.
 func (p *bubblePacer) lendToken() {
-	p.stepsSinceAsk = 0
+	p.stepsWaited = 0
 	p.token <- struct{}{}
 	<-p.token
 	p.settle()
@@ -250,7 +250,7 @@ func (*bubblePacer) admitGoroutines() error { return nil }
 func (p *bubblePacer) failFromGoroutine(err error) {
 	go p.do(func() { // the caller may be a task
 		if p.world.phase == running {
-			p.world.fail(err)
+			p.world.finish(err)
 		} else {
 			p.t.Error(err)
 		}

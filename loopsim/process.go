@@ -53,10 +53,10 @@ func (w *World) boot(h *host) {
 	p.stall.end.Fire = p.resumeIfDue
 	l, err := loop.New(loopenv.With(p), loop.WithErrorHandler(p.report))
 	if err != nil {
-		w.fail(err)
+		w.finish(err)
 		return
 	}
-	p.loop, p.stack, h.process = l, h.node.Boot(l, p.wake), p
+	p.loop, p.stack, h.process = l, h.node.Boot(p.wake), p
 	p.files, h.powered = h.disk.NewSession(p.wake), true
 	p.dispatchSockets = p.stack.Dispatch
 	w.logSources.set(logSource{h.name, l.Clock()})
@@ -76,21 +76,28 @@ func (p *process) runMain(t *loop.Task) error {
 // report is the loop's error handler. Once the process is down its tasks are
 // expected to fail, so only a panic still counts.
 func (p *process) report(err error) {
-	switch _, panicked := errors.AsType[*loop.PanicError](err); {
+	_, panicked := errors.AsType[*loop.PanicError](err)
+	switch {
 	case panicked:
-		p.fail(err)
+		p.failIfError(err)
 	case p.down:
 	case p.files.Caused(err) && !p.host.isClient():
 		p.exit()
 	default:
-		p.fail(err)
+		p.failIfError(err)
 	}
 }
 
-func (p *process) fail(err error) {
+// failIfError ends the run with err, unless that is nil.
+func (p *process) failIfError(err error) {
 	if err != nil {
-		p.world.fail(fmt.Errorf("loopsim: host %q at %v: %w", p.host.name, p.world.agenda.Now(), err))
+		p.world.finish(p.wrap(err))
 	}
+}
+
+// wrap adds the host and the time to err.
+func (p *process) wrap(err error) error {
+	return fmt.Errorf("loopsim: host %q at %v: %w", p.host.name, p.world.agenda.Now(), err)
 }
 
 func (p *process) wakeFor(kind trace.Kind) {
@@ -226,7 +233,7 @@ func (p *process) closeUnlessStepping() {
 	}
 }
 
-func (p *process) close() { p.fail(p.loop.Close()) }
+func (p *process) close() { p.failIfError(p.loop.Close()) }
 
 // A process is the environment of its loop. The world steps the
 // loop and moves its clock, so nothing here waits in real time.
@@ -292,8 +299,8 @@ func (*process) EndClose(bool) {}
 // has panicked, and there is no error handler to take it. Under Explore and Fuzz that ends the run.
 func (p *process) UnhandledPanic(err error) {
 	if w := p.world; w.explored {
-		w.handlerPanic = fmt.Errorf("loopsim: host %q at %v: %w", p.host.name, w.agenda.Now(), err)
-		w.fail(w.handlerPanic)
+		w.handlerPanic = p.wrap(err)
+		w.finish(w.handlerPanic)
 	}
 }
 

@@ -46,7 +46,7 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	defer w.pacer.endRun()
 	defer func() {
 		if traceErr := w.log.Close(); traceErr != nil {
-			w.fail(fmt.Errorf("loopsim: writing the trace: %w", traceErr))
+			w.finish(fmt.Errorf("loopsim: writing the trace: %w", traceErr))
 		}
 		err = w.err
 	}()
@@ -71,7 +71,7 @@ func (w *World) bootClient(script func(*loop.Task, *loopnet.Network) error) {
 	client := w.hosts[0]
 	client.main = func(t *loop.Task, n *loopnet.Network) error {
 		if err := script(t, n); w.phase == running {
-			w.fail(err)
+			w.finish(err)
 		}
 		return nil
 	}
@@ -93,7 +93,7 @@ func (w *World) step(p *process) {
 	w.steps++
 	w.record(trace.Step, p.host, 0)
 	w.stepping = p
-	p.fail(p.loop.RunOnce())
+	p.failIfError(p.loop.RunOnce())
 	if p.mustStop.Load() && !p.down {
 		p.stop()
 	}
@@ -105,14 +105,14 @@ func (w *World) step(p *process) {
 	p.reschedule()
 	for _, check := range w.invariants {
 		if err := check(); err != nil {
-			w.fail(fmt.Errorf("loopsim: invariant broken at %v, after a step of host %q: %w", w.agenda.Now(), p.host.name, err))
+			w.finish(fmt.Errorf("loopsim: invariant broken at %v, after a step of host %q: %w", w.agenda.Now(), p.host.name, err))
 		}
 	}
 	w.pacer.endStep()
 }
 
-// fail ends the run. If err is not nil, it becomes part of Run's result.
-func (w *World) fail(err error) {
+// finish ends the run. If err is not nil, it becomes part of Run's result.
+func (w *World) finish(err error) {
 	w.finished = true
 	if w.err == nil {
 		w.err = err
@@ -298,7 +298,7 @@ func (w *World) failWithDump(cause error) {
 	if left := len(w.hosts) - dumped; left > 0 {
 		fmt.Fprintf(&b, "\nand %d more hosts\n", left)
 	}
-	w.fail(fmt.Errorf("%w\n%s", cause, &b))
+	w.finish(fmt.Errorf("%w\n%s", cause, &b))
 }
 
 func (h *host) dump(b *strings.Builder) {

@@ -223,9 +223,9 @@ func (w *World) applyToHost(f *storm.Fault, i int, h *host) (undo func()) {
 	case storm.Crash:
 		return w.holdDown(h, w.crash)
 	case storm.Drift:
-		return overlay(&h.clock.drifts, &f.Rates[i], func() { w.updateClockRate(h) })
+		return addUntilUndone(&h.clock.drifts, &f.Rates[i], func() { w.updateClockRate(h) })
 	case storm.SlowDisk, storm.DiskErrors:
-		return overlay(&h.disk.stormFaults, f, func() {})
+		return addUntilUndone(&h.disk.stormFaults, f, func() {})
 	}
 	return func() {}
 }
@@ -268,8 +268,8 @@ func (w *World) restartAfterExit(h *host) {
 	}
 }
 
-// overlay adds item to a list until undo is called, and calls changed after both.
-func overlay[T comparable](list *[]T, item T, changed func()) (undo func()) {
+// addUntilUndone adds item to a list until undo is called, and calls changed after both.
+func addUntilUndone[T comparable](list *[]T, item T, changed func()) (undo func()) {
 	*list = append(*list, item)
 	changed()
 	return func() {

@@ -1,4 +1,4 @@
-// Package disk is a simulated host's disk, which fills the seam under loopfs.
+// Package disk is a simulated host's disk. It is a world's side of internal/disk.
 //
 // A Disk keeps two versions of everything: what reads see, and what is durable. The
 // changes between them are pending until a sync, and a crash draws which of them
@@ -77,7 +77,8 @@ func (d *Disk) reload(dir *inode, dirPath string, report func(Loss)) {
 			d.reload(n, path.Join(dirPath, name), report)
 			continue
 		}
-		if sizeBefore, syncFailed := n.size(), n.diverged; n.crash(d.rand) {
+		sizeBefore, syncFailed := n.size(), n.diverged
+		if changed := n.crash(d.rand); changed {
 			report(Loss{path.Join(dirPath, name), describeLostWrites(syncFailed, sizeBefore, n.size())})
 		}
 		d.used += n.size()

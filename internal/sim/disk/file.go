@@ -25,10 +25,10 @@ type file struct {
 	cached  content // what reads see
 	durable content
 
-	pending     []dataChange // oldest first
-	written     []byte       // the bytes of the pending writes, one after the other
-	settledSize int64        // the cached size before the first pending change
-	diverged    bool         // a failed sync or a crash has dropped changes
+	pending  []dataChange // oldest first
+	written  []byte       // the bytes of the pending writes, one after the other
+	baseSize int64        // the cached size before the first pending change
+	diverged bool         // a failed sync or a crash has dropped changes
 }
 
 // A dataChange is a write or a truncation.
@@ -60,9 +60,9 @@ func (f *file) addPending(c dataChange, p []byte) {
 func (f *file) sync(version uint64) {
 	b := f.pendingUpTo(version)
 	b.applyTo(&f.durable)
-	f.settle(b)
-	if f.durable.size > f.settledSize { // a failed sync dropped a truncation, which no write could repeat
-		f.durable.truncate(f.settledSize)
+	f.removePending(b)
+	if f.durable.size > f.baseSize { // a failed sync dropped a truncation, which no write could repeat
+		f.durable.truncate(f.baseSize)
 	}
 }
 
@@ -71,7 +71,7 @@ func (f *file) sync(version uint64) {
 func (f *file) failSync(version uint64, r *rand.Rand) {
 	if b := f.pendingUpTo(version); len(b.changes) > 0 {
 		b.tear(&f.durable, r)
-		f.settle(b)
+		f.removePending(b)
 		f.diverged = true
 	}
 }
@@ -82,7 +82,7 @@ func (f *file) crash(r *rand.Rand) (changed bool) {
 	f.failSync(math.MaxUint64, r)
 	if f.diverged {
 		changed = !f.cached.equal(&f.durable)
-		f.cached, f.settledSize, f.diverged = f.durable.clone(), f.durable.size, false
+		f.cached, f.baseSize, f.diverged = f.durable.clone(), f.durable.size, false
 	}
 	return changed
 }
@@ -96,12 +96,12 @@ func (f *file) pendingUpTo(version uint64) batch {
 	return batch{f.pending[:changes], f.written[:length]}
 }
 
-// settle removes b, which came from pendingUpTo, from the pending changes.
-func (f *file) settle(b batch) {
+// removePending removes b, which came from pendingUpTo, from the pending changes.
+func (f *file) removePending(b batch) {
 	if len(b.changes) == 0 {
 		return
 	}
-	f.settledSize = b.finalSize()
+	f.baseSize = b.finalSize()
 	f.pending, f.written = slices.Delete(f.pending, 0, len(b.changes)), slices.Delete(f.written, 0, len(b.written))
 	if len(f.pending) == 0 && cap(f.written)+cap(f.pending)*changeOverhead > maxKeptBuffer {
 		f.pending, f.written = nil, nil

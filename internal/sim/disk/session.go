@@ -32,9 +32,9 @@ type Session struct {
 	state   sessionState
 	handles container.List[*handle]
 
-	waiting     container.List[*flight] // for their latency to pass
+	waiting     container.List[*pendingCall] // for their latency to pass
 	results     container.Queue[*disk.Call]
-	spare       []*flight
+	spare       []*pendingCall
 	syncVersion uint64 // what the call that is taking effect covers, if it is a sync
 
 	instantCalls int // those that began after SkipLatency
@@ -44,9 +44,9 @@ type Session struct {
 
 var _ disk.Disk = (*Session)(nil)
 
-// A flight is a call whose latency has yet to pass.
-type flight struct {
-	listed  container.Node[*flight]
+// A pendingCall is one whose latency has yet to pass.
+type pendingCall struct {
+	listed  container.Node[*pendingCall]
 	timer   agenda.Entry
 	call    *disk.Call
 	version uint64 // of the disk when it began. A sync covers no later change.
@@ -63,52 +63,52 @@ func (s *Session) Start(c *disk.Call) {
 		c.Done()
 		return
 	}
-	f := s.newFlight()
-	f.call, f.syncing = c, false
-	s.waiting.Push(&f.listed, f)
-	s.schedule(f, c.Op == disk.Sync || c.Op == disk.SyncDir)
+	p := s.newPendingCall()
+	p.call, p.syncing = c, false
+	s.waiting.Push(&p.listed, p)
+	s.schedule(p, c.Op == disk.Sync || c.Op == disk.SyncDir)
 	if s.state == instant {
 		s.instantCalls++
 		s.Dispatch()
 	}
 }
 
-func (s *Session) newFlight() *flight {
+func (s *Session) newPendingCall() *pendingCall {
 	if last := len(s.spare) - 1; last >= 0 {
-		f := s.spare[last]
+		p := s.spare[last]
 		s.spare = s.spare[:last]
-		return f
+		return p
 	}
-	f := new(flight)
-	f.timer.Fire = func() { s.takeEffect(f) }
-	return f
+	p := new(pendingCall)
+	p.timer.Fire = func() { s.takeEffect(p) }
+	return p
 }
 
-func (s *Session) schedule(f *flight, isSync bool) {
+func (s *Session) schedule(p *pendingCall, isSync bool) {
 	d := s.disk
-	f.version = d.version
+	p.version = d.version
 	if s.state == instant {
-		s.takeEffect(f)
+		s.takeEffect(p)
 		return
 	}
 	latency := d.host.DrawSyncLatency()
 	if !isSync {
 		latency /= syncCostRatio
 	}
-	d.agenda.Set(&f.timer, d.agenda.After(latency))
+	d.agenda.Set(&p.timer, d.agenda.After(latency))
 }
 
-// takeEffect runs f's call, and queues its result.
-func (s *Session) takeEffect(f *flight) {
-	c := f.call
-	s.syncVersion = f.version
-	if f.syncing {
+// takeEffect runs p's call, and queues its result.
+func (s *Session) takeEffect(p *pendingCall) {
+	c := p.call
+	s.syncVersion = p.version
+	if p.syncing {
 		c.Err = c.File.Sync()
 	} else {
 		c.Run((*sessionFS)(s))
 		if isSyncedWrite(c) {
-			f.syncing = true
-			s.schedule(f, true)
+			p.syncing = true
+			s.schedule(p, true)
 			return
 		}
 	}
@@ -117,7 +117,7 @@ func (s *Session) takeEffect(f *flight) {
 		s.returnedENOSPC = s.returnedENOSPC || errors.Is(c.Err, syscall.ENOSPC)
 	}
 	s.disk.host.CallEnded(c)
-	s.retire(f)
+	s.retire(p)
 	s.wake()
 }
 
@@ -125,11 +125,11 @@ func isSyncedWrite(c *disk.Call) bool {
 	return (c.Op == disk.Write || c.Op == disk.WriteAt) && c.Err == nil && c.File.(*handle).flag&os.O_SYNC != 0
 }
 
-// retire moves f's call to the results.
-func (s *Session) retire(f *flight) {
-	s.waiting.Remove(&f.listed)
-	s.results.Push(f.call)
-	f.call, s.spare = nil, append(s.spare, f)
+// retire moves p's call to the results.
+func (s *Session) retire(p *pendingCall) {
+	s.waiting.Remove(&p.listed)
+	s.results.Push(p.call)
+	p.call, s.spare = nil, append(s.spare, p)
 }
 
 // Caused reports whether err wraps EIO or ENOSPC, and a call of s has failed with the same
@@ -156,9 +156,9 @@ func (s *Session) Dispatch() {
 func (s *Session) SkipLatency() {
 	s.state = instant
 	for s.waiting.Len() > 0 {
-		f := s.waiting.Front().Value
-		s.disk.agenda.Cancel(&f.timer)
-		s.takeEffect(f)
+		p := s.waiting.Front().Value
+		s.disk.agenda.Cancel(&p.timer)
+		s.takeEffect(p)
 	}
 	s.Dispatch()
 }
@@ -173,9 +173,9 @@ func (s *Session) End() {
 	for h := range s.handles.All() {
 		_ = h.Close() // it cannot fail while it is open
 	}
-	for f := range s.waiting.All() {
-		s.disk.agenda.Cancel(&f.timer)
-		s.retire(f)
+	for p := range s.waiting.All() {
+		s.disk.agenda.Cancel(&p.timer)
+		s.retire(p)
 	}
 	s.Dispatch()
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
-	"github.com/tickloop/tickloop/loop"
 )
 
 // A Net carries messages between nodes.
@@ -154,9 +153,9 @@ func (n *Net) nodeAt(ip netip.Addr) *Node {
 
 // Boot gives a node a new stack, after a Crash or a Kill. After a Crash it resets the
 // earlier connections. The stack calls wake when one of its sockets becomes ready.
-func (n *Node) Boot(l *loop.Loop, wake func()) *Stack {
+func (n *Node) Boot(wake func()) *Stack {
 	crashed := n.stack == nil
-	n.stack = &Stack{node: n, loop: l, wake: wake, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
+	n.stack = &Stack{node: n, wake: wake, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
 	if !crashed {
 		return n.stack
 	}

@@ -70,27 +70,6 @@ func readableIf(ready bool) poller.Interest {
 	return 0
 }
 
-// Ready reports whether any socket has an event for Dispatch.
-func (st *Stack) Ready() bool {
-	for st.ready.Len() > 0 && (*st.ready.At(0)).events() == 0 {
-		st.ready.Pop().queued = false
-	}
-	return st.ready.Len() > 0
-}
-
-// Dispatch is the I/O phase of a turn. A socket stays queued until it is found not to be ready.
-func (st *Stack) Dispatch() {
-	for range st.ready.Len() {
-		s := st.ready.Pop()
-		events := s.events()
-		s.queued = events != 0
-		if s.queued {
-			st.ready.Push(s)
-			s.dispatch(events)
-		}
-	}
-}
-
 // The traffic of goroutine code differs from run to run, and so do the replies to
 // it. Its bytes and sizes are not recorded, and no draw or step depends on them: a
 // write is one segment, and a read is never cut short. Only a full window shows.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sock"
-	"github.com/tickloop/tickloop/loop"
 )
 
 var (
@@ -25,7 +24,6 @@ var (
 // A Stack is the sockets of one node, from one boot to its crash.
 type Stack struct {
 	node  *Node
-	loop  *loop.Loop
 	wake  func()
 	ready container.Queue[*socket]
 	ports map[portKey][]*binding
@@ -105,7 +103,8 @@ func (st *Stack) routeTo(dst netip.AddrPort) (route, error) {
 	case ip.IsLoopback():
 		src = loopback4
 	default:
-		if to = st.node.net.nodeAt(ip); to == nil {
+		to = st.node.net.nodeAt(ip)
+		if to == nil {
 			return route{}, syscall.ENETUNREACH
 		}
 	}
@@ -165,4 +164,25 @@ func (st *Stack) dialUnix(network string, remote *net.UnixAddr, opts sock.Option
 	s.listener, s.opaque = ln, opts.Opaque
 	s.connect()
 	return s, nil
+}
+
+// Ready reports whether any socket has an event for Dispatch.
+func (st *Stack) Ready() bool {
+	for st.ready.Len() > 0 && (*st.ready.At(0)).events() == 0 {
+		st.ready.Pop().queued = false
+	}
+	return st.ready.Len() > 0
+}
+
+// Dispatch is the I/O phase of a turn. A socket stays queued until it is found not to be ready.
+func (st *Stack) Dispatch() {
+	for range st.ready.Len() {
+		s := st.ready.Pop()
+		events := s.events()
+		s.queued = events != 0
+		if s.queued {
+			st.ready.Push(s)
+			s.dispatch(events)
+		}
+	}
 }

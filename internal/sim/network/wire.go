@@ -23,8 +23,8 @@ type wire struct {
 	next     agenda.Entry
 	backoff  time.Duration            // not zero after a loss
 	heldIn   *container.List[*stream] // while a partition or the peer's crash blocks it
-	hold     container.Node[*stream]
-	orphaned bool // the sending socket is gone, so only a reset is still retransmitted
+	heldNode container.Node[*stream]  // in heldIn
+	orphaned bool                     // the sending socket is gone, so only a reset is still retransmitted
 }
 
 // awaitsRetransmission reports whether the segments will arrive only if they are sent again.
@@ -177,12 +177,12 @@ func retransmit(held *container.List[*stream]) {
 
 func (w *wire) holdIn(held *container.List[*stream], s *stream) {
 	w.heldIn = held
-	held.Push(&w.hold, s)
+	held.Push(&w.heldNode, s)
 }
 
 func (w *wire) unhold() {
 	if w.heldIn != nil {
-		w.heldIn.Remove(&w.hold)
+		w.heldIn.Remove(&w.heldNode)
 		w.heldIn = nil
 	}
 }
