@@ -70,7 +70,8 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 func (w *World) bootClient(script func(*loop.Task, *loopnet.Network) error) {
 	client := w.hosts[0]
 	client.main = func(t *loop.Task, n *loopnet.Network) error {
-		if err := script(t, n); w.phase == running {
+		err := script(t, n)
+		if w.phase == running {
 			w.finish(err)
 		}
 		return nil

@@ -156,7 +156,8 @@ func (s *stream) dropLaterPieces() {
 func (s *stream) dropFrom(first int) {
 	segments := &s.wire.segments
 	for i := range segments.Len() {
-		if m := segments.Pop(); i < first {
+		m := segments.Pop()
+		if i < first {
 			segments.Push(m)
 		} else {
 			s.net().drop(m, trace.SenderGone)

@@ -14,15 +14,15 @@ type Driver struct {
 	end    time.Duration
 	apply  func(*Fault) (undo func())
 
-	runs    []*run
-	waiting []*run          // aimed faults whose activity has not come, oldest first
-	aimed   *run            // the one whose activity has come, until it begins
-	wrote   map[string]bool // the hosts that have written since their last send
+	faults  []*scheduledFault
+	waiting []*scheduledFault // aimed faults whose activity has not come, oldest first
+	aimed   *scheduledFault   // the one whose activity has come, until it begins
+	wrote   map[string]bool   // the hosts that have written since their last send
 	stopped bool
 }
 
-// A run is the progress of one fault.
-type run struct {
+// A scheduledFault is one fault, and how far it has got.
+type scheduledFault struct {
 	*Fault
 	next agenda.Entry
 	undo func() // nil unless it is in effect
@@ -31,13 +31,13 @@ type run struct {
 // Start schedules faults, none of which lasts beyond end. The driver calls apply to cause each.
 func Start(a *agenda.Agenda, faults []*Fault, end time.Duration, apply func(*Fault) (undo func())) *Driver {
 	d := &Driver{agenda: a, end: end, apply: apply, wrote: map[string]bool{}}
-	for _, f := range faults {
-		r := &run{Fault: f}
-		d.runs = append(d.runs, r)
+	for _, planned := range faults {
+		f := &scheduledFault{Fault: planned}
+		d.faults = append(d.faults, f)
 		if f.Aim.After == 0 {
-			d.schedule(r, f.At, d.begin)
+			d.schedule(f, f.At, d.begin)
 		} else {
-			d.schedule(r, f.At, d.await)
+			d.schedule(f, f.At, d.await)
 		}
 	}
 	return d
@@ -46,9 +46,9 @@ func Start(a *agenda.Agenda, faults []*Fault, end time.Duration, apply func(*Fau
 // Stop undoes the faults that are in effect, and drops those that have not begun.
 func (d *Driver) Stop() {
 	d.stopped, d.waiting = true, nil
-	for _, r := range d.runs {
-		d.agenda.Cancel(&r.next)
-		r.turnOff()
+	for _, f := range d.faults {
+		d.agenda.Cancel(&f.next)
+		f.turnOff()
 	}
 }
 
@@ -79,76 +79,76 @@ func (d *Driver) trigger(host string, activity Activity) bool {
 	if d.aimed != nil { // one burst of activity must not use up all the faults that wait
 		return false
 	}
-	i := slices.IndexFunc(d.waiting, func(r *run) bool {
-		return r.Aim.After == activity && (r.Aim.AnyHost || slices.Contains(r.Hosts, host))
+	i := slices.IndexFunc(d.waiting, func(f *scheduledFault) bool {
+		return f.Aim.After == activity && (f.Aim.AnyHost || slices.Contains(f.Hosts, host))
 	})
 	if i < 0 {
 		return false
 	}
-	r := d.waiting[i]
-	d.aimed, d.waiting, r.Trigger = r, slices.Delete(d.waiting, i, i+1), host
-	if r.Aim.AnyHost {
-		r.Hosts = []string{host}
+	f := d.waiting[i]
+	d.aimed, d.waiting, f.Trigger = f, slices.Delete(d.waiting, i, i+1), host
+	if f.Aim.AnyHost {
+		f.Hosts = []string{host}
 	}
-	d.schedule(r, d.agenda.After(r.Aim.Delay), d.begin)
+	d.schedule(f, d.agenda.After(f.Aim.Delay), d.begin)
 	return true
 }
 
 // schedule has step called at a time. If that is not before the end, Stop comes first.
-func (d *Driver) schedule(r *run, at time.Duration, step func(*run)) {
-	d.agenda.Cancel(&r.next)
+func (d *Driver) schedule(f *scheduledFault, at time.Duration, step func(*scheduledFault)) {
+	d.agenda.Cancel(&f.next)
 	if at < d.end {
-		r.next.Fire = func() { step(r) }
-		d.agenda.Set(&r.next, at)
+		f.next.Fire = func() { step(f) }
+		d.agenda.Set(&f.next, at)
 	}
 }
 
 // await has an aimed fault wait for its activity.
-func (d *Driver) await(r *run) {
-	d.waiting = append(d.waiting, r)
-	timeout := min(r.Aim.Timeout, (d.end-d.agenda.Now())/8*7) // so that it does begin
-	d.schedule(r, d.agenda.After(timeout), d.begin)
+func (d *Driver) await(f *scheduledFault) {
+	d.waiting = append(d.waiting, f)
+	timeout := min(f.Aim.Timeout, (d.end-d.agenda.Now())/8*7) // so that it does begin
+	d.schedule(f, d.agenda.After(timeout), d.begin)
 }
 
-func (d *Driver) begin(r *run) {
-	if d.aimed == r {
+func (d *Driver) begin(f *scheduledFault) {
+	if d.aimed == f {
 		d.aimed = nil
 	}
-	d.waiting = slices.DeleteFunc(d.waiting, func(other *run) bool { return other == r })
-	r.Begun, r.At = true, d.agenda.Now()
-	r.Length = min(r.Length, d.end-r.At)
-	d.toggle(r)
+	d.waiting = slices.DeleteFunc(d.waiting, func(other *scheduledFault) bool { return other == f })
+	f.Begun, f.At = true, d.agenda.Now()
+	f.Length = min(f.Length, d.end-f.At)
+	d.toggle(f)
 }
 
 // toggle turns a fault on or off, and schedules the next change.
-func (d *Driver) toggle(r *run) {
-	left := r.At + r.Length - d.agenda.Now()
-	if r.undo == nil {
-		r.undo = d.apply(r.Fault)
+func (d *Driver) toggle(f *scheduledFault) {
+	left := f.At + f.Length - d.agenda.Now()
+	if f.undo == nil {
+		f.undo = d.apply(f.Fault)
 	} else {
-		r.turnOff()
+		f.turnOff()
 	}
 	switch {
 	case d.stopped: // the fault took down the host that called Storm
-		r.turnOff()
-	case r.Period > 0 && r.Period < left:
-		d.schedule(r, d.agenda.After(r.Period), d.toggle)
+		f.turnOff()
+	case f.Period > 0 && f.Period < left:
+		d.schedule(f, d.agenda.After(f.Period), d.toggle)
 	default:
-		d.schedule(r, d.agenda.After(left), d.finish)
+		d.schedule(f, d.agenda.After(left), d.finish)
 	}
 }
 
 // finish ends a fault that has lasted for its length.
-func (d *Driver) finish(r *run) {
-	r.turnOff()
-	if r.Long {
-		d.trigger(r.Hosts[0], Return)
+func (d *Driver) finish(f *scheduledFault) {
+	f.turnOff()
+	if f.Long {
+		d.trigger(f.Hosts[0], Return)
 	}
 }
 
-func (r *run) turnOff() {
-	if undo := r.undo; undo != nil {
-		r.undo = nil
+func (f *scheduledFault) turnOff() {
+	if undo := f.undo; undo != nil {
+		f.undo = nil
 		undo()
 	}
 }

@@ -71,7 +71,8 @@ func (s *shrinker) try(faults []int) bool {
 // trimEnd searches for the shortest beginning of the list that fails. Its last fault is needed.
 func (s *shrinker) trimEnd() {
 	for passing := 0; len(s.best)-passing > 1; {
-		if middle := (passing + len(s.best)) / 2; !s.try(s.best[:middle]) {
+		middle := (passing + len(s.best)) / 2
+		if !s.try(s.best[:middle]) {
 			passing = middle
 		}
 	}
