@@ -115,7 +115,8 @@ func (c *Conn) onLingerTimeout() {
 // It returns the number of bytes that it dropped with no OnClose to tell.
 func (c *Conn) expire() (unreported int) {
 	c.room = maybeWritable // the peer may have made room, too little for an event
-	if c.flush(); c.phase == flushing {
+	c.flush()
+	if c.phase == flushing {
 		if c.onClose == nil {
 			unreported = c.Buffered()
 		}
@@ -137,7 +138,8 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 	}
 	c.buffers().release(&c.in)
 	c.stopIdleTimer()
-	if c.interruptWrites(); c.startingTLS() {
+	c.interruptWrites()
+	if c.startingTLS() {
 		c.abandonTLS()
 	}
 	if c.waits != nil {

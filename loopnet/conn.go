@@ -138,7 +138,8 @@ func (c *Conn) onReady(ready poller.Interest) {
 	}
 	if ready&poller.Write != 0 && c.phase != released {
 		c.room = maybeWritable
-		if c.wakeWriter(); c.phase == connecting {
+		c.wakeWriter()
+		if c.phase == connecting {
 			c.queues().wakeWriters() // Dial waits there
 		}
 		c.flush()

@@ -69,7 +69,8 @@ type copier struct {
 }
 
 func (c *copier) run(src io.Reader) error {
-	if c.limit, _ = src.(*io.LimitedReader); c.limit != nil {
+	c.limit, _ = src.(*io.LimitedReader)
+	if c.limit != nil {
 		src = c.limit.R
 	}
 	defer c.discardPipe()
@@ -77,7 +78,8 @@ func (c *copier) run(src io.Reader) error {
 	if file, ok := c.writer.(*os.File); ok && c.begin(srcConn) {
 		return c.receiveFile(file, srcConn)
 	}
-	if c.dst, _ = c.writer.(*Conn); !c.begin(c.dst) {
+	c.dst, _ = c.writer.(*Conn)
+	if !c.begin(c.dst) {
 		return errors.ErrUnsupported
 	}
 	if srcConn.splices() && srcConn.loop() == c.dst.loop() {
@@ -139,7 +141,8 @@ func (c *copier) writeDirect(size int, send func(out sock.Splicer, left int) (in
 		if err == errors.ErrUnsupported {
 			return 0, err
 		}
-		if dst.noteWrite(n, size-written, err); err == nil && written+n < chunk {
+		dst.noteWrite(n, size-written, err)
+		if err == nil && written+n < chunk {
 			err = syscall.EAGAIN
 		} else if err != nil && err != syscall.EAGAIN {
 			dst.failOutput(err)
@@ -148,7 +151,8 @@ func (c *copier) writeDirect(size int, send func(out sock.Splicer, left int) (in
 	})
 	dst.watch()
 	c.consume(n)
-	if c.written += int64(n); err == errors.ErrUnsupported {
+	c.written += int64(n)
+	if err == errors.ErrUnsupported {
 		return err
 	}
 	c.countFurtherChunks(n)

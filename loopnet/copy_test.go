@@ -63,7 +63,8 @@ func onRelay(t *testing.T, test func(*relay)) {
 // run copies src on a task of its own, and passes the EOF on.
 func (x *relay) run(src io.Reader) *loop.Future[struct{}] {
 	return x.start(func(*loop.Task) (err error) {
-		if x.copied, err = x.copy(x.dst, src); err != nil {
+		x.copied, err = x.copy(x.dst, src)
+		if err != nil {
 			return err
 		}
 		return x.dst.CloseWrite()
@@ -237,7 +238,8 @@ func TestCopyObeysItsSourceWithBytesAtHand(t *testing.T) {
 		for buf := make([]byte, 1<<20); ; {
 			x.check(x.out.SetReadDeadline(x.loop.Now().Add(time.Second)))
 			n, err := x.out.Read(buf)
-			if total += n; err != nil {
+			total += n
+			if err != nil {
 				x.check(x.out.SetReadDeadline(time.Time{}))
 				return total
 			}

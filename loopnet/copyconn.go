@@ -44,7 +44,8 @@ func (c *copier) spliceStep(src *Conn) error {
 		}
 		return n, err
 	})
-	switch src.passInputOn(); {
+	src.passInputOn()
+	switch {
 	case err == errors.ErrUnsupported:
 		return err
 	case err != nil:
@@ -70,7 +71,8 @@ func (c *copier) writeSpliced(src *Conn) error {
 			src.idle.restart()
 		}
 		c.owned = max(0, c.owned-n)
-		if c.releaseEmptyPipe(); c.pipe == nil {
+		c.releaseEmptyPipe()
+		if c.pipe == nil {
 			src.waits.splicing = nil
 		}
 		return n, err
@@ -79,7 +81,8 @@ func (c *copier) writeSpliced(src *Conn) error {
 		src.unsplice()
 	}
 	rest := c.unspliced
-	if c.owned, c.unspliced = 0, nil; err != errors.ErrUnsupported || len(rest) == 0 {
+	c.owned, c.unspliced = 0, nil
+	if err != errors.ErrUnsupported || len(rest) == 0 {
 		c.consume(len(rest))
 		return err
 	}
@@ -106,7 +109,8 @@ func (c *copier) fillPipe(src *Conn) error {
 	}
 	limit := c.allowed(maxCopyStep)
 	n, err := c.pipe.Fill(src.stream.(sock.Splicer), limit)
-	switch c.releaseEmptyPipe(); {
+	c.releaseEmptyPipe()
+	switch {
 	case err == errors.ErrUnsupported:
 		return err
 	case err != nil:
@@ -125,12 +129,14 @@ func (c *Conn) unsplice() bool {
 		return false
 	}
 	copier := c.waits.splicing
-	if c.waits.splicing = nil; c.phase != open {
+	c.waits.splicing = nil
+	if c.phase != open {
 		return false // the copier discards the pipe
 	}
 	data, err := copier.pipe.TakeAll()
 	owned := min(copier.owned, len(data))
-	if copier.unspliced, data = data[:owned], data[owned:]; len(data) > 0 {
+	copier.unspliced, data = data[:owned], data[owned:]
+	if len(data) > 0 {
 		c.in = c.buffers().append(c.in, data)
 	}
 	if err != nil {

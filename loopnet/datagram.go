@@ -62,7 +62,8 @@ func (p *pacer) pace(t *loop.Task, to net.Addr, size int) {
 		p.turn = turn
 		clear(p.sent)
 	}
-	if p.sent[udp.Port] += size + datagramOverhead; p.sent[udp.Port] >= maxLoopbackBurst {
+	p.sent[udp.Port] += size + datagramOverhead
+	if p.sent[udp.Port] >= maxLoopbackBurst {
 		_ = t.Yield() // the datagram is sent, so a cancellation is for the next call to report
 	}
 }
@@ -102,7 +103,8 @@ func (s *unixgramStream) Notify(fn func(poller.Interest)) error {
 }
 
 func (s *unixgramStream) Want(want poller.Interest) error {
-	if s.want = want; s.timer != nil {
+	s.want = want
+	if s.timer != nil {
 		want &^= poller.Write
 	}
 	return s.Stream.Want(want)

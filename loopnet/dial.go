@@ -164,7 +164,8 @@ func (c *Conn) connected() error {
 	} else if err != syscall.EAGAIN {
 		return os.NewSyscallError("connect", err)
 	}
-	if c.watch(); c.phase == released {
+	c.watch()
+	if c.phase == released {
 		return c.closedError()
 	}
 	return err

@@ -156,7 +156,8 @@ type endpoint struct {
 func (e *endpoint) play(r round) {
 	for _, size := range r.writes {
 		err := e.write([]byte(noise[e.written:][:size]))
-		if e.writes += classify(err) + ";"; err == nil {
+		e.writes += classify(err) + ";"
+		if err == nil {
 			e.written += size
 		}
 	}
@@ -179,7 +180,8 @@ func (r *rig) newEndpoint(c *loopnet.Conn, s style) *endpoint {
 		r.loop.Go(func(*loop.Task) error {
 			for p := make([]byte, 32<<10); e.inputEnd == ""; {
 				n, err := c.Read(p)
-				if e.receive(p[:n]); err != nil {
+				e.receive(p[:n])
+				if err != nil {
 					e.inputEnd = classify(err)
 				}
 			}

@@ -69,7 +69,8 @@ func (ln *Listener) startHandshake(c *Conn) {
 	}
 	node := h.pending.Add(c)
 	loop.Spawn(c.loop(), func(t *loop.Task) (secured bool, err error) {
-		if err = c.handshake(t, tls.Server, ln.origin.TLS); t.IsCancellation(err) {
+		err = c.handshake(t, tls.Server, ln.origin.TLS)
+		if t.IsCancellation(err) {
 			return false, nil
 		}
 		return err == nil, err

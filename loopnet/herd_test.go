@@ -218,7 +218,8 @@ func TestOneByteResumesOneReader(t *testing.T) {
 		a, b := r.pair()
 		selects := false
 		h := r.newHerd(func(t *loop.Task) error {
-			if selects = !selects; selects {
+			selects = !selects
+			if selects {
 				if _, err := t.Select(b); err != nil {
 					return err
 				}

@@ -101,7 +101,8 @@ func (idle *idleTimer) noteSocketFull() {
 		return
 	}
 	moved := idle.kernelMovedBytes()
-	if idle.written = windowBytes; moved || idle.state == suspended {
+	idle.written = windowBytes
+	if moved || idle.state == suspended {
 		idle.restart()
 	}
 	idle.probeIfNeeded()
@@ -110,7 +111,8 @@ func (idle *idleTimer) noteSocketFull() {
 // kernelMovedBytes reports whether the kernel has sent or received anything since the last call.
 func (idle *idleTimer) kernelMovedBytes() bool {
 	before := idle.queued
-	if idle.queued = idle.conn.stream.Queued(); idle.queued.Unsent == 0 {
+	idle.queued = idle.conn.stream.Queued()
+	if idle.queued.Unsent == 0 {
 		idle.written = 0
 	}
 	return idle.queued.Unread > before.Unread || idle.queued.Unsent < before.Unsent

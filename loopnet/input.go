@@ -173,7 +173,8 @@ func (c *Conn) PauseReading() {
 // to OnData again, after the caller has returned.
 func (c *Conn) ResumeReading() {
 	wasPaused := c.paused
-	if c.paused = false; wasPaused && c.room != socketFull {
+	c.paused = false
+	if wasPaused && c.room != socketFull {
 		c.idle.restart()
 	}
 	c.restartInput()

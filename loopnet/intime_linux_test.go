@@ -17,7 +17,8 @@ var frameWaits = map[string]func(l *loop.Loop, c *loopnet.Conn, size int, done f
 	"watchdog": func(l *loop.Loop, c *loopnet.Conn, size int, done func()) {
 		watchdog := l.CallLater(time.Second, c.Abort)
 		c.OnData(func(data []byte) int {
-			if size -= len(data); size == 0 && watchdog.Cancel() {
+			size -= len(data)
+			if size == 0 && watchdog.Cancel() {
 				done()
 			}
 			return len(data)
@@ -46,7 +47,8 @@ func TestFrameOfSeveralReadsThatCameInTimeWins(t *testing.T) {
 				r.check(r.task.Settle())
 				r.send(a, noise[:size])
 				r.loop.CallSoon(func() { r.loop.Clock().Advance(2 * time.Second) }) // after the flush, and before any read
-				if r.rest(); !inTime {
+				r.rest()
+				if !inTime {
 					r.Errorf("%s, TLS %v: the frame was timed out", name, r.tls)
 				}
 			})

@@ -98,7 +98,8 @@ func (ln *Listener) AcceptConn() (*Conn, error) {
 			return c, nil
 		}
 		ln.tasksWaiting = true
-		if ln.watch(); ln.err != nil {
+		ln.watch()
+		if ln.err != nil {
 			err = ln.err
 		}
 		if err != nil {

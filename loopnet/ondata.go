@@ -19,7 +19,8 @@ const maxReadsBeforeTimer = 4
 //
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
-	if c.onData = fn; c.delivery == delivering {
+	c.onData = fn
+	if c.delivery == delivering {
 		c.deliverSoon() // what the old function leaves is new to this one
 	}
 	if fn != nil && c.waits != nil {
@@ -34,7 +35,8 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 //
 // None of this applies while tasks take the input: Read gives them the EOF.
 func (c *Conn) OnEOF(fn func()) {
-	if c.onEOF = fn; fn != nil {
+	c.onEOF = fn
+	if fn != nil {
 		c.unclaimInput()
 	}
 	c.watchForEnd()
@@ -80,12 +82,14 @@ func (c *Conn) readAndDeliver() (progress bool) {
 // would outgrow a consumer that stops after each frame.
 func (c *Conn) deliverAndRead() (progress bool) {
 	if c.in != nil && (c.delivery == deliveryDue || c.kind == sock.Messages) {
-		if c.deliver(); !c.takesData() || c.readState != receiving {
+		c.deliver()
+		if !c.takesData() || c.readState != receiving {
 			return true
 		}
 	}
 	had := c.in.len()
-	if progress = c.fill(); c.in.len() > had || c.delivery == deliveryDue || c.kind == sock.Messages {
+	progress = c.fill()
+	if c.in.len() > had || c.delivery == deliveryDue || c.kind == sock.Messages {
 		c.offerBuffered()
 	}
 	c.afterOffer()
@@ -122,7 +126,8 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
 		}
-		if data = data[n:]; n == 0 || len(data) == 0 || !c.takesData() {
+		data = data[n:]
+		if n == 0 || len(data) == 0 || !c.takesData() {
 			break
 		}
 	}

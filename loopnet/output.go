@@ -32,7 +32,8 @@ func (c *Conn) Send(p []byte) error {
 		return c.opError("write", err)
 	case c.kind == sock.Messages:
 		_, err := c.writeSocket(p)
-		if c.room = maybeWritable; c.writeState == midWrite { // only a Write waits for room
+		c.room = maybeWritable
+		if c.writeState == midWrite { // only a Write waits for room
 			c.room = socketFull
 		}
 		return c.opError("write", err)
@@ -41,7 +42,8 @@ func (c *Conn) Send(p []byte) error {
 	case len(p) > c.origin.SendLimit-c.Buffered():
 		return c.exceedSendLimit()
 	}
-	if c.owesDrain = true; c.writeState != midWrite {
+	c.owesDrain = true
+	if c.writeState != midWrite {
 		c.writeState = writable
 	}
 	var err error
@@ -53,7 +55,8 @@ func (c *Conn) Send(p []byte) error {
 	default:
 		c.queue(p)
 	}
-	if c.origin.enforceTotalSendLimit(); c.phase != open {
+	c.origin.enforceTotalSendLimit()
+	if c.phase != open {
 		err = c.closedError()
 	}
 	return c.opError("write", err)
@@ -80,7 +83,8 @@ func (c *Conn) CloseWrite() error {
 	case c.kind == sock.Pipe:
 		return c.Close()
 	}
-	if c.interruptWrites(); c.startingTLS() {
+	c.interruptWrites()
+	if c.startingTLS() {
 		c.postponeEOF()
 		return nil
 	}
@@ -130,7 +134,8 @@ func (c *Conn) exceedSendLimit() error {
 func (c *Conn) queue(p []byte) {
 	c.flushSoon()
 	if c.out.len()+len(p) >= joinLimit {
-		if c.writeBuffered(); c.out == nil {
+		c.writeBuffered()
+		if c.out == nil {
 			p = p[c.writeSome(p):]
 		}
 	}
@@ -182,7 +187,8 @@ func (c *Conn) noteWrite(n, size int, err error) {
 	if err == nil {
 		c.idle.noteWritten(n)
 	}
-	if c.room = maybeWritable; err == syscall.EAGAIN || err == nil && n < size {
+	c.room = maybeWritable
+	if err == syscall.EAGAIN || err == nil && n < size {
 		c.room = socketFull
 		c.idle.noteSocketFull()
 	}
@@ -213,7 +219,8 @@ func (c *Conn) writeBuffered() {
 		return
 	}
 	before := c.Buffered()
-	if c.out = c.buffers().discard(c.out, n); c.out == nil {
+	c.out = c.buffers().discard(c.out, n)
+	if c.out == nil {
 		c.wakeWriter()
 	}
 	c.bufferedChanged(before)
@@ -246,7 +253,8 @@ func (c *Conn) afterDrain() {
 		c.sendEOF()
 	}
 	if c.owesDrain {
-		if c.owesDrain = false; c.onDrain != nil {
+		c.owesDrain = false
+		if c.onDrain != nil {
 			c.call(c.onDrain)
 		}
 	}

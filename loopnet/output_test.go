@@ -32,7 +32,8 @@ func TestOnDrainPacesAProducer(t *testing.T) {
 		const part = 100_000
 		left := noise[:50*part]
 		more := func() {
-			if r.send(a, left[:part]); len(left) == part {
+			r.send(a, left[:part])
+			if len(left) == part {
 				r.check(a.Close())
 			}
 			left = left[part:]
@@ -98,7 +99,8 @@ func TestSendLimit(t *testing.T) {
 		a, _ := r.pair(loopnet.WithSendLimit(1 << 20))
 		var err error
 		for err == nil {
-			if err = a.Send([]byte(noise[:100_000])); a.Buffered() > 1<<20+1000 {
+			err = a.Send([]byte(noise[:100_000]))
+			if a.Buffered() > 1<<20+1000 {
 				r.Fatalf("%d bytes are buffered", a.Buffered())
 			}
 		}

@@ -69,7 +69,8 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 			return 0, nil, pc.opError("read", nil, err)
 		}
 		pc.tasksWaiting = true
-		if pc.watch(); pc.err == nil {
+		pc.watch()
+		if pc.err == nil {
 			err = pc.waits.read.wait(t)
 		}
 	}
@@ -111,12 +112,14 @@ func (pc *PacketConn) retrySend(t *loop.Task, p []byte, to net.Addr) error {
 		return cmp.Or(pc.err, err)
 	}
 	defer func() {
-		if lock.unlock(); !lock.held {
+		lock.unlock()
+		if !lock.held {
 			delete(pc.retrying, receiver)
 		}
 	}()
 	for delay := time.Duration(0); err == nil; delay = nextWriteRetry(delay) {
-		if err = pc.send(p, to); err != syscall.EAGAIN {
+		err = pc.send(p, to)
+		if err != syscall.EAGAIN {
 			break
 		}
 		err = pc.awaitRetry(t, delay)

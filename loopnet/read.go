@@ -26,7 +26,8 @@ func (c *Conn) read(t *loop.Task, try func() (int, error)) (int, error) {
 	w := c.queues()
 	c.claimInput()
 	inTime := w.inputBeatDeadline
-	if w.inputBeatDeadline = false; c.phase == open && w.read.expired() && !inTime {
+	w.inputBeatDeadline = false
+	if c.phase == open && w.read.expired() && !inTime {
 		return 0, os.ErrDeadlineExceeded
 	}
 	var interrupted error
@@ -38,10 +39,12 @@ func (c *Conn) read(t *loop.Task, try func() (int, error)) (int, error) {
 		if interrupted != nil {
 			return 0, interrupted
 		}
-		if c.awaitInput(); c.phase != open {
+		c.awaitInput()
+		if c.phase != open {
 			continue
 		}
-		if interrupted = w.read.wait(t); interrupted != nil {
+		interrupted = w.read.wait(t)
+		if interrupted != nil {
 			c.expectInput() // input that arrived at the same time wins
 		}
 	}
@@ -63,7 +66,8 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		return 0, syscall.EAGAIN
 	case c.unsplice() || c.hasInput() || c.socketInput == drained:
 	case c.tls != nil:
-		if c.fillForRead(len(p)); c.phase != open {
+		c.fillForRead(len(p))
+		if c.phase != open {
 			return 0, c.closedError()
 		}
 	default:

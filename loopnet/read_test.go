@@ -111,7 +111,8 @@ func TestInputThatTiesWithATimeoutIsNotLost(t *testing.T) {
 			write := func(t *loop.Task) error {
 				return errors.Join(t.Sleep(time.Second), testutil.Second(a.Write([]byte("x"))))
 			}
-			if r.loop.Go(write); sendFirst {
+			r.loop.Go(write)
+			if sendFirst {
 				r.check(r.task.Settle())
 			}
 			if err := r.task.Timeout(time.Second, func() error { return readError(b) }); err != nil {

@@ -53,7 +53,8 @@ func (n *Network) resolve(t *loop.Task, network, address string) ([]net.Addr, er
 	ips := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	if host != "" {
 		family := "ip" + network[len("tcp"):] // "udp" has the same length
-		if ips, err = n.lookup(t, family, host); err != nil {
+		ips, err = n.lookup(t, family, host)
+		if err != nil {
 			return nil, err
 		}
 	}

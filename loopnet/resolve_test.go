@@ -79,7 +79,8 @@ func TestDialLooksUpOnlyItsOwnFamily(t *testing.T) {
 				testutil.ErrorIs(t, err, errResolved)
 			}
 		})
-		if slices.Sort(server.asked); !slices.Equal(server.asked, want) {
+		slices.Sort(server.asked)
+		if !slices.Equal(server.asked, want) {
 			t.Errorf("%s asked for record types %v, want %v", network, server.asked, want)
 		}
 	}

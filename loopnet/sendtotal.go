@@ -21,7 +21,8 @@ func (s *sendTotal) update(c *Conn, unsent int) {
 	}
 	i := int(c.senderRank) - 1
 	s.sum += unsent - s.senders[i].unsent
-	if s.senders[i].unsent = unsent; unsent == 0 {
+	s.senders[i].unsent = unsent
+	if unsent == 0 {
 		heap.Remove(s, i)
 	} else {
 		heap.Fix(s, i)
@@ -37,7 +38,8 @@ func (o *origin) enforceTotalSendLimit() {
 		largest := total.senders[0]
 		c := largest.conn
 		// Bytes that only wait for the end of the turn are no reason for a reset.
-		if c.writeBuffered(); c.Buffered() == largest.unsent {
+		c.writeBuffered()
+		if c.Buffered() == largest.unsent {
 			c.abort(c.limitError("write", "total send", o.TotalSendLimit, "unsent on the listener's connections"))
 		}
 	}

@@ -33,7 +33,8 @@ func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 func (c *Conn) serveIn(g *loop.Group, handle func(*loop.Task, *Conn) error) {
 	c.claimInput()
 	loop.SpawnIn(g, func(t *loop.Task) (none struct{}, err error) {
-		if err = c.runHandler(t, handle); err == nil || t.IsCancellation(err) {
+		err = c.runHandler(t, handle)
+		if err == nil || t.IsCancellation(err) {
 			c.beginClose(nil)
 			return none, nil
 		}
@@ -53,7 +54,8 @@ func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 	returned := false
 	c.queues().handler = t
 	defer func() {
-		if c.waits.handler = nil; !returned {
+		c.waits.handler = nil
+		if !returned {
 			c.notePanic()
 		}
 	}()
@@ -83,7 +85,8 @@ func (ln *Listener) Drain(t *loop.Task) error {
 }
 
 func (ln *Listener) connEnded() {
-	if ln.active--; ln.active == 0 {
+	ln.active--
+	if ln.active == 0 {
 		ln.draining.WakeAll()
 	}
 }

@@ -96,7 +96,8 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 		if c.tlsStart > awaitingWrites {
 			c.waits.writer.unlock()
 		}
-		if c.tlsStart = notStarting; c.tls != nil {
+		c.tlsStart = notStarting
+		if c.tls != nil {
 			c.resumeWithTLS()
 		}
 	}()
@@ -143,7 +144,8 @@ func (c *Conn) finishPlaintext(t *loop.Task) error {
 
 // awaitHandshakeEvent suspends the handshake until there is input or room, or the connection has ended.
 func (c *Conn) awaitHandshakeEvent(t *loop.Task) error {
-	if c.watch(); c.phase != open {
+	c.watch()
+	if c.phase != open {
 		return nil
 	}
 	return c.waits.writer.park(t)
@@ -181,7 +183,8 @@ func (s *session) awaitFlight() error {
 // resumeWithTLS lets all that waited for the handshake go on.
 func (c *Conn) resumeWithTLS() {
 	c.decrypt(c.tls.ciphertext, nil) // what came with the last flight
-	if c.tls.sendPostponed(); c.writeState == eofPostponed {
+	c.tls.sendPostponed()
+	if c.writeState == eofPostponed {
 		c.writeState = writable
 		c.endOutput()
 		c.flushSoon()

@@ -51,7 +51,8 @@ func TestStartTLSWithNetSMTP(t *testing.T) {
 		r.send(c, "220 ready\r\n")
 		for in, verb := bufio.NewReader(c), ""; verb != "QUIT"; {
 			verb = strings.Fields(testutil.Must(in.ReadString('\n')))[0]
-			switch r.events.Add("%s %v", verb, hasTLS(c)); verb {
+			r.events.Add("%s %v", verb, hasTLS(c))
+			switch verb {
 			case "STARTTLS":
 				r.check(startTLS(task, c, in, serverTLS))
 			case "QUIT":
@@ -152,7 +153,8 @@ func TestStartTLSInCallbackStyle(t *testing.T) {
 			onBoth(t, tcp, func(r *rig) {
 				client, server := r.pair()
 				server.OnData(func(data []byte) int {
-					if r.events.Add("%s %v", data, hasTLS(server)); !hasTLS(server) {
+					r.events.Add("%s %v", data, hasTLS(server))
+					if !hasTLS(server) {
 						if pause {
 							server.PauseReading()
 						}
@@ -165,7 +167,8 @@ func TestStartTLSInCallbackStyle(t *testing.T) {
 				r.expect(client, "go")
 				r.startClient(client)
 				r.send(client, "secret")
-				if r.rest(); pause {
+				r.rest()
+				if pause {
 					testutil.Equal(r, len(r.events), 1)
 					server.ResumeReading()
 					r.rest()

@@ -67,7 +67,8 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	default:
 		c.in = pool.append(c.in, plain.bytes())
 	}
-	if pool.release(&plain); err != nil {
+	pool.release(&plain)
+	if err != nil {
 		c.noteReadError(err)
 	}
 	s.ciphertext = nil
@@ -122,11 +123,13 @@ func (c *Conn) encrypt(p []byte) error {
 func (c *Conn) tryWriteTLS(p []byte) (n int, err error) {
 	for c.writeBuffered(); c.out == nil && n < len(p) && err == nil; c.writeBuffered() {
 		part := p[n:min(len(p), n+joinLimit)]
-		if err = c.encrypt(part); err == nil {
+		err = c.encrypt(part)
+		if err == nil {
 			n += len(part)
 		}
 	}
-	if c.origin.enforceTotalSendLimit(); err == nil {
+	c.origin.enforceTotalSendLimit()
+	if err == nil {
 		err = c.sendable()
 	}
 	if err == nil && n < len(p) {
@@ -144,7 +147,8 @@ func (s *session) endStream(complete bool) {
 	if s == nil {
 		return
 	}
-	if s.sendPostponed(); complete {
+	s.sendPostponed()
+	if complete {
 		before := s.conn.Buffered()
 		_ = s.engine.CloseWrite() // it only queues
 		s.closeNotifySize = s.conn.Buffered() - before
@@ -176,7 +180,8 @@ func (s *session) Write(p []byte) (int, error) {
 	if c.phase > flushing || c.writeState >= eofPending && c.writeState != eofPostponed {
 		return 0, io.ErrClosedPipe
 	}
-	if c.queue(p); s.handshaker != nil {
+	c.queue(p)
+	if s.handshaker != nil {
 		c.writeBuffered()
 	}
 	return len(p), nil

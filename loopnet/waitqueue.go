@@ -35,7 +35,8 @@ func (q *waitQueue) wakeOne() { q.waiters.WakeFirst() }
 // leaves it ready, the next turn brings another event. For as long as that goes
 // on, each event wakes twice as many, so that the waiters keep up with a burst.
 func (q *waitQueue) wakeForEvent(l *loop.Loop) {
-	if q.wakeOne(); q.empty() {
+	q.wakeOne()
+	if q.empty() {
 		return
 	}
 	turn := l.Stats().Turns
@@ -59,7 +60,8 @@ func (q *waitQueue) setDeadline(l *loop.Loop, when time.Time) {
 	if q.alarm == nil {
 		q.alarm = l.After(math.MaxInt64)
 	}
-	switch q.hasDeadline = !when.IsZero(); {
+	q.hasDeadline = !when.IsZero()
+	switch {
 	case !q.hasDeadline:
 		q.unsubscribeAlarm()
 	case l.Clock() != nil && when != when.Round(0): // it has a monotonic part, so it was built from time.Now

@@ -67,7 +67,8 @@ func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error))
 			return written, err
 		}
 		n, err := try(written)
-		if written += n; n > 0 && written >= size || err == errors.ErrUnsupported {
+		written += n
+		if n > 0 && written >= size || err == errors.ErrUnsupported {
 			outcome = writable
 		}
 		if err != syscall.EAGAIN {
@@ -98,7 +99,8 @@ func (c *Conn) tryWrite(p []byte) (n int, err error) {
 
 // awaitRoom suspends the task that holds the write lock until it may be able to go on.
 func (c *Conn) awaitRoom(t *loop.Task) error {
-	if c.watch(); c.phase != open {
+	c.watch()
+	if c.phase != open {
 		return nil
 	}
 	return c.waits.writer.wait(t, &c.waits.write)
@@ -137,7 +139,8 @@ func (c *Conn) interruptWrites() {
 		if w.writer.held && !heldByHandshake || !w.writer.queue.Empty() {
 			c.markCutShort()
 		}
-		if w.write.wakeAll(); heldByHandshake {
+		w.write.wakeAll()
+		if heldByHandshake {
 			w.writer.wakeHolder()
 		}
 	}

@@ -102,7 +102,8 @@ func (s *countedStream) Want(want poller.Interest) error {
 func (s *countedStream) Connected() error {
 	err := s.Stream.Connected()
 	if err != syscall.EAGAIN {
-		if s.connecting = false; err != nil {
+		s.connecting = false
+		if err != nil {
 			s.leaveBacklog()
 		}
 		s.updateHolds()

@@ -81,14 +81,16 @@ func mayBeListening(fd, sotype int) bool {
 
 // identify finds an adopted socket's type and local address, and sets the default TCP options.
 func (d *descriptor) identify() (sotype int, err error) {
-	if sotype, err = unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
+	sotype, err = unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_TYPE)
+	if err != nil {
 		return 0, os.NewSyscallError("getsockopt", err)
 	}
 	name, err := syscall.Getsockname(d.fd())
 	if err != nil {
 		return 0, os.NewSyscallError("getsockname", err)
 	}
-	if d.local = addrOf(name, sotype); d.local == nil {
+	d.local = addrOf(name, sotype)
+	if d.local == nil {
 		return 0, unix.EPROTONOSUPPORT
 	}
 	if d.local.Network() == "tcp" {

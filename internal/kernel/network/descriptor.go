@@ -54,7 +54,8 @@ func (d *descriptor) isIP() bool {
 // another, which is otherwise rare. The errors themselves have been returned by then.
 func (d *descriptor) noteResult(err error) {
 	again := d.wouldBlock
-	if d.wouldBlock = err == unix.EAGAIN; d.wouldBlock && again && d.isIP() {
+	d.wouldBlock = err == unix.EAGAIN
+	if d.wouldBlock && again && d.isIP() {
 		discardErrorQueue(d.fd()) // from a Unix socket, the call would take a message
 	}
 }
@@ -64,7 +65,8 @@ func (d *descriptor) Close() error {
 		_ = d.watch.Close() // if this fails, the poller drops the stale registration by itself
 	}
 	fd, closeFD := d.fd(), unix.Close
-	if d.number = -1; d.isIP() {
+	d.number = -1
+	if d.isIP() {
 		closeFD = closeIP
 	}
 	// The descriptor is closed even after EINTR. Some systems report an earlier reset by the peer here.

@@ -31,7 +31,8 @@ func (st *stack) Dial(network string, remote net.Addr, opts sock.Options) (sock.
 		return nil, err
 	}
 	err = syscall.Connect(fd, name)
-	if started = err == nil || connectStarted(err); !started {
+	started = err == nil || connectStarted(err)
+	if !started {
 		return nil, os.NewSyscallError("connect", err)
 	}
 	local, _ := syscall.Getsockname(fd)

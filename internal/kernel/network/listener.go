@@ -30,7 +30,8 @@ func (ln *listener) Accept() (s sock.Stream, err error) {
 	} else {
 		s, err = ln.acceptNext()
 	}
-	if ln.justAccepted = err == nil; err == unix.EAGAIN {
+	ln.justAccepted = err == nil
+	if err == unix.EAGAIN {
 		ln.mayHaveOldClients = false
 	}
 	return s, err

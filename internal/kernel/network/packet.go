@@ -20,7 +20,8 @@ func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
 		return max(n, 0), addrOf(from, unix.SOCK_DGRAM), err
 	}
 	n, from, err := receiveFromIP(s.fd(), p)
-	if s.noteResult(err); err != nil {
+	s.noteResult(err)
+	if err != nil {
 		return 0, nil, err
 	}
 	return n, udpAddr(from), nil

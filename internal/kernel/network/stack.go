@@ -80,7 +80,8 @@ func bind[S any](opts sock.Options, listen func(*net.ListenConfig) (S, error)) (
 	next, stop := iter.Pull(func(yield func(func()) bool) {
 		config := &net.ListenConfig{Control: func(network, address string, c syscall.RawConn) (err error) {
 			controlErr := c.Control(func(fd uintptr) { err = setOptions(int(fd), network, opts) })
-			if err = errors.Join(controlErr, err); err != nil || opts.Control == nil {
+			err = errors.Join(controlErr, err)
+			if err != nil || opts.Control == nil {
 				return err
 			}
 			if !yield(func() { err = opts.Control(network, address, c) }) {

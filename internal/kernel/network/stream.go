@@ -36,7 +36,8 @@ func newStream(d descriptor, sotype int, peer syscall.Sockaddr) sock.Stream {
 }
 
 func newIPStream(d descriptor, sotype int, peer netip.AddrPort) sock.Stream {
-	if d.sotype = uint8(sotype); peer.Addr().Zone() != "" {
+	d.sotype = uint8(sotype)
+	if peer.Addr().Zone() != "" {
 		return &namedStream{socket{d}, ipAddr(peer, sotype)}
 	}
 	return &plainIPStream{socket{d}, peer.Addr().As16(), peer.Port()}

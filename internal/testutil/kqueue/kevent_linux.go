@@ -97,7 +97,8 @@ func Kevent(kq int, changes, events []Kevent_t, timeout *unix.Timespec) (int, er
 	case timeout != nil && timeout.Sec > maxTimeoutSeconds:
 		return -1, unix.EINVAL
 	}
-	if q.waits++; q.waits%timedOutEvery == 0 {
+	q.waits++
+	if q.waits%timedOutEvery == 0 {
 		return -1, unix.ETIMEDOUT
 	}
 	return q.wait(events, timeout)
