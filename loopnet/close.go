@@ -2,10 +2,12 @@ package loopnet
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"syscall"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -20,8 +22,8 @@ type ending struct {
 	lingerProgress
 }
 
-// end returns c.ending, and makes it at the first call.
-func (c *Conn) end() *ending {
+// ensureEnding returns c.ending, and makes it at the first call.
+func (c *Conn) ensureEnding() *ending {
 	if c.ending == nil {
 		c.ending = new(ending)
 	}
@@ -36,7 +38,7 @@ func (c *Conn) end() *ending {
 // If the last Write was cut short, by this call or before it, the peer gets the
 // bytes and then an error. A pipe or a Unix stream with no TLS can only give an EOF.
 func (c *Conn) Close() error {
-	if c.end().closedByUser {
+	if c.ensureEnding().closedByUser {
 		return c.opError("close", net.ErrClosed)
 	}
 	c.ending.closedByUser = true
@@ -50,7 +52,7 @@ func (c *Conn) Close() error {
 // The kernel has no way to ask for a reset on a pipe or a Unix stream, so there the
 // peer reads an EOF. On a Unix stream Linux gives it ECONNRESET if input was unread.
 func (c *Conn) Abort() {
-	c.end().closedByUser = true
+	c.ensureEnding().closedByUser = true
 	if c.phase <= flushing {
 		c.abort(c.opError("close", syscall.ECONNABORTED))
 	}
@@ -70,7 +72,7 @@ func (c *Conn) OnClose(fn func(err error)) {
 
 // closedError returns the error for a call on a closed connection.
 func (c *Conn) closedError() error {
-	if e := c.end(); e.cause != nil && !e.closedByUser {
+	if e := c.ensureEnding(); e.cause != nil && !e.closedByUser {
 		return brokenError{e.cause}
 	}
 	return net.ErrClosed
@@ -82,7 +84,7 @@ func (c *Conn) beginClose(cause error) {
 		return
 	}
 	if cause == nil && c.readState != receiving { // if a Read has failed, this is not an orderly end
-		cause = c.opError("read", c.end().readErr)
+		cause = c.opError("read", c.ensureEnding().readErr)
 	}
 	c.leaveOpen(flushing, cause)
 	c.ending.deadline = c.loop().Now().Add(c.origin.Linger)
@@ -133,7 +135,7 @@ func (c *Conn) unflushedError(dropped int) error {
 // leaveOpen records the first cause, and ends the calls that are waiting.
 func (c *Conn) leaveOpen(next phase, cause error) {
 	c.phase = next
-	if e := c.end(); e.cause == nil {
+	if e := c.ensureEnding(); e.cause == nil {
 		e.cause = cause
 	}
 	c.buffers().release(&c.in)
@@ -183,4 +185,109 @@ func (e *ending) stopTimer() {
 		e.timer.Cancel()
 		e.timer = nil
 	}
+}
+
+const (
+	// A lingering connection is checked after firstLingerCheck, and then at doubling intervals.
+	firstLingerCheck = 50 * time.Millisecond
+	// maxGraceChecks bounds the checks of a connection that lingers only as a precaution.
+	maxGraceChecks = 5
+	// maxDiscardReads is how many reads a closed connection makes for one event.
+	maxDiscardReads = 4
+	// After maxDiscarded bytes it reads no more, so that a flood blocks its sender and not a fake clock.
+	maxDiscarded = 64 << 20
+)
+
+// lingerProgress is what a closed connection remembers between checks.
+type lingerProgress struct {
+	checkInterval    time.Duration
+	graceChecks      int
+	discarded        int // bytes of input since the close
+	discardedAtCheck int // the same, at the last check
+}
+
+// linger follows the flush. Closing a socket that has input unread, or gets more,
+// sends a reset, and that destroys what the peer has not received yet.
+func (c *Conn) linger() {
+	c.phase, c.room = lingering, maybeWritable
+	c.finish()
+	if c.peerHasFinished() || c.kind != sock.Bytes {
+		c.endLinger()
+		return
+	}
+	if c.writeState == eofPending {
+		c.sendEOF()
+	}
+	c.discardInput()
+	c.checkLinger()
+}
+
+// peerHasFinished reports whether closing the socket now is safe because no more input can come.
+// It is not if the close is to be a reset, which would discard what the peer has yet to receive.
+func (c *Conn) peerHasFinished() bool {
+	return c.socketInput == exhausted && c.writeState != resetPending
+}
+
+// endLinger closes the socket, with a reset if the stream was cut short.
+func (c *Conn) endLinger() {
+	if c.writeState == resetPending {
+		c.release(c.stream.Abort)
+	} else {
+		c.release(c.stream.Close)
+	}
+}
+
+// checkLinger releases the socket if the peer has received everything and is quiet.
+//
+// It waits briefly for a peer that has everything and goes on sending, since some
+// systems drop unread input when they get a reset. Loop.Close also waits briefly
+// for a silent peer that has not acknowledged its data.
+func (c *Conn) checkLinger() {
+	if c.phase != lingering {
+		return
+	}
+	e, l := c.ending, c.loop()
+	loopClosing, delivered := c.origin.network.open.closing, c.stream.Delivered()
+	silent, timeLeft := e.discarded == e.discardedAtCheck, e.deadline.Sub(l.Now())
+	if delivered || loopClosing && e.discarded == 0 {
+		e.graceChecks++
+	}
+	if timeLeft <= 0 || delivered && silent || e.graceChecks > maxGraceChecks {
+		c.endLinger()
+		return
+	}
+	e.discardedAtCheck = e.discarded
+	if !loopClosing { // a closing loop fires no timers, so the registry makes the checks
+		e.checkInterval = max(firstLingerCheck, 2*e.checkInterval)
+		e.timer = l.CallLater(min(e.checkInterval, timeLeft), c.checkLinger)
+	}
+}
+
+// discardsInput reports whether a closed connection should go on reading.
+func (c *Conn) discardsInput() bool {
+	return c.socketInput != exhausted && c.ending.discarded < maxDiscarded
+}
+
+// stopDiscarding has c read nothing more from its peer once it is closed.
+func (c *Conn) stopDiscarding() {
+	e := c.ensureEnding()
+	e.discarded, e.discardedAtCheck = maxDiscarded, maxDiscarded
+}
+
+func (c *Conn) discardInput() {
+	scratch := borrowScratch()
+	defer scratchPool.Put(scratch)
+	failed := false
+	for i := 0; i < maxDiscardReads && c.discardsInput(); i++ {
+		n, err := c.readSocket(scratch[:])
+		if err != nil {
+			failed = err != io.EOF && c.socketInput == exhausted
+			break
+		}
+		c.ending.discarded += n
+	}
+	if c.phase == lingering && (c.peerHasFinished() || failed) {
+		c.endLinger()
+	}
+	c.watch()
 }

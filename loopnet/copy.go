@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -185,4 +186,216 @@ func (c *copier) discardPipe() {
 	if c.pipe != nil {
 		c.network.pipes.discard(c.pipe)
 	}
+}
+
+// spliceConn copies from a connection. What the pipe holds still counts as
+// src's input, so every chunk of it obeys src's deadline, pause and close.
+func (c *copier) spliceConn(src *Conn) (err error) {
+	defer func() {
+		if c.pipe != nil {
+			src.unsplice()
+		}
+	}()
+	for err == nil {
+		if c.allowed(1) == 0 {
+			return io.EOF
+		}
+		err = c.spliceStep(src)
+	}
+	return err
+}
+
+// spliceStep stands for one Read and one Write.
+func (c *copier) spliceStep(src *Conn) error {
+	if err := c.task.CheckpointFor(src); err != nil {
+		return err
+	}
+	var scratch *[readSize]byte // holds the bytes, if they could not be spliced
+	n, err := src.read(c.task, func() (int, error) {
+		if err := c.fillPipe(src); err != nil || c.pipe != nil && src.phase == open {
+			return 0, err
+		}
+		buf := borrowScratch()
+		n, err := src.tryRead(buf[:c.allowed(copyChunk)])
+		if n > 0 {
+			scratch = buf
+		} else {
+			scratchPool.Put(buf)
+		}
+		return n, err
+	})
+	src.passInputOn()
+	switch {
+	case err == errors.ErrUnsupported:
+		return err
+	case err != nil:
+		return src.opError("read", err)
+	case scratch != nil:
+		defer scratchPool.Put(scratch)
+		return c.writeChunk(scratch[:n])
+	case c.dstFile != nil:
+		return c.drainToFile(src)
+	}
+	return c.writeSpliced(src)
+}
+
+// writeSpliced writes from the pipe. The first chunk is the copier's own, as if it had been read.
+func (c *copier) writeSpliced(src *Conn) error {
+	c.owned = min(c.pipe.Len(), copyChunk)
+	err := c.writeDirect(c.pipe.Len(), func(out sock.Splicer, _ int) (int, error) {
+		if c.pipe == nil { // somebody else wanted the input
+			return 0, errors.ErrUnsupported
+		}
+		n, err := c.pipe.Drain(out)
+		if n > c.owned { // the rest counts as read just now
+			src.idle.restart()
+		}
+		c.owned = max(0, c.owned-n)
+		c.releaseEmptyPipe()
+		if c.pipe == nil {
+			src.waits.splicing = nil
+		}
+		return n, err
+	})
+	if err == errors.ErrUnsupported {
+		src.unsplice()
+	}
+	rest := c.unspliced
+	c.owned, c.unspliced = 0, nil
+	if err != errors.ErrUnsupported || len(rest) == 0 {
+		c.consume(len(rest))
+		return err
+	}
+	return cmp.Or(c.writeChunk(rest), err)
+}
+
+// fillPipe splices from src if a Read would go to its socket. Whatever
+// else there is to hand out, such as an EOF, it leaves for tryRead.
+func (c *copier) fillPipe(src *Conn) error {
+	switch {
+	case src.phase != open || src.inputStopped():
+		src.unsplice() // so that the end of a pause finds it
+		return nil
+	case src.tls != nil || src.onData != nil:
+		return errors.ErrUnsupported
+	case c.pipe != nil:
+		src.idle.restart()
+		return nil
+	case src.hasInput() || src.socketInput == drained || src.waits.splicing != nil:
+		return nil
+	}
+	if err := c.borrowPipe(); c.pipe == nil {
+		return err
+	}
+	limit := c.allowed(maxCopyStep)
+	n, err := c.pipe.Fill(src.stream.(sock.Splicer), limit)
+	c.releaseEmptyPipe()
+	switch {
+	case err == errors.ErrUnsupported:
+		return err
+	case err != nil:
+		src.noteReadError(src.noteRead(0, limit, err))
+	case n > 0:
+		src.waits.splicing = c
+		return src.noteRead(n, limit, nil)
+	}
+	return nil
+}
+
+// unsplice moves the input that a Copy has in its pipe to c.in, and reports
+// whether there was any. It must come before anything else reads the socket.
+func (c *Conn) unsplice() bool {
+	if c.waits == nil || c.waits.splicing == nil {
+		return false
+	}
+	copier := c.waits.splicing
+	c.waits.splicing = nil
+	if c.phase != open {
+		return false // the copier discards the pipe
+	}
+	data, err := copier.pipe.TakeAll()
+	owned := min(copier.owned, len(data))
+	copier.unspliced, data = data[:owned], data[owned:]
+	if len(data) > 0 {
+		c.in = c.buffers().append(c.in, data)
+	}
+	if err != nil {
+		c.noteReadError(err)
+	}
+	copier.releaseEmptyPipe()
+	c.restartInput()
+	return len(data) > 0
+}
+
+// unreadInput returns how much has left the socket and waits for a Read.
+func (c *Conn) unreadInput() int {
+	if c.waits == nil || c.waits.splicing == nil {
+		return c.in.len()
+	}
+	return c.waits.splicing.pipe.Len() - c.waits.splicing.owned
+}
+
+// regularFile returns f's descriptor and size, or nil unless f is an open regular file.
+func regularFile(f *os.File) (raw syscall.RawConn, size int64) {
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, 0
+	}
+	raw, _ = f.SyscallConn() // it fails only for a nil file
+	return raw, info.Size()
+}
+
+// sendFile sends a regular file as far as its present size. It leaves the end to Read,
+// since the file may have grown, and those under /proc claim to be empty.
+func (c *copier) sendFile(f *os.File) error {
+	raw, fileSize := regularFile(f)
+	if raw == nil {
+		return errors.ErrUnsupported
+	}
+	offset, err := f.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return errors.ErrUnsupported
+	}
+	send := func(out sock.Splicer, size int) (n int, err error) {
+		if raw.Control(func(fd uintptr) { n, err = out.SendFile(int(fd), size) }) != nil {
+			return 0, errors.ErrUnsupported // it has been closed, as Read will say
+		}
+		return n, err
+	}
+	for {
+		size := c.allowed(min(fileSize-offset-c.written, maxCopyStep))
+		if size <= 0 {
+			return errors.ErrUnsupported
+		}
+		if err := c.writeDirect(size, send); err != nil {
+			return err
+		}
+	}
+}
+
+// receiveFile splices from src to f, if that is a regular file.
+func (c *copier) receiveFile(f *os.File, src *Conn) error {
+	c.dstFile, _ = regularFile(f)
+	if c.dstFile == nil {
+		return errors.ErrUnsupported
+	}
+	return c.spliceConn(src)
+}
+
+// drainToFile writes all that the pipe holds of src's input.
+func (c *copier) drainToFile(src *Conn) error {
+	var n int
+	_ = c.dstFile.Control(func(fd uintptr) { n = c.pipe.DrainToFile(int(fd)) }) // a closed file takes nothing
+	if n > copyChunk {                                                          // the later chunks count as read just now
+		src.idle.restart()
+	}
+	c.consume(n)
+	c.written += int64(n)
+	c.countFurtherChunks(n)
+	if c.pipe.Len() > 0 { // the disk is full, say, or the file is open for appending
+		return errors.ErrUnsupported
+	}
+	src.waits.splicing = nil
+	c.releaseEmptyPipe()
+	return nil
 }

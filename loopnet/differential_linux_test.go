@@ -94,8 +94,11 @@ func newProgram(seed uint64) program {
 			}
 			if !paused[peer] && !mayBeClosed[peer] && r.action != doAbort && dice.IntN(20) == 0 {
 				size = dice.IntN(1500_000)
-			} else if unread[peer] += size; unread[peer] > smallestBuffer {
-				size = 1
+			} else {
+				unread[peer] += size
+				if unread[peer] > smallestBuffer {
+					size = 1
+				}
 			}
 			r.writes = append(r.writes, size)
 		}

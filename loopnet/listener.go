@@ -1,11 +1,15 @@
 package loopnet
 
 import (
+	"crypto/tls"
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"syscall"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/container"
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
@@ -245,3 +249,163 @@ func (ln *Listener) backOff(cause error) {
 }
 
 func (ln *Listener) opError(op string, err error) error { return opError(op, nil, ln.Addr(), err) }
+
+// Serve runs handle for each connection, on a task of its own, and closes the
+// connection when it returns. A handler's error or panic ends that connection
+// alone, and is reported as WithErrorHandler describes. After an error the peer
+// gets an EOF. After a panic it gets an error, unless the connection has no TLS and has sent nothing.
+//
+// When the listener is closed, Serve waits for its handlers and returns nil. When
+// t is cancelled, it closes the listener and cancels them first.
+func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
+	mustHaveFunc("Serve", handle != nil)
+	return t.Group(func(g *loop.Group) error {
+		defer ln.Close()
+		for {
+			c, err := ln.AcceptConn()
+			if errors.Is(err, net.ErrClosed) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			c.serveIn(g, handle)
+		}
+	})
+}
+
+func (c *Conn) serveIn(g *loop.Group, handle func(*loop.Task, *Conn) error) {
+	c.claimInput()
+	loop.SpawnIn(g, func(t *loop.Task) (none struct{}, err error) {
+		err = c.runHandler(t, handle)
+		if err == nil || t.IsCancellation(err) {
+			c.beginClose(nil)
+			return none, nil
+		}
+		return none, err
+	}).OnDone(func(_ struct{}, err error) {
+		if _, panicked := errors.AsType[*loop.PanicError](err); panicked {
+			c.notePanic() // again, as another task may have sent something meanwhile
+		}
+		if err != nil {
+			c.reportAndClose("serve", err)
+		}
+	})
+}
+
+// runHandler marks the stream as incomplete unless handle returns.
+func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
+	returned := false
+	c.ensureWaits().handler = t
+	defer func() {
+		c.waits.handler = nil
+		if !returned {
+			c.notePanic()
+		}
+	}()
+	c.origin.network.host.NoteUserCode(handle)
+	err := handle(t, c)
+	returned = true
+	return err
+}
+
+// Drain closes the listener, and waits until the connections that it accepted,
+// in either style, have closed and flushed. If t is cancelled first, it closes
+// those that are left and returns context.Canceled. Put a Timeout around it.
+func (ln *Listener) Drain(t *loop.Task) error {
+	ln.Close()
+	err := t.CheckpointFor(nil)
+	for err == nil && ln.active > 0 {
+		err = park(t, &ln.draining)
+	}
+	if err != nil {
+		ln.origin.network.open.eachConn(func(c *Conn) {
+			if c.origin == ln.origin {
+				c.beginClose(nil)
+			}
+		})
+	}
+	return err
+}
+
+func (ln *Listener) connEnded() {
+	ln.active--
+	if ln.active == 0 {
+		ln.draining.WakeAll()
+	}
+}
+
+const (
+	// maxHandshakes bounds a listener's unfinished handshakes. One more ends the
+	// oldest, so that silent clients cannot lock the others out.
+	maxHandshakes = 4096
+	// With maxSecured connections waiting for Accept, the listener starts no more handshakes.
+	maxSecured = 1024
+)
+
+// handshakes holds a TLS listener's connections until they are handed out. Each handshake runs on a task of its own.
+type handshakes struct {
+	pending container.List[*Conn]
+	done    container.Queue[*Conn]
+}
+
+func (h *handshakes) hasRoom() bool { return h.done.Len() < maxSecured }
+
+func (h *handshakes) abandon() {
+	for h.pending.Len() > 0 {
+		h.dropOldest()
+	}
+	for h.done.Len() > 0 {
+		h.done.Pop().beginClose(nil)
+	}
+}
+
+// dropOldest closes the connection, which ends its task.
+func (h *handshakes) dropOldest() *Conn {
+	oldest := h.pending.Front()
+	h.pending.Remove(oldest)
+	oldest.Value.beginClose(nil)
+	return oldest.Value
+}
+
+func (ln *Listener) startHandshake(c *Conn) {
+	h := &ln.handshakes
+	if h.pending.Len() == maxHandshakes {
+		err := fmt.Errorf("handshake %w: more than %d unfinished", ErrLimit, maxHandshakes)
+		ln.origin.reportSoon(h.dropOldest().opError("handshake", err))
+	}
+	node := h.pending.Add(c)
+	loop.Spawn(c.loop(), func(t *loop.Task) (secured bool, err error) {
+		err = c.handshake(t, tls.Server, ln.origin.TLS)
+		if t.IsCancellation(err) {
+			return false, nil
+		}
+		return err == nil, err
+	}).OnDone(func(secured bool, err error) {
+		switch {
+		case !h.pending.Remove(node): // it was dropped
+		case secured:
+			h.done.Push(c)
+			ln.acceptors.wakeOne()
+			ln.offerSecured()
+			ln.watch()
+		case err != nil:
+			c.reportAndClose("handshake", err)
+		}
+	})
+}
+
+func (ln *Listener) nextSecured() *Conn {
+	if ln.handshakes.done.Len() == 0 {
+		return nil
+	}
+	c := ln.handshakes.done.Pop()
+	ln.watch()
+	return c
+}
+
+func (ln *Listener) offerSecured() {
+	for ln.onAccept != nil && ln.handshakes.done.Len() > 0 {
+		ln.offer(ln.handshakes.done.Pop())
+	}
+	ln.watch()
+}

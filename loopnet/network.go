@@ -1,9 +1,14 @@
 package loopnet
 
 import (
+	"fmt"
+	"io"
 	"net"
 	"os"
+	"slices"
+	"time"
 
+	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/inflight"
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
@@ -93,4 +98,112 @@ func (n *Network) beginWait(source loop.Awaitable) (*loop.Task, error) {
 		return nil, ErrNoTask
 	}
 	return t, t.CheckpointFor(source)
+}
+
+// closingRecheck is how often, in real time, a closing loop checks its lingering connections.
+const closingRecheck = 20 * time.Millisecond
+
+// The registry knows a loop's open sockets, and closes them with the loop.
+type registry struct {
+	loop    *loop.Loop
+	conns   []*Conn // each knows its index
+	bound   container.List[io.Closer]
+	changed waiters // a connection has gone, or the next check is due
+	hooked  bool
+	closing bool
+}
+
+func (r *registry) addConn(c *Conn) {
+	r.hook()
+	c.index = int32(len(r.conns))
+	r.conns = append(r.conns, c)
+}
+
+func (r *registry) removeConn(c *Conn) {
+	last := len(r.conns) - 1
+	r.conns[c.index] = r.conns[last]
+	r.conns[c.index].index = c.index
+	r.conns[last], r.conns = nil, r.conns[:last]
+	r.changed.WakeAll()
+}
+
+// addBound registers a listener or a packet socket.
+func (r *registry) addBound(socket io.Closer) (remove func()) {
+	r.hook()
+	node := r.bound.Add(socket)
+	return func() { r.bound.Remove(node) }
+}
+
+// eachConn calls fn for each connection. It may close them.
+func (r *registry) eachConn(fn func(*Conn)) {
+	for _, c := range slices.Clone(r.conns) {
+		fn(c)
+	}
+}
+
+// hook makes sure that Loop.Close calls closeAll.
+func (r *registry) hook() {
+	if !r.hooked {
+		r.hooked = true
+		r.loop.OnClose(r.closeAll)
+	}
+}
+
+// closeAll leaves a task that keeps the loop turning while connections flush.
+// At the close timeout the loop unwinds it, and what remains is aborted.
+func (r *registry) closeAll() error {
+	r.hooked, r.closing = false, true
+	for socket := range r.bound.All() {
+		socket.Close()
+	}
+	r.eachConn(func(c *Conn) { c.beginClose(nil) })
+	if left := slices.Clone(r.conns); len(left) > 0 { // one that is opened later hooks this again
+		r.loop.Go(func(t *loop.Task) error {
+			t.SetName("loopnet: flushing closed connections")
+			return t.Shield(func() error { return r.awaitReleased(t, left) })
+		}).OnDone(func(struct{}, error) { r.expire(left) })
+	}
+	return nil
+}
+
+// expire releases the connections. If that drops bytes and no OnClose hears of it, Loop.Close returns an error.
+func (r *registry) expire(conns []*Conn) {
+	dropped, affected := 0, 0
+	for _, c := range conns {
+		if n := c.expire(); n > 0 {
+			dropped, affected = dropped+n, affected+1
+		}
+	}
+	if dropped > 0 {
+		r.loop.OnClose(func() error {
+			return timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, affected))
+		})
+	}
+}
+
+// awaitReleased waits until the connections have closed their sockets. It times its
+// checks without the loop's timers, which a paused clock would never fire.
+func (r *registry) awaitReleased(t *loop.Task, left []*Conn) error {
+	var recheck *time.Timer
+	due := true
+	markDue := r.loop.Notice(func() {
+		due = true
+		r.changed.WakeAll()
+	})
+	defer func() { recheck.Stop() }()
+	for {
+		if due {
+			due, recheck = false, time.AfterFunc(closingRecheck, markDue)
+			r.eachConn((*Conn).checkLinger)
+		}
+		for len(left) > 0 && left[0].phase == released {
+			left = left[1:]
+		}
+		if len(left) == 0 {
+			return nil
+		}
+		if err := park(t, &r.changed); err != nil {
+			return err
+		}
+	}
 }

@@ -53,18 +53,27 @@ func (c *Conn) watchForEnd() {
 // leaves input which a timer that is due would overtake.
 func (c *Conn) readStream() {
 	for range maxReadsBeforeTimer {
-		if !c.readAndDeliver() || c.socketInput != maybeReadable || c.readState != receiving ||
+		if !c.readOnce() || c.socketInput != maybeReadable || c.readState != receiving ||
 			!c.takesData() || !c.origin.network.timerIsDue() {
 			return
 		}
 	}
 }
 
-// readAndDeliver reads once and delivers. It reports false if the read found nothing.
+// readMessages gives OnData the messages that have arrived. Each takes a read of its own.
+func (c *Conn) readMessages() {
+	for range maxPacketsPerTurn {
+		if !c.readOnce() || !c.takesData() || c.readState != receiving {
+			return
+		}
+	}
+}
+
+// readOnce reads once and delivers. It reports false if the read found nothing.
 // In the common case OnData sees the shared read buffer.
-func (c *Conn) readAndDeliver() (progress bool) {
+func (c *Conn) readOnce() (progress bool) {
 	if c.in != nil || c.tls != nil || c.onData == nil {
-		return c.deliverAndRead()
+		return c.readBehindBuffer()
 	}
 	scratch := borrowScratch()
 	n, err := c.readSocket(scratch[:])
@@ -78,9 +87,9 @@ func (c *Conn) readAndDeliver() (progress bool) {
 	return err == nil
 }
 
-// deliverAndRead offers what is waiting before it reads more, or else the input
+// readBehindBuffer offers what is waiting before it reads more, or else the input
 // would outgrow a consumer that stops after each frame.
-func (c *Conn) deliverAndRead() (progress bool) {
+func (c *Conn) readBehindBuffer() (progress bool) {
 	if c.in != nil && (c.delivery == deliveryDue || c.kind == sock.Messages) {
 		c.deliver()
 		if !c.takesData() || c.readState != receiving {
@@ -96,14 +105,14 @@ func (c *Conn) deliverAndRead() (progress bool) {
 	return progress
 }
 
-// deliver is readAndDeliver without the read.
+// deliver offers the buffered input, or its end, without reading.
 func (c *Conn) deliver() {
 	c.offerBuffered()
 	c.afterOffer()
 }
 
 // takesData reports whether OnData may be called now.
-func (c *Conn) takesData() bool { return c.onData != nil && c.phase == open && !c.held() }
+func (c *Conn) takesData() bool { return c.onData != nil && c.phase == open && !c.inputStopped() }
 
 func (c *Conn) offerBuffered() {
 	c.delivery = notDelivering
@@ -143,7 +152,7 @@ func (c *Conn) afterOffer() {
 		c.delivery = notDelivering
 	}
 	switch {
-	case c.phase != open || c.held() || c.readState == eofReported || c.consumer() == tasks:
+	case c.phase != open || c.inputStopped() || c.readState == eofReported || c.consumer() == tasks:
 	case c.in != nil && (c.onData == nil || c.delivery == deliveryDue):
 	case c.in.len() > c.origin.ReceiveLimit:
 		c.stopDiscarding()

@@ -1,9 +1,12 @@
 package loopnet
 
 import (
+	"container/heap"
 	"syscall"
 
+	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sock"
+	"github.com/tickloop/tickloop/loop"
 )
 
 // joinLimit is how many bytes may wait for the end of the turn. More are written at once.
@@ -264,4 +267,173 @@ func (c *Conn) afterDrain() {
 func (c *Conn) sendEOF() {
 	c.writeState = eofSent
 	_ = c.stream.CloseWrite() // it fails only on a reset, which the reading side reports
+}
+
+// maxJoiningConns is how many connections may hold their replies until the end of the turn.
+const maxJoiningConns = 128
+
+// The flusher flushes, once a turn, the connections that have new output. It is
+// why the sends of one turn share one write.
+type flusher struct {
+	loop      *loop.Loop
+	conns     container.Queue[*Conn]
+	run       func()
+	scheduled bool
+}
+
+func (f *flusher) init(l *loop.Loop) {
+	f.loop = l
+	f.run = func() {
+		f.scheduled = false
+		for range f.conns.Len() {
+			c := f.conns.Pop()
+			c.inFlusher = false
+			c.flush()
+		}
+	}
+}
+
+// flushSoon has c flushed after the running callback or task.
+func (c *Conn) flushSoon() {
+	f := &c.origin.network.flusher
+	if !c.inFlusher {
+		c.inFlusher = true
+		f.conns.Push(c)
+	}
+	if !f.scheduled {
+		f.scheduled = true
+		f.loop.CallSoon(f.run)
+	}
+}
+
+// writeEarlyIfCrowded follows OnData. In a turn that answers very many connections it
+// writes the reply at once. Otherwise each would take a buffer, and the pool would keep them all.
+func (c *Conn) writeEarlyIfCrowded() {
+	if c.inFlusher && c.phase == open && c.origin.network.flusher.conns.Len() > maxJoiningConns {
+		c.writeBuffered()
+	}
+}
+
+// maxFinalReads bounds the reads in one turn of a connection that can no longer write.
+const maxFinalReads = 16
+
+// failOutput records that a write has failed, and drops what is unsent. The next flush acts on it.
+func (c *Conn) failOutput(err error) {
+	c.writeState, c.ensureEnding().writeErr = writeFailed, err
+	c.dropOutput()
+	c.interruptWrites()
+	c.flushSoon()
+}
+
+// afterFailedOutput ends the connection, unless somebody has yet to get the peer's last bytes.
+func (c *Conn) afterFailedOutput() {
+	if c.phase != open || !c.finishInput() {
+		c.abort(c.opError("write", c.ending.writeErr))
+	}
+}
+
+// finishInput hands out the input of a connection that can no longer write. It
+// reports whether the connection must stay open for more of that.
+func (c *Conn) finishInput() (stayOpen bool) {
+	if c.startingTLS() {
+		return true // the handshake may find an alert that says why, and closes the connection
+	}
+	if c.takesData() && c.delivery == deliveryDue {
+		c.deliver()
+	}
+	c.expectInput()
+	for reads := 0; c.takesData() && c.readState == receiving; reads++ {
+		if reads == maxFinalReads {
+			c.flushSoon()
+			return true
+		}
+		if !c.readOnce() {
+			break
+		}
+	}
+	switch consumer := c.consumer(); {
+	case c.phase != open:
+		return false
+	case consumer == tasks && c.onClose == nil:
+		return true // the tasks find the error in their next Write, and close the connection
+	case !c.paused && consumer != tasks && !c.mayGetReader():
+		return false
+	}
+	for !c.hasInput() && c.phase == open && c.fill() {
+	}
+	c.wakeForInput()
+	return c.in != nil
+}
+
+// mayGetReader reports whether c is probably in the hands of a task that has only used Send so far.
+func (c *Conn) mayGetReader() bool {
+	ln := c.origin.listener
+	return c.consumer() == nobody && !c.awaitsEnd() && (ln == nil || ln.onAccept == nil)
+}
+
+// A sendTotal sums the unsent bytes of a listener's connections, for WithTotalSendLimit.
+// It is a heap of those that have any, with the largest amount first.
+type sendTotal struct {
+	sum     int
+	senders []sender
+}
+
+type sender struct {
+	conn   *Conn
+	unsent int
+}
+
+// update records that c has the given number of bytes unsent.
+func (s *sendTotal) update(c *Conn, unsent int) {
+	if c.senderRank == 0 {
+		s.Push(c)
+	}
+	i := int(c.senderRank) - 1
+	s.sum += unsent - s.senders[i].unsent
+	s.senders[i].unsent = unsent
+	if unsent == 0 {
+		heap.Remove(s, i)
+	} else {
+		heap.Fix(s, i)
+	}
+}
+
+// enforceTotalSendLimit resets the connections that have most unsent, until the sum fits.
+func (o *origin) enforceTotalSendLimit() {
+	if o.listener == nil {
+		return
+	}
+	for total := &o.listener.sendTotal; total.sum > o.TotalSendLimit; {
+		largest := total.senders[0]
+		c := largest.conn
+		// Bytes that only wait for the end of the turn are no reason for a reset.
+		c.writeBuffered()
+		if c.Buffered() == largest.unsent {
+			c.abort(c.limitError("write", "total send", o.TotalSendLimit, "unsent on the listener's connections"))
+		}
+	}
+}
+
+// The rest implements heap.Interface.
+
+func (s *sendTotal) Len() int           { return len(s.senders) }
+func (s *sendTotal) Less(i, j int) bool { return s.senders[i].unsent > s.senders[j].unsent }
+
+func (s *sendTotal) Swap(i, j int) {
+	s.senders[i], s.senders[j] = s.senders[j], s.senders[i]
+	s.senders[i].conn.senderRank, s.senders[j].conn.senderRank = int32(i+1), int32(j+1)
+}
+
+func (s *sendTotal) Push(conn any) {
+	c := conn.(*Conn)
+	s.senders = append(s.senders, sender{conn: c})
+	c.senderRank = int32(len(s.senders))
+}
+
+func (s *sendTotal) Pop() any {
+	last := len(s.senders) - 1
+	c := s.senders[last].conn
+	s.senders[last], s.senders = sender{}, s.senders[:last]
+	c.senderRank = 0
+	return c
 }

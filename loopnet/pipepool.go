@@ -24,12 +24,16 @@ type pipePool struct {
 
 // get returns nil if too many pipes are in use, and errors.ErrUnsupported if it cannot make one.
 func (pool *pipePool) get() (p *kernel.SplicePipe, err error) {
-	if last := len(pool.spare) - 1; last >= 0 {
+	switch last := len(pool.spare) - 1; {
+	case last >= 0:
 		p, pool.spare = pool.spare[last], pool.spare[:last]
-	} else if pool.lent == maxPipes {
+	case pool.lent == maxPipes:
 		return nil, nil
-	} else if p, err = kernel.NewSplicePipe(); err != nil {
-		return nil, errors.ErrUnsupported
+	default:
+		p, err = kernel.NewSplicePipe()
+		if err != nil {
+			return nil, errors.ErrUnsupported
+		}
 	}
 	pool.lent++
 	return p, nil

@@ -45,7 +45,8 @@ func (q *waitQueue) wakeForEvent(l *loop.Loop) {
 	}
 	q.batchTurn = turn
 	most := 2 * q.batch
-	for q.batch = 1; q.batch < most && q.waiters.WakeFirst(); {
+	q.batch = 1
+	for q.batch < most && q.waiters.WakeFirst() {
 		q.batch++
 	}
 }

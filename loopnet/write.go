@@ -34,7 +34,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 // write takes its turn among the writers and calls try, which returns EAGAIN until size bytes
 // are written. If try returns errors.ErrUnsupported, the caller sends the rest some other way.
 func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error)) (written int, err error) {
-	w := c.queues()
+	w := c.ensureWaits()
 	if c.onEOF == nil { // a task that only writes sets OnEOF to hear of the end
 		c.claimInput()
 	}
@@ -54,7 +54,8 @@ func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error))
 	}
 	defer func() { c.endWrite(outcome) }()
 
-	for c.writeBuffered(); c.out != nil && c.sendable() == nil; interrupted = c.awaitRoom(t) {
+	c.writeBuffered()
+	for ; c.out != nil && c.sendable() == nil; interrupted = c.awaitRoom(t) {
 		if interrupted != nil {
 			return 0, interrupted
 		}
@@ -62,7 +63,8 @@ func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error))
 	if err := c.sendable(); err != nil {
 		return 0, err
 	}
-	for c.writeState = midWrite; ; interrupted = c.awaitRoom(t) {
+	c.writeState = midWrite
+	for ; ; interrupted = c.awaitRoom(t) {
 		if err := c.sendable(); err != nil {
 			return written, err
 		}
@@ -145,3 +147,47 @@ func (c *Conn) interruptWrites() {
 		}
 	}
 }
+
+// A writeLock lets one task write at a time, in the order of their calls. Only
+// the holder waits for room, so room in the socket resumes one task.
+type writeLock struct {
+	queue  waiters
+	holder loop.Waker // wakes the holder from its latest wait
+	held   bool
+}
+
+// lock reports whether t now holds the lock. A task that must wait for it does
+// so in q, whose deadline applies, and gives up if q wakes it.
+//
+// An error beside true means that the lock came at the same time as a deadline.
+func (l *writeLock) lock(t *loop.Task, q *waitQueue) (locked bool, err error) {
+	if !l.held {
+		l.held = true
+		return true, nil
+	}
+	w := t.Waker()
+	l.queue.Add(w)
+	defer l.queue.Remove(w)
+	err = q.wait(t)
+	return l.holder == w, err
+}
+
+// unlock hands the lock to the oldest waiter, so that no later call can take it first.
+func (l *writeLock) unlock() {
+	l.holder = l.queue.First()
+	l.held = l.queue.WakeFirst()
+}
+
+// wait parks the holder t in q, until wakeHolder or q wakes it.
+func (l *writeLock) wait(t *loop.Task, q *waitQueue) error {
+	l.holder = t.Waker()
+	return q.wait(t)
+}
+
+// park is wait with no queue, and so with no deadline.
+func (l *writeLock) park(t *loop.Task) error {
+	l.holder = t.Waker()
+	return t.Park()
+}
+
+func (l *writeLock) wakeHolder() { l.holder.Wake() }

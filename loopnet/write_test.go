@@ -1,9 +1,13 @@
 package loopnet_test
 
 import (
+	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,6 +15,8 @@ import (
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
 )
 
 func TestLargeWriteTakesNoTimeout(t *testing.T) {
@@ -124,4 +130,220 @@ func TestCloseDuringAWriteFlushesWhatSendAccepted(t *testing.T) {
 		got, _ := io.ReadAll(b)
 		testutil.Equal(r, string(got) == noise[:written]+"sent", true)
 	})
+}
+
+// overflow is more than a sender's socket takes, and overflowUnix the same for a Unix stream or a world.
+var overflow, overflowUnix = noise[:6<<20], noise[:3<<19]
+
+var tlsUnix = transport{"tls over unix", "unix", "", true}
+
+// expectCutShort reads want and then an error from c. A Unix stream with no TLS cannot carry an error.
+func (r *rig) expectCutShort(c io.Reader, want string) {
+	r.Helper()
+	got, err := io.ReadAll(c)
+	if string(got) != want || err == nil && (r.network != "unix" || r.tls) {
+		r.Errorf("read %d bytes and error %v, want %d bytes and an error", len(got), err, len(want))
+	}
+}
+
+// onStreamsThatCanFail runs test on each kind of stream that can tell its peer of an error.
+func onStreamsThatCanFail(t *testing.T, test func(*rig)) {
+	t.Run("tcp", func(t *testing.T) { onBoth(t, tcp, test) })
+	t.Run("simulated tls", func(t *testing.T) { inWorld(t, tlsTCP, test) })
+	t.Run("tls over unix", func(t *testing.T) { onKernel(t, tlsUnix, test) })
+}
+
+func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
+	for name, interrupt := range map[string]func(*rig, *loopnet.Conn, *loop.Future[struct{}]){
+		"Close":     func(r *rig, c *loopnet.Conn, _ *loop.Future[struct{}]) { r.check(c.Close()) },
+		"deadline":  func(r *rig, c *loopnet.Conn, _ *loop.Future[struct{}]) { r.check(c.SetWriteDeadline(r.loop.Now())) },
+		"cancelled": func(_ *rig, _ *loopnet.Conn, serving *loop.Future[struct{}]) { serving.Cancel() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStreamsThatCanFail(t, func(r *rig) {
+				var served *loopnet.Conn
+				var written int
+				ln := r.listen()
+				serving := r.start(func(t *loop.Task) error {
+					return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) (err error) {
+						served = c
+						written, err = io.WriteString(c, overflow)
+						return err
+					})
+				})
+				c := r.dial(ln)
+				r.check(c.CloseWrite())
+				r.rest()
+				interrupt(r, served, serving)
+				r.rest()
+				r.expectCutShort(c, noise[:written])
+			})
+		})
+	}
+}
+
+func TestTLSPeerSeesThatCloseWriteCutAWriteShort(t *testing.T) {
+	onBoth(t, tlsUnix, func(r *rig) {
+		a, b := r.pair()
+		r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, overflowUnix)) })
+		r.rest()
+		r.check(a.CloseWrite())
+		testutil.ErrorIs(r, testutil.Second(io.ReadAll(b)), io.ErrUnexpectedEOF)
+		r.send(b, "still heard")
+		r.expect(a, "still heard")
+	})
+}
+
+func TestSendingTheRestMakesAStreamWholeAgain(t *testing.T) {
+	onSomeStreams(t, func(r *rig) {
+		a, b := r.pair()
+		r.check(a.SetWriteDeadline(r.loop.Now().Add(time.Second)))
+		n, err := io.WriteString(a, overflowUnix)
+		testutil.ErrorIs(r, err, os.ErrDeadlineExceeded)
+		r.send(a, overflowUnix[n:])
+		r.check(a.Close())
+		r.expectAll(b, overflowUnix)
+	})
+}
+
+func TestPeerSeesAPanic(t *testing.T) {
+	fail := func(c *loopnet.Conn) {
+		_ = c.Send([]byte("part"))
+		panic("boom")
+	}
+	for name, serve := range map[string]func(*loop.Task, *loopnet.Listener) error{
+		"handler": func(t *loop.Task, ln *loopnet.Listener) error {
+			return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) error { fail(c); return nil })
+		},
+		"handler that defers Close": func(t *loop.Task, ln *loopnet.Listener) error {
+			return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) error {
+				defer c.Close()
+				fail(c)
+				return nil
+			})
+		},
+		"callback": func(_ *loop.Task, ln *loopnet.Listener) error { ln.OnAccept(fail); return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStreamsThatCanFail(t, func(r *rig) {
+				ln := r.listen()
+				r.start(func(t *loop.Task) error { return serve(t, ln) })
+				r.expectCutShort(r.dial(ln), "part")
+			})
+		})
+	}
+}
+
+// collect has c's input added to the builder that it returns.
+func collect(c *loopnet.Conn) *strings.Builder {
+	got := new(strings.Builder)
+	c.OnData(func(data []byte) int {
+		got.Write(data)
+		return len(data)
+	})
+	return got
+}
+
+func TestPausedInputOutlivesAFailedWrite(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		got, closed := collect(b), r.closeOf(b)
+		b.OnEOF(r.events.Func("EOF"))
+		b.PauseReading()
+		r.send(a, noise[:100_000])
+		r.check(a.Close())
+		r.sleep(time.Minute)
+		for b.Send([]byte("x")) == nil {
+			r.rest()
+		}
+		r.rest()
+		b.ResumeReading()
+		testutil.ErrorIs(r, r.await(closed), syscall.EPIPE)
+		testutil.Equal(r, got.String() == noise[:100_000], true)
+		r.events.Want(r, "EOF")
+	})
+}
+
+func TestResetThatAWriteMetFirstFollowsTheBytes(t *testing.T) {
+	for name, test := range map[string]func(*rig, *loopnet.Conn){
+		"Write": func(r *rig, c *loopnet.Conn) {
+			testutil.ErrorIs(r, testutil.Second(io.WriteString(c, "x")), syscall.ECONNRESET)
+			r.expect(c, "last")
+			testutil.ErrorIs(r, readError(c), syscall.ECONNRESET)
+		},
+		"Send, and later Read": func(r *rig, c *loopnet.Conn) {
+			r.send(c, "x")
+			r.rest()
+			r.expect(c, "last")
+			testutil.ErrorIs(r, readError(c), syscall.ECONNRESET)
+		},
+		"callbacks": func(r *rig, c *loopnet.Conn) {
+			got := collect(c)
+			c.OnEOF(r.events.Func("EOF"))
+			c.PauseReading()
+			r.send(c, "x")
+			r.rest()
+			c.ResumeReading()
+			testutil.ErrorIs(r, r.await(r.closeOf(c)), syscall.ECONNRESET)
+			testutil.Equal(r, got.String(), "last")
+			r.events.Want(r)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, tr := range []transport{tcp, tlsTCP} {
+				onBoth(t, tr, func(r *rig) {
+					a, b := r.pair()
+					r.send(b, "last")
+					r.rest()
+					b.Abort()
+					r.rest()
+					test(r, a)
+				})
+			}
+		})
+	}
+}
+
+// wantDropped checks that err says how many bytes were lost, of a flood that nobody read.
+func wantDropped(t *testing.T, err error) {
+	t.Helper()
+	testutil.ErrorIs(t, err, os.ErrDeadlineExceeded)
+	if err == nil {
+		return
+	}
+	match := regexp.MustCompile(`(\d+) bytes unsent`).FindStringSubmatch(err.Error())
+	if match == nil || testutil.Must(strconv.Atoi(match[1])) < 1<<20 {
+		t.Errorf("the error does not say how much was dropped: %v", err)
+	}
+}
+
+func TestClosingTheLoopReportsWhatItDrops(t *testing.T) {
+	done := make(chan struct{})
+	defer close(done)
+	address := outsidePeer(t, func(net.Conn) { <-done })
+	wantDropped(t, loop.Run(context.Background(), func(task *loop.Task) error {
+		return testutil.Must(loopnet.New(task.Loop()).Dial(task, "tcp", address)).Send([]byte(noise))
+	}, loop.WithCloseTimeout(20*time.Millisecond)))
+}
+
+func TestLingerTimeoutReportsWhatItDrops(t *testing.T) {
+	onSomeStreams(t, func(r *rig) {
+		a, _ := r.pair()
+		r.check(errors.Join(a.Send([]byte(noise[:3<<20])), a.Close()))
+		r.sleep(time.Minute)
+		wantDropped(r.T, r.theError())
+	})
+}
+
+func TestBytesThatACrashLosesAreNoError(t *testing.T) {
+	w := loopsim.New(1)
+	w.Host("server", func(t *loop.Task, n *loopnet.Network) error {
+		testutil.Must(n.Listen("tcp", ":1")).OnAccept(func(c *loopnet.Conn) { _ = c.Send([]byte(noise)) })
+		return t.Sleep(time.Hour)
+	})
+	testutil.Check(t, w.Run(func(t *loop.Task, n *loopnet.Network) error {
+		err := testutil.Must(n.Dial(t, "tcp", "server:1")).Send([]byte(noise)) // and the end of the world loses these
+		defer w.Crash("server")
+		return errors.Join(err, t.Sleep(time.Second))
+	}))
 }

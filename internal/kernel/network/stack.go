@@ -4,6 +4,7 @@ package network
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"net"
 	"os"
@@ -136,4 +137,165 @@ func (st *stack) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
 		return descriptor{}, errors.Join(os.NewSyscallError("fcntl", err), unix.Close(fd))
 	}
 	return newDescriptor(st.loop, fd, local), nil
+}
+
+func (st *stack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {
+	name, err := sockaddrOf(remote, false)
+	if err != nil {
+		return nil, err
+	}
+	family, sotype := familyOf(name), socketType(network)
+	fd, err := newSocket(family, sotype)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	started := false
+	defer func() {
+		if !started { // after an error, or a panic or Goexit in the Control function
+			_ = unix.Close(fd)
+		}
+	}()
+	if err := prepareDial(fd, network, remote, opts); err != nil {
+		return nil, err
+	}
+	err = syscall.Connect(fd, name)
+	started = err == nil || connectStarted(err)
+	if !started {
+		return nil, os.NewSyscallError("connect", err)
+	}
+	local, _ := syscall.Getsockname(fd)
+	d := newDescriptor(st.loop, fd, addrOf(local, sotype))
+	d.connecting = err != nil
+	return newStream(d, sotype, name), nil
+}
+
+// prepareDial sets a socket's options, and calls the user's Control function.
+func prepareDial(fd int, network string, remote net.Addr, opts sock.Options) error {
+	if err := setOptions(fd, network, opts); err != nil {
+		return err
+	}
+	if ip := sock.AddrPort(remote).Addr(); ip.IsValid() {
+		network = network[:3] + "6" // package net gives Control the family that it chose
+		if ip.Is4() {
+			network = network[:3] + "4"
+		}
+		if socketType(network) == unix.SOCK_DGRAM {
+			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BROADCAST, 1) // a default of package net
+		}
+	}
+	if opts.Control != nil {
+		return opts.Control(network, remote.String(), rawConn(fd))
+	}
+	return nil
+}
+
+// connectStarted reports whether err means that a connect is in progress or has finished.
+// EAGAIN does not: it means that a Unix listener's backlog is full.
+func connectStarted(err error) bool {
+	return err == unix.EINPROGRESS || err == unix.EALREADY || err == unix.EINTR || err == unix.EISCONN
+}
+
+func socketType(network string) int {
+	switch network {
+	case "udp", "udp4", "udp6", "unixgram":
+		return unix.SOCK_DGRAM
+	case "unixpacket":
+		return unix.SOCK_SEQPACKET
+	default:
+		return unix.SOCK_STREAM
+	}
+}
+
+// A rawConn gives a Control function access to a descriptor.
+type rawConn int
+
+func (c rawConn) Control(fn func(fd uintptr)) error { fn(uintptr(c)); return nil }
+func (rawConn) Read(func(uintptr) bool) error       { return errors.ErrUnsupported }
+func (rawConn) Write(func(uintptr) bool) error      { return errors.ErrUnsupported }
+
+var errSilentFIFO = fmt.Errorf("this system's poller does not report the end of a named FIFO, so a reader would wait for ever: %w", errors.ErrUnsupported)
+
+// isNamedFIFO relies on macOS, where a pipe from pipe(2) is on no device.
+func isNamedFIFO(info os.FileInfo) bool {
+	return info.Mode()&os.ModeNamedPipe != 0 && info.Sys().(*syscall.Stat_t).Dev != 0
+}
+
+func (st *stack) AdoptStream(f *os.File) (sock.Stream, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode()&(os.ModeSocket|os.ModeNamedPipe|os.ModeCharDevice) == 0 {
+		return nil, errors.New("not a socket or a pipe")
+	}
+	if st.refuseFIFOs && isNamedFIFO(info) {
+		return nil, errSilentFIFO
+	}
+	d, err := st.adopt(f, fileAddr(f.Name()))
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode()&os.ModeSocket == 0 {
+		return &pipe{d}, nil
+	}
+	sotype, err := d.identify()
+	var peer syscall.Sockaddr
+	if err == nil {
+		peer, err = syscall.Getpeername(d.fd())
+		err = os.NewSyscallError("getpeername", err)
+	}
+	if err != nil {
+		_ = d.Close()
+		return nil, err
+	}
+	return newStream(d, sotype, peer), nil
+}
+
+func (st *stack) AdoptListener(f *os.File) (sock.Listener, error) {
+	d, err := st.adopt(f, nil)
+	if err != nil {
+		return nil, err
+	}
+	sotype, err := d.identify()
+	if err == nil && !mayBeListening(d.fd(), sotype) {
+		err = errors.New("the socket is not listening")
+	}
+	if err != nil {
+		_ = d.Close()
+		return nil, err
+	}
+	return &listener{descriptor: d, mayHaveOldClients: true}, nil
+}
+
+func (st *stack) adopt(f *os.File, local net.Addr) (descriptor, error) {
+	d, err := st.duplicate(f, local)
+	d.adopted = true
+	return d, err
+}
+
+// mayBeListening gives a stream socket the benefit of the doubt on systems that
+// lack SO_ACCEPTCONN. If it is not listening, its first Accept fails.
+func mayBeListening(fd, sotype int) bool {
+	listening, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
+	return sotype != unix.SOCK_DGRAM && (err != nil || listening != 0)
+}
+
+// identify finds an adopted socket's type and local address, and sets the default TCP options.
+func (d *descriptor) identify() (sotype int, err error) {
+	sotype, err = unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_TYPE)
+	if err != nil {
+		return 0, os.NewSyscallError("getsockopt", err)
+	}
+	name, err := syscall.Getsockname(d.fd())
+	if err != nil {
+		return 0, os.NewSyscallError("getsockname", err)
+	}
+	d.local = addrOf(name, sotype)
+	if d.local == nil {
+		return 0, unix.EPROTONOSUPPORT
+	}
+	if d.local.Network() == "tcp" {
+		setTCPDefaults(d.fd())
+	}
+	return sotype, nil
 }
