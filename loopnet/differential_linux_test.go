@@ -7,6 +7,7 @@ package loopnet_test
 // For a longer search: go test ./loopnet -run Differential -programs 5000
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"flag"
@@ -25,7 +26,7 @@ import (
 	"github.com/tickloop/tickloop/loopsim"
 )
 
-var programCount = flag.Uint64("programs", 60, "how many random programs the differential test runs on each transport")
+var programCount = flag.Uint64("programs", 0, "how many random programs the differential test runs on each transport (default 60, or 12 with -short)")
 
 // realTimeLimit is how long a run on real time waits for what a world has seen.
 const realTimeLimit = 10 * time.Second
@@ -406,12 +407,13 @@ func (p program) check(t *testing.T, tr transport) {
 
 func TestDifferential(t *testing.T) {
 	const workers = 16 // the runs on real time mostly sleep
+	programs := cmp.Or(*programCount, scaled[uint64](60, 12))
 	for _, tr := range append([]transport{tlsUnix}, streams...) {
 		t.Run(tr.name, func(t *testing.T) {
 			var group sync.WaitGroup
 			for first := range uint64(workers) {
 				group.Go(func() {
-					for seed := first; seed < *programCount && !t.Failed(); seed += workers {
+					for seed := first; seed < programs && !t.Failed(); seed += workers {
 						newProgram(seed).check(t, tr)
 					}
 				})

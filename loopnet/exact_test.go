@@ -29,18 +29,19 @@ func (r *rig) heartbeats(n int) {
 }
 
 func TestADayOfHeartbeats(t *testing.T) {
-	onKernel(t, tcp, func(r *rig) { r.heartbeats(24 * 60 * 60) })
+	onKernel(t, tcp, func(r *rig) { r.heartbeats(scaled(24*60*60, 60*60)) })
 }
 
 func TestMegabytesTakeNoVirtualTime(t *testing.T) {
 	for _, tr := range streams {
 		onKernel(t, tr, func(r *rig) {
+			text := r.excess()
 			start := r.loop.Now()
 			r.loop.CallLater(time.Nanosecond, func() {})
 			a, b := r.pair()
 			echo(b)
-			r.send(a, noise)
-			r.expect(a, noise)
+			r.send(a, text)
+			r.expect(a, text)
 			testutil.Equal(t, r.loop.Since(start), 0)
 		})
 	}

@@ -44,6 +44,8 @@ type rig struct {
 	net    *loopnet.Network
 	events testutil.Events
 	errors []error // those given to the error handler
+
+	simulated bool
 }
 
 func newRig(t *testing.T, task *loop.Task, tr transport) *rig {
@@ -67,7 +69,9 @@ func onKernel(t *testing.T, tr transport, test func(*rig)) {
 func inWorld(t *testing.T, tr transport, test func(*rig)) {
 	t.Helper()
 	testutil.Check(t, loopsim.New(1).Run(func(task *loop.Task, _ *loopnet.Network) error {
-		test(newRig(t, task, tr))
+		r := newRig(t, task, tr)
+		r.simulated = true
+		test(r)
 		return nil
 	}))
 }
@@ -203,3 +207,22 @@ var noise = func() string {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(p)
 	return string(p)
 }()
+
+// overflow is more than a sender's socket takes, and overflowUnix the same for a Unix stream or a world.
+var overflow, overflowUnix = noise[:6<<20], noise[:3<<19]
+
+// excess returns more than a sender's socket takes: all of noise, or with -short just enough for r's transport.
+func (r *rig) excess() string {
+	if r.network == "tcp" && !r.simulated {
+		return scaled(noise, overflow)
+	}
+	return scaled(noise, overflowUnix)
+}
+
+// scaled returns full, or with -short the cheaper value.
+func scaled[T any](full, short T) T {
+	if testing.Short() {
+		return short
+	}
+	return full
+}

@@ -74,11 +74,12 @@ func TestReplyGoesOutAfterThePeersHalfClose(t *testing.T) {
 
 func TestEOFClosesAfterFlushing(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
 		echo(b)
-		r.send(a, noise)
+		r.send(a, text)
 		r.check(a.CloseWrite())
-		r.expectAll(a, noise)
+		r.expectAll(a, text)
 	})
 }
 

@@ -16,15 +16,16 @@ import (
 
 func TestSendCopiesAndOnDrainFollows(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
 		a.OnDrain(func() { r.events.Add("drained to %d", a.Buffered()) })
-		p := []byte(noise)
+		p := []byte(text)
 		r.check(a.Send(p))
 		clear(p)
 		r.rest()
 		r.events.Want(r)
 		testutil.Equal(r, a.Buffered() > 0, true)
-		r.expect(b, noise)
+		r.expect(b, text)
 		r.rest()
 		r.events.Want(r, "drained to 0")
 	})
@@ -50,6 +51,7 @@ func TestOnDrainPacesAProducer(t *testing.T) {
 
 func TestClientThatNeverReadsCostsBoundedMemory(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		ln := r.listen()
 		var served []*loopnet.Conn
 		ln.OnAccept(func(c *loopnet.Conn) {
@@ -58,7 +60,7 @@ func TestClientThatNeverReadsCostsBoundedMemory(t *testing.T) {
 		})
 		deaf := r.dial(ln)
 		r.loop.Go(func(*loop.Task) error {
-			_, _ = io.WriteString(deaf, noise+noise) // cancelled, if the test fails
+			_, _ = io.WriteString(deaf, text+text) // cancelled, if the test fails
 			return deaf.CloseWrite()
 		})
 		r.rest()
@@ -68,33 +70,35 @@ func TestClientThatNeverReadsCostsBoundedMemory(t *testing.T) {
 		other := r.dial(ln)
 		r.send(other, "served")
 		r.expect(other, "served")
-		r.expectAll(deaf, noise+noise)
+		r.expectAll(deaf, text+text)
 	})
 }
 
 func TestHighWaterStopsPipelinedRequests(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair(loopnet.WithHighWater(1000))
 		onLines(b, func(line string) {
 			r.record(line)
-			r.send(b, noise)
+			r.send(b, text)
 		})
 		r.send(a, "1\n2\n")
 		r.rest()
 		r.events.Want(r, "1")
-		r.expect(a, noise)
-		r.expect(a, noise)
+		r.expect(a, text)
+		r.expect(a, text)
 		r.events.Want(r, "2")
 	})
 }
 
 func TestTwoFloodingEndsDoNotStall(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
-		r.send(a, noise)
-		r.send(b, noise)
-		r.expect(a, noise)
-		r.expect(b, noise)
+		r.send(a, text)
+		r.send(b, text)
+		r.expect(a, text)
+		r.expect(b, text)
 	})
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// crowd is how many tasks wait on one socket in the tests that count their work.
-const crowd = 10_000
+// crowd returns how many tasks wait on one socket in the tests that count their work.
+func crowd() int { return scaled(10_000, 2_000) }
 
 // gather starts n tasks that each call wait, and returns once all are waiting.
 // The count is of the calls that have succeeded.
@@ -87,7 +87,7 @@ func readPacket(pc *loopnet.PacketConn) error {
 func TestOneClientResumesOneAcceptor(t *testing.T) {
 	countingCalls(t, func(r *rig, calls *int) {
 		ln := r.listen()
-		_, accepted := r.gather(crowd, func(*loop.Task) error { return testutil.Second(ln.Accept()) })
+		_, accepted := r.gather(crowd(), func(*loop.Task) error { return testutil.Second(ln.Accept()) })
 		*calls = 0
 		for range 20 {
 			r.check(ln.SetDeadline(r.loop.Now().Add(time.Hour)))
@@ -124,7 +124,7 @@ func TestEveryAcceptorIsServedOrTimedOut(t *testing.T) {
 func TestOneDatagramResumesOneReader(t *testing.T) {
 	countingCalls(t, func(r *rig, calls *int) {
 		pc := r.bind()
-		_, received := r.gather(crowd, func(*loop.Task) error { return readPacket(pc) })
+		_, received := r.gather(crowd(), func(*loop.Task) error { return readPacket(pc) })
 		*calls = 0
 		for range 20 {
 			r.check(pc.SendTo([]byte("x"), pc.LocalAddr()))
@@ -162,7 +162,7 @@ func TestWritersToAFullReceiverTakeTurns(t *testing.T) {
 		}
 		for from.SendTo([]byte("x"), full.LocalAddr()) == nil {
 		}
-		tasks, sent := r.gather(crowd, func(*loop.Task) error { return testutil.Second(from.WriteTo([]byte("x"), full.LocalAddr())) })
+		tasks, sent := r.gather(crowd(), func(*loop.Task) error { return testutil.Second(from.WriteTo([]byte("x"), full.LocalAddr())) })
 		tasks[0].Cancel()
 		*calls = 0
 		r.rest()
@@ -171,7 +171,7 @@ func TestWritersToAFullReceiverTakeTurns(t *testing.T) {
 		full.OnPacket(func([]byte, net.Addr) {})
 		r.check(testutil.Second(from.WriteTo([]byte("x"), other.LocalAddr())))
 		r.sleep(time.Hour)
-		testutil.Equal(r, *sent, crowd-1)
+		testutil.Equal(r, *sent, crowd()-1)
 	})
 }
 
@@ -184,7 +184,7 @@ type herd struct {
 
 func (r *rig) newHerd(wait func(*loop.Task) error) *herd {
 	h := new(herd)
-	h.futures, h.succeeded = r.gather(crowd, func(t *loop.Task) error {
+	h.futures, h.succeeded = r.gather(crowd(), func(t *loop.Task) error {
 		h.tasks = append(h.tasks, t)
 		return wait(t)
 	})
@@ -236,7 +236,7 @@ func TestOneByteResumesOneReader(t *testing.T) {
 			b.PauseReading()
 			b.ResumeReading()
 		}), 0)
-		testutil.Equal(r, h.resumedBy(r, func() { r.check(a.CloseWrite()) }), crowd-104)
+		testutil.Equal(r, h.resumedBy(r, func() { r.check(a.CloseWrite()) }), crowd()-104)
 	})
 }
 
@@ -287,15 +287,15 @@ func TestRoomResumesOnlyTheWritersThatFit(t *testing.T) {
 		b.PauseReading()
 		a.OnDrain(b.PauseReading)
 		resumed := h.resumedBy(r, b.ResumeReading)
-		if *h.succeeded == 0 || *h.succeeded == crowd-2 {
+		if *h.succeeded == 0 || *h.succeeded == crowd()-2 {
 			r.Fatalf("%d writes are done, want some of them", *h.succeeded)
 		}
 		r.atMost("resumptions", resumed, *h.succeeded+1)
 
 		b.ResumeReading()
 		r.rest()
-		testutil.Equal(r, *h.succeeded, crowd-2)
-		testutil.Equal(r, strings.HasSuffix(got.String(), noise[2*size:crowd*size]), true)
+		testutil.Equal(r, *h.succeeded, crowd()-2)
+		testutil.Equal(r, strings.HasSuffix(got.String(), noise[2*size:crowd()*size]), true)
 	})
 }
 

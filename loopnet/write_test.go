@@ -21,10 +21,11 @@ import (
 
 func TestLargeWriteTakesNoTimeout(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
-		r.loop.Go(func(*loop.Task) error { return errors.Join(testutil.Second(io.WriteString(a, noise)), a.Close()) })
+		r.loop.Go(func(*loop.Task) error { return errors.Join(testutil.Second(io.WriteString(a, text)), a.Close()) })
 		r.check(b.SetReadDeadline(r.loop.Now().Add(time.Minute)))
-		r.expectAll(b, noise)
+		r.expectAll(b, text)
 	})
 }
 
@@ -43,7 +44,7 @@ func TestInterruptedWriteCountsWhatItSent(t *testing.T) {
 func TestWritesAndSendsKeepTheirOrder(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, b := r.pair()
-		first, second := noise, strings.Repeat("2", 1<<20)
+		first, second := r.excess(), strings.Repeat("2", 1<<20)
 		r.send(a, "sent,")
 		r.loop.Go(func(*loop.Task) error { return testutil.Second(io.WriteString(a, first)) })
 		r.loop.Go(func(*loop.Task) error { return errors.Join(testutil.Second(io.WriteString(a, second)), a.Close()) })
@@ -53,11 +54,12 @@ func TestWritesAndSendsKeepTheirOrder(t *testing.T) {
 
 func TestSendDoesNotLandInsideAWrite(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
-		r.loop.Go(func(*loop.Task) error { return errors.Join(testutil.Second(io.WriteString(a, noise)), a.Close()) })
+		r.loop.Go(func(*loop.Task) error { return errors.Join(testutil.Second(io.WriteString(a, text)), a.Close()) })
 		r.rest()
 		r.send(a, "after")
-		r.expectAll(b, noise+"after")
+		r.expectAll(b, text+"after")
 	})
 }
 
@@ -131,9 +133,6 @@ func TestCloseDuringAWriteFlushesWhatSendAccepted(t *testing.T) {
 		testutil.Equal(r, string(got) == noise[:written]+"sent", true)
 	})
 }
-
-// overflow is more than a sender's socket takes, and overflowUnix the same for a Unix stream or a world.
-var overflow, overflowUnix = noise[:6<<20], noise[:3<<19]
 
 var tlsUnix = transport{"tls over unix", "unix", "", true}
 
