@@ -100,7 +100,10 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		}
 	case giveUp:
 		if s.arrived || mode.detectDeadlock {
-			return turnResult(l.wait(0))
+			if quiet := l.wait(0); quiet {
+				return stuck
+			}
+			return progressing
 		}
 		fallthrough
 	case sleepUntilWoken:

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 // Hold keeps a paused clock from jumping until release is called. Any goroutine
@@ -55,7 +57,7 @@ func (l *Loop) AddTransitCheck(name string, check func() bool) (remove func()) {
 }
 
 func (l *Loop) addCheck(e *busyEntry) (remove func()) {
-	mustHaveFunc(e.kind, e.check != nil)
+	misuse.MustHaveFunc("loop: "+e.kind, e.check != nil)
 	l.busy.addCheck(e)
 	return func() { l.busy.removeCheck(e) }
 }
@@ -91,14 +93,14 @@ type busyEntry struct {
 	node  container.Node[*busyEntry]
 	kind  string
 	name  string
-	code  uintptr // a function to show in place of name
+	code  traceback.Code // a function to show in place of name
 	level busyLevel
 	check func() bool // nil once removed
 }
 
 func (e *busyEntry) String() string {
 	if e.code != 0 {
-		return e.kind + " " + describeCode(e.code)
+		return e.kind + " " + e.code.String()
 	}
 	return e.kind + " " + strconv.Quote(e.name)
 }

@@ -4,25 +4,28 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/misuse"
 )
 
-// maxDrainTurns bounds the turns that Close gives to callbacks that keep queueing others.
+// maxDrainTurns bounds the turns that a stage of Close gives to callbacks that keep queueing others.
 const maxDrainTurns = 128
 
 // OnClose has Close call fn once the tasks have ended, newest first, and return
-// its error. To wait for something, fn may start a task that uses Shield; Close
-// runs it, and then any function that was added meanwhile.
+// its error. The loop's sockets, children and files still work then. To wait for
+// something, fn may start a task that uses Shield; Close runs it, and then any
+// function that was added meanwhile.
 func (l *Loop) OnClose(fn func() error) (remove func()) {
-	mustHaveFunc("OnClose", fn != nil)
-	return l.closer.addHook(fn)
+	misuse.MustHaveFunc("loop: OnClose", fn != nil)
+	return l.closer.addHook(env.UserHooks, fn)
 }
 
-// Close cancels the tasks and helper jobs, closes what was opened on the loop,
-// and keeps turning until those and any flushes have ended. Posted functions
-// still run, but callback timers no longer fire.
+// Close cancels the tasks and helper jobs, and waits for the tasks. Then it calls the
+// functions given to OnClose, flushes and closes the sockets, kills the children and
+// closes the files, in that order. Posted functions still run, but callback timers
+// no longer fire.
 //
 // A task that outlasts the close timeout, or that goes on waiting in a cancelled
 // scope, is unwound by a private panic, which runs its deferred calls. The error
@@ -37,7 +40,10 @@ func (l *Loop) Close() error {
 	}()
 	err := l.run(func() error {
 		ran = true
-		return l.shutDown()
+		l.beginClose()
+		for l.stepClose() {
+		}
+		return l.finishClose()
 	})
 	returned = true
 	if !ran && err == ErrClosed {
@@ -49,56 +55,55 @@ func (l *Loop) Close() error {
 // Closed reports whether Close has finished, after which a function given to OnClose is never called.
 func (l *Loop) Closed() bool { return l.closer.done() }
 
-func (l *Loop) shutDown() error {
-	l.beginClose()
-	for {
-		l.runUntilZero(l.tasks.count)
-		if l.closer.hasHooks() {
-			l.closer.runHooks(l.call)
-			continue
-		}
-		l.helpers.cancelAll()
-		l.runUntilZero(l.helpers.count)
-		l.drain()
-		if l.tasks.count() == 0 && !l.closer.hasHooks() {
-			return l.finishClose()
-		}
-	}
-}
-
 func (l *Loop) beginClose() {
-	timeout, first := l.closer.begin()
-	if !first {
+	if l.closer.begun() {
 		return
 	}
+	l.closer.state = closeBegun
 	l.inbox.stopPosts()
-	l.env.BeginClose(timeout)
+	l.env.BeginClose(l.config.CloseTimeout)
 	for _, tm := range l.timers.pendingTimers() {
 		if !tm.wakesTask() {
 			tm.Cancel()
 		}
 	}
 	l.tasks.cancelAll()
-	l.helpers.cancelAll()
+	l.cancelJobs()
 	l.turn(runMode{until: never, noWait: true})
 }
 
-// runUntilZero turns the loop until count is zero. If the time for closing runs out first, it unwinds the tasks that remain.
-func (l *Loop) runUntilZero(count func() int) {
-	for turns := 0; count() > 0; turns++ {
-		if l.env.CloseExpired(turns) {
-			l.closer.expire()
-			unwindAll(&l.tasks.top)
-			return
+// stepClose takes one turn or runs one stage, and reports false once nothing is left to do.
+func (l *Loop) stepClose() bool {
+	c := &l.closer
+	stage, hasHooks := c.nextStage()
+	switch {
+	case l.tasks.count() > 0:
+		l.waitToClose()
+	case l.hasWork() && c.drainTurns < maxDrainTurns:
+		c.drainTurns++
+		l.turn(runMode{until: never, noWait: true})
+	case hasHooks:
+		c.runStage(stage, l.call)
+	case l.helpers.Len() > 0 && !c.expired():
+		l.cancelJobs()
+		if l.helpers.Len() > 0 {
+			l.waitToClose()
 		}
-		l.turn(runMode{until: never})
+	default:
+		return false
 	}
+	return true
 }
 
-func (l *Loop) drain() {
-	for turns := 0; l.hasWork() && turns < maxDrainTurns; turns++ {
-		l.turn(runMode{until: never, noWait: true})
+// waitToClose takes a turn. If the time for closing has run out, it unwinds the tasks instead.
+func (l *Loop) waitToClose() {
+	if l.env.CloseExpired(l.closer.waitTurns) {
+		l.closer.expire()
+		unwindAll(&l.tasks.top)
+		return
 	}
+	l.closer.waitTurns++
+	l.turn(runMode{until: never})
 }
 
 func (l *Loop) finishClose() error {
@@ -107,16 +112,20 @@ func (l *Loop) finishClose() error {
 	for l.inbox.hasPosts() {
 		l.runPosted()
 	}
-	l.helpers.cancelAll()
-	l.closer.record(l.helpers.leftovers()...)
-	l.env.EndClose(l.helpers.count() > 0)
+	l.cancelJobs()
+	for _, j := range l.helpers.Abandon() {
+		l.closer.addError(fmt.Errorf("loop: Close left a goroutine: helper job %v has not returned", j.code))
+	}
+	l.env.EndClose()
 	l.ready = readyQueue{}
 	l.watchdog.stop()
 	l.clock.stop()
-	return l.closer.finish(l.watcher.close())
+	l.closer.addError(l.watcher.close())
+	l.closer.state = closeDone
+	return join(l.closer.errs...)
 }
 
-// A closeState is a stage in closing a loop. Each is followed only by later ones.
+// A closeState says how far a loop is from closed. Each is followed only by later ones.
 type closeState uint8
 
 const (
@@ -128,45 +137,49 @@ const (
 
 // The closer holds the progress of Close, which must survive a Goexit in the user's code.
 type closer struct {
-	state   closeState
-	timeout time.Duration
-	hooks   container.List[func() error]
-	errs    []error
+	state closeState
+	hooks [env.StageCount]container.List[func() error]
+	errs  []error
+	// These count the turns since the last stage ran: those that waited, and those that only ran what was ready.
+	waitTurns, drainTurns int
 }
 
 func (c *closer) begun() bool   { return c.state >= closeBegun }
 func (c *closer) expired() bool { return c.state >= closeExpired }
 func (c *closer) done() bool    { return c.state == closeDone }
 
-// begin returns the close timeout, and whether this is the first call.
-func (c *closer) begin() (timeout time.Duration, first bool) {
-	first, c.state = !c.begun(), max(c.state, closeBegun)
-	return c.timeout, first
-}
-
 func (c *closer) expire() { c.state = closeExpired }
 
-// finish returns the errors that were recorded, and more.
-func (c *closer) finish(more ...error) error {
-	c.state = closeDone
-	return join(append(c.errs, more...)...)
+// addError adds err, unless it is nil, to the result of Close.
+func (c *closer) addError(err error) {
+	if err != nil {
+		c.errs = append(c.errs, err)
+	}
 }
 
-// record adds to the result of Close.
-func (c *closer) record(errs ...error) { c.errs = append(c.errs, errs...) }
-
-func (c *closer) addHook(fn func() error) (remove func()) {
-	node := c.hooks.Add(fn)
-	return func() { c.hooks.Remove(node) }
+func (c *closer) addHook(stage env.Stage, fn func() error) (remove func()) {
+	hooks := &c.hooks[stage]
+	node := hooks.Add(fn)
+	return func() { hooks.Remove(node) }
 }
 
-func (c *closer) hasHooks() bool { return c.hooks.Len() > 0 }
+// nextStage returns the earliest stage that has hooks, and whether there is one.
+func (c *closer) nextStage() (env.Stage, bool) {
+	for stage := range env.StageCount {
+		if c.hooks[stage].Len() > 0 {
+			return stage, true
+		}
+	}
+	return 0, false
+}
 
-// runHooks passes to call the hooks that are there now, newest first. It skips those that an earlier one removes.
-func (c *closer) runHooks(call func(func())) {
-	for _, node := range slices.Backward(slices.Collect(c.hooks.Nodes())) {
-		if c.hooks.Remove(node) {
-			call(func() { c.record(node.Value()) })
+// runStage passes to call the hooks that the stage has now, newest first. It skips those that an earlier one removes.
+func (c *closer) runStage(stage env.Stage, call func(func())) {
+	c.waitTurns, c.drainTurns = 0, 0
+	hooks := &c.hooks[stage]
+	for _, node := range slices.Backward(slices.Collect(hooks.Nodes())) {
+		if hooks.Remove(node) {
+			call(func() { c.addError(node.Value()) })
 		}
 	}
 }
@@ -229,7 +242,7 @@ func (t *Task) raiseUnwind() {
 		panic(unwindSignal{})
 	}
 	l, co := t.loop, t.co
-	l.closer.record(fmt.Errorf("loop: Close left a goroutine: a task keeps recovering from being unwound\n%s", debug.Stack()))
+	l.closer.addError(fmt.Errorf("loop: Close left a goroutine: a task keeps recovering from being unwound\n%s", debug.Stack()))
 	for s := t.scope; s != nil; s = s.outer { // its deferred joins will never run
 		if s.group != nil {
 			unwindAll(&s.group.children)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/poller"
 )
 
@@ -222,7 +223,7 @@ type runnable struct {
 // CallSoon runs fn in the next ready phase, after what is queued already. On a
 // closed loop it does nothing.
 func (l *Loop) CallSoon(fn func()) {
-	mustHaveFunc("CallSoon", fn != nil)
+	misuse.MustHaveFunc("loop: CallSoon", fn != nil)
 	if !l.closer.done() {
 		l.enqueue(runnable{fn: fn})
 	}
@@ -231,6 +232,14 @@ func (l *Loop) CallSoon(fn func()) {
 func (l *Loop) enqueue(r runnable) {
 	l.ready.Push(r)
 	l.noteWork()
+}
+
+// noteWork tells the environment of work that arrives between Run calls, as
+// when one host of a world starts a task on another.
+func (l *Loop) noteWork() {
+	if l.state.Load() == stateIdle {
+		l.env.WorkAdded()
+	}
 }
 
 // runReady takes the first entry of the ready queue. It runs a callback itself, and

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 const (
@@ -50,8 +52,8 @@ func (l *Loop) Dump(w io.Writer) {
 		}
 	}
 	for _, g := range goroutines {
-		if !answered && g.task == "" && !g.suspended() {
-			fmt.Fprintf(&b, "\nthe loop is in a callback:\n%s\n", g.text)
+		if !answered && g.task == 0 && !g.Suspended() {
+			fmt.Fprintf(&b, "\nthe loop is in a callback:\n%s\n", g.Goroutine)
 		}
 	}
 	l.describeTasks(&b, goroutines)
@@ -87,33 +89,33 @@ func (l *Loop) describeQueues(checks []*busyEntry) string {
 	}
 	timers := slices.DeleteFunc(l.timers.inOrder(), (*Timer).wakesTask)
 	for _, tm := range timers[:min(len(timers), dumpedCallbacks)] {
-		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), describeCode(codeOf(tm.fn)))
+		fmt.Fprintf(&b, "timer due in %v: %s\n", tm.key.when.since(l.clock.now()), traceback.CodeOf(tm.fn))
 	}
 	for i := range min(l.ready.Len(), dumpedCallbacks) {
 		if fn := l.ready.At(i).fn; fn != nil {
-			fmt.Fprintf(&b, "callback queued: %s\n", describeCode(codeOf(fn)))
+			fmt.Fprintf(&b, "callback queued: %s\n", traceback.CodeOf(fn))
 		}
 	}
 	for _, fn := range l.inbox.peek(dumpedCallbacks) {
-		fmt.Fprintf(&b, "function posted: %s\n", describeCode(codeOf(fn)))
+		fmt.Fprintf(&b, "function posted: %s\n", traceback.CodeOf(fn))
 	}
 	return b.String()
 }
 
 func (l *Loop) describeTasks(b *strings.Builder, goroutines []goroutine) {
-	names := map[string]string{}
+	names := map[uintptr]string{}
 	for t, name := range l.tasks.names.all() {
-		names[fmt.Sprintf("%p", t)] = " " + strconv.Quote(name)
+		names[traceback.Address(t)] = " " + strconv.Quote(name)
 	}
 
 	for _, g := range goroutines {
 		switch {
-		case g.task == "":
-		case g.suspended():
+		case g.task == 0:
+		case g.Suspended():
 			call, frames := g.waitSite()
 			fmt.Fprintf(b, "\ntask%s waits in %s:\n%s\n", names[g.task], call, strings.Join(frames, "\n"))
 		default:
-			fmt.Fprintf(b, "\ntask%s has the loop:\n%s\n", names[g.task], g.text)
+			fmt.Fprintf(b, "\ntask%s has the loop:\n%s\n", names[g.task], g.Goroutine)
 		}
 	}
 }
@@ -124,7 +126,7 @@ func (l *Loop) deadlockError() error {
 	return fmt.Errorf("%w: every task is waiting, and nothing is left to wake one\n%s", ErrDeadlock, b.String())
 }
 
-// A traceback prints each frame's arguments. A dump looks for these two frames to
+// A traceback prints each frame's arguments. Package traceback looks for these two frames to
 // find a loop's goroutines and the task that each runs. That costs nothing at run
 // time, and needs no help from a loop that is stuck. KeepAlive makes the compiler
 // store the arguments where the traceback reads them.
@@ -146,49 +148,32 @@ func taskFrame(l *Loop, t *Task) {
 // loopPackage is this package's path, which also begins those of loopsync, loopnet and the rest.
 var loopPackage = reflect.TypeFor[Loop]().PkgPath()
 
-// A goroutine is the traceback of one of a loop's goroutines.
+// A goroutine is one of a loop's goroutines.
 type goroutine struct {
-	text   string
-	task   string // the address of its Task; empty for the driver
-	caller bool   // it asked for the tracebacks
+	traceback.Goroutine
+	task   uintptr // the address of its Task; zero for the driver
+	caller bool    // it asked for the tracebacks
 }
 
 // goroutines stops the world for as long as it takes to trace every goroutine of the process.
 func (l *Loop) goroutines() (found []goroutine) {
-	buf := make([]byte, 1<<16+runtime.NumGoroutine()<<11)
-	n := runtime.Stack(buf, true)
-	for n == len(buf) {
-		buf = make([]byte, 2*len(buf))
-		n = runtime.Stack(buf, true)
-	}
-	driverMark := fmt.Sprintf("\n%s.driverFrame(%p", loopPackage, l)
-	taskMark := fmt.Sprintf("\n%s.taskFrame(%p, ", loopPackage, l)
-	for i, text := range strings.Split(strings.TrimSpace(string(buf[:n])), "\n\n") {
-		if _, rest, ok := strings.Cut(text, taskMark); ok {
-			task, _, _ := strings.Cut(rest, ")")
-			found = append(found, goroutine{text, task, i == 0})
-		} else if strings.Contains(text, driverMark) {
-			found = append(found, goroutine{text, "", i == 0})
+	for i, g := range traceback.All() {
+		if task, ok := g.Runs(traceback.Address(l)); ok {
+			found = append(found, goroutine{g, task, i == 0})
 		}
 	}
 	return found
-}
-
-// suspended reports whether g has handed control to another coroutine.
-func (g goroutine) suspended() bool {
-	header, _, _ := strings.Cut(g.text, "\n")
-	return strings.Contains(header, "[coroutine")
 }
 
 // activeStack returns the traceback of the code that is running on the loop.
 func (l *Loop) activeStack() []byte {
 	var stack []byte
 	for _, g := range l.goroutines() {
-		if !g.suspended() {
-			return []byte(g.text + "\n")
+		if !g.Suspended() {
+			return []byte(g.Goroutine + "\n")
 		}
-		if g.task == "" {
-			stack = []byte(g.text + "\n")
+		if g.task == 0 {
+			stack = []byte(g.Goroutine + "\n")
 		}
 	}
 	return stack
@@ -197,7 +182,7 @@ func (l *Loop) activeStack() []byte {
 // waitSite returns, for a suspended task, the call of this module that it waits
 // in and the frames that led there.
 func (g goroutine) waitSite() (call string, frames []string) {
-	lines := strings.Split(g.text, "\n")[1:] // a function and its position for each frame
+	lines := strings.Split(string(g.Goroutine), "\n")[1:] // a function and its position for each frame
 	for ; len(lines) >= 2 && !isTaskEntry(lines[0]); lines = lines[2:] {
 		if isLibraryFrame(lines[0], lines[1]) {
 			call = functionOf(lines[0])
@@ -226,13 +211,4 @@ func isLibraryFrame(frame, position string) bool {
 // isTaskEntry reports whether frame is the run method of a taskBody.
 func isTaskEntry(frame string) bool {
 	return strings.HasPrefix(frame, loopPackage+".(*") && strings.HasSuffix(functionOf(frame), ").run")
-}
-
-// codeOf returns the entry point of fn, a function of any type.
-func codeOf(fn any) uintptr { return reflect.ValueOf(fn).Pointer() }
-
-func describeCode(pc uintptr) string {
-	fn := runtime.FuncForPC(pc)
-	file, line := fn.FileLine(pc)
-	return fmt.Sprintf("%s (%s:%d)", fn.Name(), file, line)
 }

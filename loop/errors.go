@@ -54,8 +54,9 @@ type PanicError struct {
 	Stack []byte
 }
 
-// newPanicError must be called from the deferred function that recovered value.
-func newPanicError(value any) *PanicError { return &PanicError{value, debug.Stack()} }
+// NewPanicError returns the error for a recovered value. Call it from the deferred
+// function that recovered it, where the stack is still that of the panic.
+func NewPanicError(value any) *PanicError { return &PanicError{value, debug.Stack()} }
 
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack) }
 
@@ -136,7 +137,7 @@ func (l *Loop) Report(err error) {
 // reportPanic must be deferred directly.
 func (l *Loop) reportPanic() {
 	if value := recover(); value != nil {
-		l.Report(newPanicError(value))
+		l.Report(NewPanicError(value))
 	}
 }
 
@@ -150,7 +151,7 @@ func (r *reporter) report(err error) {
 		defer func() {
 			r.handling = false
 			if value := recover(); value != nil {
-				r.keep(join(err, newPanicError(value)))
+				r.keep(join(err, NewPanicError(value)))
 			}
 		}()
 		r.handler(err)

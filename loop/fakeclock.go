@@ -45,6 +45,14 @@ func NewFakeClock(opts ...ClockOption) *FakeClock {
 	return c
 }
 
+// fakeClockOf returns the clock of a loop that is configured with c, or nil for real time.
+func fakeClockOf(c env.Clock) *FakeClock {
+	if fake, ok := c.(*FakeClock); ok || c == nil {
+		return fake
+	}
+	return NewFakeClock(func(fake *FakeClock) { fake.source = c })
+}
+
 // Autojump makes the clock jump to the next timer whenever its loop has nothing
 // to do and nothing is busy.
 func Autojump() ClockOption {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/misuse"
 )
 
 // A Future is the result, now or later, of a task, a promise or a helper job.
@@ -64,7 +65,7 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 
 // OnDone has fn called with the result. The call is always queued, even if the future is done.
 func (f *Future[T]) OnDone(fn func(T, error)) {
-	mustHaveFunc("OnDone", fn != nil)
+	misuse.MustHaveFunc("loop: OnDone", fn != nil)
 	f.expected = true
 	call := func() {
 		f.loop.watchdog.step(fn)

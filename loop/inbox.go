@@ -8,13 +8,15 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 // Post queues fn to run on the loop. Any goroutine may call it. It never blocks,
 // and one sender's functions run in the order posted. If it returns nil, fn runs,
 // during Close at the latest. Otherwise the error is ErrClosed or matches ErrBacklog.
 func (l *Loop) Post(fn func()) error {
-	mustHaveFunc("Post", fn != nil)
+	misuse.MustHaveFunc("loop: Post", fn != nil)
 	return l.inbox.post(fn)
 }
 
@@ -23,7 +25,7 @@ func (l *Loop) Post(fn func()) error {
 // In return, the calls that come before fn has started are merged into one. A
 // library's goroutine uses it to hand back a result that must not be lost.
 func (l *Loop) Notice(fn func()) (notify func()) {
-	mustHaveFunc("Notice", fn != nil)
+	misuse.MustHaveFunc("loop: Notice", fn != nil)
 	var queued atomic.Bool
 	run := func() {
 		queued.Swap(false) // unlike a Store, this orders the merged calls before fn
@@ -51,7 +53,7 @@ func (l *Loop) runPosted() {
 // error. If ctx ends later, Submit cancels the task and still waits for it, so
 // fn never outlives the call. Submit fails at once where Post would.
 func Submit[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) (T, error) {
-	mustHaveFunc("Submit", fn != nil)
+	misuse.MustHaveFunc("loop: Submit", fn != nil)
 	var zero T
 	if err := ctx.Err(); err != nil {
 		return zero, err
@@ -90,7 +92,7 @@ func (s *submission[T]) run(t *Task) (err error) {
 	return err
 }
 
-func (s *submission[T]) code() uintptr { return codeOf(s.fn) }
+func (s *submission[T]) code() traceback.Code { return traceback.CodeOf(s.fn) }
 
 func (s *submission[T]) finish(err error) {
 	s.err = err

@@ -1,8 +1,7 @@
 package loop
 
 import (
-	"math/rand/v2"
-	"sync"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -25,21 +24,29 @@ type kernel struct {
 	asleep atomic.Int32
 	wakeCh chan struct{}
 
-	jobs         sync.WaitGroup
 	closeTimer   *time.Timer
 	closeExpired atomic.Bool
 }
 
-func newKernel(l *Loop) *kernel { return &kernel{loop: l, wakeCh: make(chan struct{}, 1)} }
+// kernelFor returns the environment of a loop that was given none.
+func kernelFor(l *Loop, inBubble bool) env.Environment {
+	k := &kernel{loop: l, wakeCh: make(chan struct{}, 1)}
+	if !inBubble {
+		return k
+	}
+	bubbled := &kernelInBubble{kernel: k, closeBy: poller.Forever}
+	if l.config.Clock != nil {
+		return bubbled
+	}
+	l.busy.jobLevel = notBusy // a job's goroutine is in the bubble, whose clock waits for it
+	timer := time.NewTimer(time.Hour)
+	timer.Stop()
+	return &kernelOnBubbleTime{kernelInBubble: bubbled, timer: timer, bubble: l.config.Bubble}
+}
 
-func (*kernel) Attach(env.Loop)      {}
-func (*kernel) Clock() env.Clock     { return nil }
-func (*kernel) Rand() *rand.Rand     { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
-func (*kernel) WorkAdded()           {}
-func (*kernel) StopRequested()       {}
-func (*kernel) UnhandledPanic(error) {}
-func (*kernel) Down() bool           { return false }
-func (k *kernel) Dispatch()          { k.loop.watcher.dispatch() }
+func (*kernel) WorkAdded()     {}
+func (*kernel) StopRequested() {}
+func (k *kernel) Dispatch()    { k.loop.watcher.dispatch() }
 
 func (k *kernel) SkipsIdleTime() bool { return k.loop.clock.fake != nil }
 
@@ -107,10 +114,10 @@ func (k *kernel) Wake() {
 }
 
 func (k *kernel) StartJob(run, deliver func()) {
-	k.jobs.Go(func() {
+	go func() {
 		defer deliver()
 		run()
-	})
+	}()
 }
 
 func (*kernel) DropJobs() bool { return false }
@@ -124,24 +131,36 @@ func (k *kernel) BeginClose(timeout time.Duration) {
 
 func (k *kernel) CloseExpired(int) bool { return k.closeExpired.Load() }
 
-func (k *kernel) EndClose(jobsLeft bool) {
-	k.closeTimer.Stop()
-	if !jobsLeft {
-		k.jobs.Wait() // their goroutines have delivered, and are about to exit
+func (k *kernel) EndClose() { k.closeTimer.Stop() }
+
+// A kernelProcess is the env.Process of a loop outside a simulation.
+type kernelProcess Loop
+
+func (*kernelProcess) Down() bool             { return false }
+func (*kernelProcess) UnhandledPanic(error)   {}
+func (*kernelProcess) Settle()                {}
+func (p *kernelProcess) ReportLeft(err error) { p.closer.addError(err) }
+
+// Admit holds a FakeClock, which goroutines cannot follow.
+func (p *kernelProcess) Admit() (release func(), err error) {
+	if p.clock.fake == nil {
+		return func() {}, nil
 	}
+	return (*Loop)(p).Hold("loopstd.Run, whose goroutines need looptest.Bubble to run on virtual time"), nil
+}
+
+// ReportLatePanic only logs, as Close has already returned an error that names the goroutine.
+func (*kernelProcess) ReportLatePanic(err error) {
+	slog.Error("loopstd: a goroutine that Close left has panicked", "error", err)
 }
 
 // A kernelInBubble is the environment of a loop that is made in a testing/synctest
 // bubble. The bubble's clock moves only while all its goroutines are durably
-// blocked, which one that waits on the poller is not. So the close timeout, which
-// is a timer of package time, needs a twin in real time.
+// blocked, which one that waits on the poller is not. The close timeout is a timer
+// of package time, so Close also checks a real-time deadline.
 type kernelInBubble struct {
 	*kernel
 	closeBy time.Duration // on realtime's clock; poller.Forever until Close
-}
-
-func newKernelInBubble(l *Loop) *kernelInBubble {
-	return &kernelInBubble{kernel: newKernel(l), closeBy: poller.Forever}
 }
 
 // Wait takes d as real time, as a FakeClock needs for its grace.
@@ -170,12 +189,6 @@ type kernelOnBubbleTime struct {
 	// The bubble is nil in a user's own synctest.Test. There any descriptor may
 	// have a peer outside the bubble, so the clock stands still while one is watched.
 	bubble env.Bubble
-}
-
-func newKernelOnBubbleTime(l *Loop, bubble env.Bubble) *kernelOnBubbleTime {
-	k := &kernelOnBubbleTime{kernelInBubble: newKernelInBubble(l), timer: time.NewTimer(time.Hour), bubble: bubble}
-	k.timer.Stop()
-	return k
 }
 
 func (k *kernelOnBubbleTime) SkipsIdleTime() bool { return k.bubble != nil }

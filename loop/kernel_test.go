@@ -95,19 +95,11 @@ func TestCloseTimesOutInABubbleWhoseClockIsStopped(t *testing.T) {
 	}
 }
 
-func TestStallsAreReportedInABubble(t *testing.T) {
+func TestAStallHandlerDoesNotKeepABubbleFromIdling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stalls := make(chan string, 10)
-		handler := loop.WithStallHandler(50*time.Millisecond, func(stack []byte) { stalls <- string(stack) })
+		handler := loop.WithStallHandler(time.Millisecond, func(stack []byte) { t.Errorf("a wait was reported:\n%s", stack) })
 		testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
-			for len(stalls) == 0 {
-				realtime.Sleep(time.Millisecond)
-			}
-			testutil.Contains(t, <-stalls, "TestStallsAreReportedInABubble")
-			testutil.Check(t, task.Sleep(100*365*24*time.Hour)) // an idle loop's watchdog does not tick
-			// This receive blocks the loop durably, so it is reported on the bubble's time.
-			testutil.Contains(t, <-stalls, "TestStallsAreReportedInABubble")
-			return nil
+			return task.Sleep(100 * 365 * 24 * time.Hour)
 		}, handler))
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/realtime"
+	"github.com/tickloop/tickloop/internal/workers"
 )
 
 // The states of a Loop.
@@ -22,6 +24,7 @@ const (
 // Its methods belong to that goroutine, and to the callbacks and tasks it runs,
 // unless they say otherwise. While it is not running, its owner may call any.
 type Loop struct {
+	config   env.Config
 	env      env.Environment
 	clock    timebase
 	timers   timerHeap
@@ -32,7 +35,7 @@ type Loop struct {
 	watcher  watcher
 	input    inputProgress
 	busy     busyRegistry
-	helpers  helperPool
+	helpers  workers.Pool[*helperJob]
 	errors   reporter
 	closer   closer
 	gauges   gauges
@@ -49,17 +52,25 @@ type Loop struct {
 // New returns a loop that is not yet running. It fails if its FakeClock drives
 // another open loop.
 func New(opts ...Option) (*Loop, error) {
-	cfg := newConfig(opts)
-	l := &Loop{values: context.Background(), rand: cfg.rand}
-	l.errors.handler, l.closer.timeout, l.watcher.loop = cfg.errorHandler, cfg.closeTimeout, l
-	l.oneShots.loop = l
-	if err := l.chooseEnvironment(&cfg); err != nil {
+	l := &Loop{config: newConfig(opts), values: context.Background()}
+	cfg, inBubble := &l.config, realtime.InBubble()
+	l.env, l.rand, l.errors.handler = cfg.Environment, cfg.Rand, cfg.ErrorHandler
+	l.oneShots.loop, l.watcher.loop, l.busy.jobLevel = l, l, working
+	if l.env == nil {
+		l.env = kernelFor(l, inBubble)
+	}
+	l.inbox.init(l.env, cfg.MaxPosts) // before the clock, which may wake the loop from any goroutine
+	if err := l.clock.start(l, fakeClockOf(cfg.Clock), cfg.Resolution); err != nil {
 		return nil, err
 	}
-	l.helpers.init(l.env, &l.inbox, cfg.maxHelpers, cfg.maxJobQueue)
-	if cfg.stallHandler != nil {
-		l.watchdog = startWatchdog(l, cfg.stallAfter, cfg.stallHandler, cfg.inBubble)
+	l.helpers = workers.Pool[*helperJob]{
+		MaxRunning: cfg.MaxHelpers, MaxQueued: cfg.MaxQueuedJobs, Notify: l.inbox.notify, Start: l.env.StartJob,
 	}
+	if cfg.StallHandler != nil && !inBubble { // a watchdog's ticker would keep a bubble from ever being idle
+		l.watchdog = startWatchdog(l, cfg.StallAfter, cfg.StallHandler)
+	}
+	var view env.Loop = (*moduleView)(l)
+	l.locals = map[reflect.Type]any{reflect.TypeFor[env.Loop](): &view}
 	return l, nil
 }
 
@@ -77,7 +88,7 @@ func Run(ctx context.Context, main func(*Task) error, opts ...Option) (err error
 // looptest and in a simulation, so jitter drawn from it replays. It is not for secrets.
 func (l *Loop) Rand() *rand.Rand {
 	if l.rand == nil {
-		l.rand = l.env.Rand()
+		l.rand = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	}
 	return l.rand
 }
@@ -89,10 +100,41 @@ func Local[T any](l *Loop, create func(*Loop) *T) *T {
 	value, ok := l.locals[key].(*T)
 	if !ok {
 		value = create(l)
-		if l.locals == nil {
-			l.locals = map[reflect.Type]any{}
-		}
 		l.locals[key] = value
 	}
 	return value
+}
+
+// A moduleView is a Loop as the module's other packages see it. It implements env.Loop,
+// and is a type of its own so that these methods are not part of Loop's API.
+type moduleView Loop
+
+func (v *moduleView) Config() *env.Config       { return &v.config }
+func (v *moduleView) SkipsIdleTime() bool       { return v.env.SkipsIdleTime() }
+func (v *moduleView) Turn() uint64              { return v.gauges.turns.Load() }
+func (v *moduleView) Notify(fn func())          { v.inbox.notify(fn) }
+func (v *moduleView) AddCloseError(err error)   { v.closer.addError(err) }
+func (v *moduleView) Runnable() bool            { return (*Loop)(v).hasWork() || v.tasks.settling.Len() > 0 }
+func (v *moduleView) Call(fn func())            { (*Loop)(v).call(fn) }
+func (v *moduleView) PollWatches() (quiet bool) { return v.watcher.poll() }
+func (v *moduleView) DispatchWatches()          { v.watcher.dispatch() }
+
+func (v *moduleView) Process() env.Process {
+	if v.config.Process == nil {
+		return (*kernelProcess)(v)
+	}
+	return v.config.Process
+}
+
+func (v *moduleView) NoteUserCode(fn any) { v.watchdog.rename(v.tasks.current, fn) }
+
+func (v *moduleView) AtClose(stage env.Stage, fn func() error) (remove func()) {
+	return v.closer.addHook(stage, fn)
+}
+
+func (v *moduleView) TaskName() string {
+	if t := v.tasks.current; t != nil && t.named {
+		return v.tasks.names.get(t)
+	}
+	return ""
 }

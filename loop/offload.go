@@ -3,10 +3,10 @@ package loop
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
-	"github.com/tickloop/tickloop/internal/container"
-	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
+	"github.com/tickloop/tickloop/internal/workers"
 )
 
 // Offload runs job on a helper goroutine, for work that would block the loop.
@@ -17,132 +17,51 @@ import (
 // that has not started never does. Past the limits of WithHelperLimits the
 // future's error matches ErrBacklog. A panic becomes a *PanicError.
 func Offload[T any](l *Loop, job func(context.Context) (T, error)) *Future[T] {
-	mustHaveFunc("Offload", job != nil)
+	misuse.MustHaveFunc("loop: Offload", job != nil)
 	f := &Future[T]{outcome: outcome{loop: l}}
 	if l.closer.expired() {
 		f.settle(ErrClosed)
 		return f
 	}
-	if err := l.helpers.checkRoom(); err != nil {
-		f.settle(err)
+	if l.helpers.Full() {
+		f.settle(fmt.Errorf("%w: the limit is %d queued helper jobs", ErrBacklog, l.helpers.MaxQueued))
 		return f
 	}
-
 	var value T
 	ctx, stop := context.WithCancel(l.values)
-	j := &helperJob{result: &f.outcome, code: codeOf(job), stop: stop, commit: func() { f.value = value }}
+	j := &helperJob{result: &f.outcome, code: traceback.CodeOf(job), stop: stop, commit: func() { f.value = value }}
 	j.work = func() (err error) {
 		value, err = job(ctx)
 		return err
 	}
-	j.release = l.register(&busyEntry{kind: "helper job", code: j.code, level: l.busy.jobLevel})
 	f.source = j
-	l.helpers.add(j)
+	j.ticket = l.helpers.Add(j, l.register(&busyEntry{kind: "helper job", code: j.code, level: l.busy.jobLevel}))
 	return f
 }
 
-// The helperPool bounds how many blocking jobs run at once, and queues the rest.
-type helperPool struct {
-	env                   env.Environment
-	inbox                 *inbox
-	running, queued       container.List[*helperJob]
-	maxRunning, maxQueued int
-	total                 atomic.Int64
-}
-
-// A helperJob is one call of Offload.
+// A helperJob is one call of Offload. It implements workers.Job.
 type helperJob struct {
-	node    container.Node[*helperJob]
-	pool    *helperPool
-	result  *outcome
-	code    uintptr
-	work    func() error // runs off the loop
-	commit  func()       // moves the value that work returned into the future
-	stop    context.CancelFunc
-	release func() // lets a paused clock jump again
-	started bool
-	err     error
+	ticket *workers.Ticket[*helperJob]
+	result *outcome
+	code   traceback.Code
+	work   func() error // runs off the loop
+	commit func()       // moves the value that work returned into the future
+	stop   context.CancelFunc
+	err    error
 }
 
-func (p *helperPool) init(e env.Environment, in *inbox, maxRunning, maxQueued int) {
-	p.env, p.inbox, p.maxRunning, p.maxQueued = e, in, maxRunning, maxQueued
-}
-
-// count returns the number of jobs, running or queued. Any goroutine may call it.
-func (p *helperPool) count() int { return int(p.total.Load()) }
-
-func (p *helperPool) checkRoom() error {
-	if p.running.Len() >= p.maxRunning && p.queued.Len() >= p.maxQueued {
-		return fmt.Errorf("%w: the limit is %d queued helper jobs", ErrBacklog, p.maxQueued)
-	}
-	return nil
-}
-
-func (p *helperPool) add(j *helperJob) {
-	j.pool = p
-	p.total.Add(1)
-	p.queued.Push(&j.node, j)
-	p.startQueued()
-}
-
-func (p *helperPool) startQueued() {
-	for p.queued.Len() > 0 && p.running.Len() < p.maxRunning {
-		j := p.queued.Front().Value
-		p.queued.Remove(&j.node)
-		p.running.Push(&j.node, j)
-		j.started = true
-		p.env.StartJob(j.run, func() { p.inbox.notify(j.finish) })
-	}
-}
-
-func (p *helperPool) remove(j *helperJob) {
-	from := &p.queued
-	if j.started {
-		from = &p.running
-	}
-	if from.Remove(&j.node) { // else Close has dropped it
-		j.stop()
-		j.release()
-		p.total.Add(-1)
-	}
-}
-
-// cancelAll is for Close. The jobs that remain afterwards are still running.
-func (p *helperPool) cancelAll() {
-	for j := range p.queued.All() {
-		j.cancel()
-	}
-	dropped := p.env.DropJobs()
-	for j := range p.running.All() {
-		j.cancel()
-		if dropped {
-			p.remove(j)
-		}
-	}
-}
-
-// leftovers returns an error for each job that is still running.
-func (p *helperPool) leftovers() (errs []error) {
-	for j := range p.running.All() {
-		errs = append(errs, fmt.Errorf("loop: Close left a goroutine: helper job %s has not returned", describeCode(j.code)))
-	}
-	return errs
-}
-
-func (j *helperJob) run() {
+func (j *helperJob) Run() {
 	defer func() {
 		if value := recover(); value != nil {
-			j.err = newPanicError(value)
+			j.err = NewPanicError(value)
 		}
 	}()
 	j.err = errGoexit
 	j.err = j.work()
 }
 
-// finish runs on the loop after run.
-func (j *helperJob) finish() {
-	j.pool.remove(j)
-	j.pool.startQueued()
+func (j *helperJob) Finish() {
+	j.stop()
 	if !j.result.done {
 		j.commit()
 		j.result.settleResult(j.err)
@@ -151,12 +70,23 @@ func (j *helperJob) finish() {
 	}
 }
 
+// Discard has nothing to free, and Close has cancelled the future.
+func (*helperJob) Discard() {}
+
 func (j *helperJob) cancel() {
 	j.stop()
-	if !j.started {
-		j.pool.remove(j)
-	}
+	j.result.loop.helpers.Withdraw(j.ticket)
 	if !j.result.done {
 		j.result.settle(context.Canceled)
+	}
+}
+
+// cancelJobs is for Close. The jobs that remain afterwards are still running.
+func (l *Loop) cancelJobs() {
+	for j := range l.helpers.All() {
+		j.cancel()
+	}
+	if l.env.DropJobs() {
+		l.helpers.Abandon()
 	}
 }

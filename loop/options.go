@@ -9,26 +9,10 @@ import (
 )
 
 // An Option configures a Loop. One given a value out of range panics.
-type Option func(*config)
+type Option func(*env.Config)
 
-type config struct {
-	clock        *FakeClock
-	resolution   time.Duration
-	errorHandler func(error)
-	closeTimeout time.Duration
-	stallAfter   time.Duration
-	stallHandler func(stack []byte)
-	rand         *rand.Rand // nil for the environment's
-	maxPosts     int
-	maxHelpers   int
-	maxJobQueue  int
-	environment  env.Environment // nil for the kernel
-	bubble       env.Bubble      // nil unless a bubble was made for the loop
-	inBubble     bool            // set by chooseEnvironment
-}
-
-func newConfig(opts []Option) config {
-	c := config{closeTimeout: 5 * time.Second, maxPosts: 1 << 20, maxHelpers: 64, maxJobQueue: 1 << 16}
+func newConfig(opts []Option) env.Config {
+	c := env.Config{CloseTimeout: 5 * time.Second, MaxPosts: 1 << 20, MaxHelpers: 64, MaxQueuedJobs: 1 << 16}
 	for _, opt := range opts {
 		opt(&c)
 	}
@@ -37,7 +21,10 @@ func newConfig(opts []Option) config {
 
 // WithClock runs the loop on c instead of real time. A nil c means real time.
 func WithClock(c *FakeClock) Option {
-	return func(cfg *config) { cfg.clock = c }
+	if c == nil {
+		return func(cfg *env.Config) { cfg.Clock = nil }
+	}
+	return func(cfg *env.Config) { cfg.Clock = c }
 }
 
 // WithResolution rounds deadlines up to multiples of d from the loop's start,
@@ -45,20 +32,20 @@ func WithClock(c *FakeClock) Option {
 // rounded. The default, zero, is exact.
 func WithResolution(d time.Duration) Option {
 	mustBeAtLeast("WithResolution", d, 0)
-	return func(c *config) { c.resolution = d }
+	return func(c *env.Config) { c.Resolution = d }
 }
 
 // WithErrorHandler gives fn, on the loop, the panics and errors that nobody
 // receives. Without a handler the first of them ends the running Run call.
 func WithErrorHandler(fn func(error)) Option {
-	return func(c *config) { c.errorHandler = fn }
+	return func(c *env.Config) { c.ErrorHandler = fn }
 }
 
 // WithCloseTimeout bounds, in real time, how long Close waits for tasks, helper
 // jobs and flushes. The default is 5 seconds. In a synctest bubble it ends when
 // that much has passed of either real time or the bubble's.
 func WithCloseTimeout(d time.Duration) Option {
-	return func(c *config) { c.closeTimeout = d }
+	return func(c *env.Config) { c.CloseTimeout = d }
 }
 
 // WithStallHandler calls fn, off the loop, when one callback or one step of a
@@ -68,22 +55,24 @@ func WithCloseTimeout(d time.Duration) Option {
 // Taking a stack stops the process for about 20 µs a goroutine, and each task is one.
 // If that would exceed both 20 ms and half of after, or if the stall ends
 // meanwhile, fn gets a line that names the task or callback instead.
+//
+// In a synctest bubble fn is never called. The bubbles of looptest and loopsim report stalls themselves.
 func WithStallHandler(after time.Duration, fn func(stack []byte)) Option {
 	mustBeAtLeast("WithStallHandler", after, 1)
-	return func(c *config) { c.stallAfter, c.stallHandler = after, fn }
+	return func(c *env.Config) { c.StallAfter, c.StallHandler = after, fn }
 }
 
 // WithSeed seeds the generator that Rand returns. Each loop that is given the
 // option has a generator of its own, and draws the same numbers.
 func WithSeed(seed uint64) Option {
-	return func(c *config) { c.rand = rand.New(rand.NewPCG(seed, 0)) }
+	return func(c *env.Config) { c.Rand = rand.New(rand.NewPCG(seed, 0)) }
 }
 
 // WithPostLimit sets how many posted functions may wait before Post and Submit
 // fail with ErrBacklog. The default is 1,048,576.
 func WithPostLimit(n int) Option {
 	mustBeAtLeast("WithPostLimit", n, 1)
-	return func(c *config) { c.maxPosts = n }
+	return func(c *env.Config) { c.MaxPosts = n }
 }
 
 // WithHelperLimits sets how many Offload jobs run at once, and how many more
@@ -91,17 +80,11 @@ func WithPostLimit(n int) Option {
 func WithHelperLimits(running, queued int) Option {
 	mustBeAtLeast("WithHelperLimits", running, 1)
 	mustBeAtLeast("WithHelperLimits", queued, 0)
-	return func(c *config) { c.maxHelpers, c.maxJobQueue = running, queued }
+	return func(c *env.Config) { c.MaxHelpers, c.MaxQueuedJobs = running, queued }
 }
 
 func mustBeAtLeast[T ~int | ~int64](caller string, value, least T) {
 	if value < least {
 		panic(fmt.Sprintf("loop: %s: %v is less than %v", caller, value, least))
-	}
-}
-
-func mustHaveFunc(caller string, have bool) {
-	if !have {
-		panic("loop: " + caller + ": nil function")
 	}
 }

@@ -65,8 +65,8 @@ func (t *Task) CheckpointFor(source Awaitable) error {
 			return nil
 		}
 	}
-	// A Timeout must not expire just because the waits before it used up the budget.
-	exempt := t.lateTimeout && !t.scope.cancelled
+	// A forced yield never expires a Timeout whose first call is ready.
+	exempt := t.timeoutBeganMidBudget && !t.scope.cancelled
 	t.spendBudget()
 	if t.scope.cancelled && !exempt {
 		return t.cancelError()

@@ -3,6 +3,8 @@ package loop
 import (
 	"context"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/misuse"
 )
 
 // maxClosingTurns bounds the turns that RunFor spends at its last instant, so
@@ -34,7 +36,7 @@ func (l *Loop) Run(ctx context.Context) error {
 // then waits for it, and returns ErrStopped, that error or ErrDeadlock, joined
 // with any failure of main's own.
 func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
-	mustHaveFunc("RunTask", main != nil)
+	misuse.MustHaveFunc("loop: RunTask", main != nil)
 	return l.run(func() error {
 		defer l.attach(ctx)()
 		m := l.newGoTask(main)

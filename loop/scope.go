@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 // A scope is a stretch of one task that can be cancelled. A task's scopes nest,
@@ -98,12 +100,10 @@ type timedScope struct {
 	timer Timer
 }
 
-func (t *Task) enterTimed(shielded bool) (s *timedScope) {
+func (t *Task) enterTimed(shielded bool) *timedScope {
 	t.mustBeRunning()
-	if spare := &t.loop.tasks.scopes; len(*spare) > 0 {
-		n := len(*spare) - 1
-		s, *spare = (*spare)[n], (*spare)[:n]
-	} else {
+	s, ok := t.loop.tasks.scopes.Get()
+	if !ok {
 		s = new(timedScope)
 		s.timer = t.loop.taskTimer(s.cancel)
 	}
@@ -116,9 +116,7 @@ func (s *timedScope) exit() {
 	s.timer.Cancel()
 	s.scope.exit()
 	s.scope = scope{}
-	if len(*spare) < maxSpares {
-		*spare = append(*spare, s)
-	}
+	spare.Put(s, maxSpares)
 }
 
 // Timeout runs body on t, in a scope that is cancelled after d. It returns what
@@ -138,7 +136,7 @@ func (t *Task) timeout(deadline instant, body func() error) error {
 	s := t.enterTimed(false)
 	defer s.exit()
 	s.timer.arm(deadline)
-	t.lateTimeout = t.lateTimeout || t.budgetSpent > 0
+	t.timeoutBeganMidBudget = t.timeoutBeganMidBudget || t.budgetSpent > 0
 	err := body()
 	if s.isCancellation(err) && !s.outer.cancelled {
 		return ErrElapsed
@@ -206,7 +204,7 @@ func (t *Task) Group(body func(g *Group) error) (err error) {
 
 // Go starts fn as a child of the group. It panics if the group has ended.
 func (g *Group) Go(fn func(*Task) error) {
-	mustHaveFunc("Group.Go", fn != nil)
+	misuse.MustHaveFunc("loop: Group.Go", fn != nil)
 	child := &groupTask{fn: fn}
 	g.loop().start(&child.task, child, g)
 }
@@ -263,6 +261,6 @@ type groupTask struct {
 	fn   func(*Task) error
 }
 
-func (c *groupTask) run(t *Task) error { return c.fn(t) }
-func (c *groupTask) code() uintptr     { return codeOf(c.fn) }
-func (c *groupTask) finish(err error)  { c.task.group.record(&c.task.root, err) }
+func (c *groupTask) run(t *Task) error    { return c.fn(t) }
+func (c *groupTask) code() traceback.Code { return traceback.CodeOf(c.fn) }
+func (c *groupTask) finish(err error)     { c.task.group.record(&c.task.root, err) }

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 const (
@@ -21,26 +23,18 @@ type watchdog struct {
 	task       atomic.Pointer[Task] // of the step; nil for a callback
 	code       atomic.Uintptr       // of the step's function
 	quit, done chan struct{}
-	stepped    chan struct{} // nil outside a synctest bubble
 }
 
-func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte), inBubble bool) *watchdog {
+func startWatchdog(l *Loop, after time.Duration, handler func(stack []byte)) *watchdog {
 	w := &watchdog{quit: make(chan struct{}), done: make(chan struct{})}
 	report := func(beat uint64) {
 		if text := w.describe(l, beat, max(after/2, minTraceBudget)); text != nil {
 			handler(text)
 		}
 	}
-	if inBubble {
-		w.stepped = make(chan struct{}, 1)
-	}
 	go func() {
 		defer close(w.done)
-		if w.stepped != nil {
-			w.watchInBubble(l, after, report)
-		} else {
-			w.watch(after, report)
-		}
+		w.watch(after, report)
 	}()
 	return w
 }
@@ -55,7 +49,7 @@ func (w *watchdog) describe(l *Loop, beat uint64, budget time.Duration) []byte {
 			culprit = fmt.Sprintf("task %q", name)
 		}
 	}
-	code := w.code.Load()
+	code := traceback.Code(w.code.Load())
 	if w.beat.Load() != beat {
 		return nil
 	}
@@ -67,7 +61,7 @@ func (w *watchdog) describe(l *Loop, beat uint64, budget time.Duration) []byte {
 		}
 		reason = "the stall ended first"
 	}
-	return fmt.Appendf(nil, "%s %s stalled the loop; there is no stack, as %s\n", culprit, describeCode(code), reason)
+	return fmt.Appendf(nil, "%s %s stalled the loop; there is no stack, as %s\n", culprit, code, reason)
 }
 
 // watch samples the beat, so the loop reads no clock for it. A stall is
@@ -106,28 +100,30 @@ func (w *watchdog) stepTask(t *Task) {
 	}
 }
 
-// nameStep has a report name fn in place of the running callback, or of the running task's function.
-func (l *Loop) nameStep(fn any) {
-	code := codeOf(fn)
-	if t := l.tasks.current; t != nil {
+// rename has a report name fn in place of the running callback, or of t's function if t is not nil.
+func (w *watchdog) rename(t *Task, fn any) {
+	if w == nil {
+		return
+	}
+	code := traceback.CodeOf(fn)
+	if t != nil {
 		t.co.userCode = code
 	}
-	l.watchdog.code.Store(code)
+	w.code.Store(uintptr(code))
 }
 
 // begin moves the beat first, so that describe cannot take this step's name for the last one's.
 func (w *watchdog) begin(t *Task, fn any) {
-	w.beat.Store(w.beat.Load() | 1 + 2)
+	w.beat.Store(nextOdd(w.beat.Load()))
 	w.task.Store(t)
 	if t != nil {
-		w.code.Store(cmp.Or(t.co.userCode, t.body.code()))
+		w.code.Store(uintptr(cmp.Or(t.co.userCode, t.body.code())))
 	} else {
-		w.code.Store(codeOf(fn))
-	}
-	if w.stepped != nil {
-		w.noteStep()
+		w.code.Store(uintptr(traceback.CodeOf(fn)))
 	}
 }
+
+func nextOdd(n uint64) uint64 { return (n + 1) | 1 }
 
 // rest notes that no step is running.
 func (w *watchdog) rest() {
@@ -138,7 +134,7 @@ func (w *watchdog) rest() {
 
 // end is apart from rest so that a loop without a watchdog makes no call.
 func (w *watchdog) end() {
-	w.beat.Store(w.beat.Load() | 1 + 1)
+	w.beat.Store(nextOdd(w.beat.Load()) + 1)
 	w.task.Store(nil)
 }
 

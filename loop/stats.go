@@ -40,7 +40,7 @@ func (l *Loop) Stats() Stats {
 		Timers:      l.timers.count(),
 		Watches:     l.watcher.count(),
 		Backlog:     l.inbox.backlog(),
-		Jobs:        l.helpers.count(),
+		Jobs:        l.helpers.Len(),
 	}
 	if fake := l.clock.fake; fake != nil {
 		s.Jumps, s.ClockHeld = fake.jumps.Load(), g.clockHeld.Load() && l.clock.paused()

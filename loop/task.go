@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 // A Task is a function that runs on a loop and can wait without blocking it. A
@@ -25,13 +27,13 @@ type Task struct {
 	scope *scope // the innermost
 	epoch uint64 // which Wakers are current
 
-	state       taskState
-	woken       bool
-	lateTimeout bool // a Timeout began when some of the budget was already spent
-	named       bool
-	unwinding   bool  // Close has given up on it, so every wait panics
-	budgetSpent uint8 // waits since it last suspended
-	panics      uint8 // how many were raised to unwind it
+	state                 taskState
+	woken                 bool
+	timeoutBeganMidBudget bool // a Timeout began when some of the budget was already spent
+	named                 bool
+	unwinding             bool  // Close has given up on it, so every wait panics
+	budgetSpent           uint8 // waits since it last suspended
+	panics                uint8 // how many were raised to unwind it
 }
 
 // A taskState says where a task is.
@@ -47,7 +49,7 @@ const (
 // A taskBody is what a task runs, and where its result goes.
 type taskBody interface {
 	run(*Task) error
-	code() uintptr // of the user's function, for reports
+	code() traceback.Code // of the user's function, for reports
 	finish(error)
 }
 
@@ -103,7 +105,7 @@ func (l *Loop) enterTask(t *Task) *coroutine {
 		t.co.task = t
 	}
 	l.tasks.current, t.state, t.budgetSpent = t, taskRunning, 0
-	t.co.chosen, t.lateTimeout = nil, false
+	t.co.chosen, t.timeoutBeganMidBudget = nil, false
 	l.watchdog.stepTask(t)
 	return t.co
 }
@@ -133,7 +135,7 @@ func (t *Task) execute() {
 		case unwindSignal{}:
 			err = errUnwound
 		default:
-			err = newPanicError(value)
+			err = NewPanicError(value)
 		}
 		t.end(err)
 	}()
@@ -164,7 +166,7 @@ func (t *Task) end(err error) {
 // nobody's scope. A failure or panic that nobody is waiting for when it happens
 // goes to the error handler. On a closed loop the future's error matches ErrClosed.
 func (l *Loop) Go(fn func(*Task) error) *Future[struct{}] {
-	mustHaveFunc("Go", fn != nil)
+	misuse.MustHaveFunc("loop: Go", fn != nil)
 	g := l.newGoTask(fn)
 	l.start(&g.task, g, nil)
 	return &g.Future
@@ -192,7 +194,7 @@ func (l *Loop) newGoTask(fn func(*Task) error) *goTask {
 
 func (g *goTask) run(t *Task) error { return g.fn(t) }
 
-func (g *goTask) code() uintptr { return codeOf(g.fn) }
+func (g *goTask) code() traceback.Code { return traceback.CodeOf(g.fn) }
 
 func (g *goTask) finish(err error) {
 	g.fn = nil
@@ -210,7 +212,7 @@ type valueTask[T any] struct {
 }
 
 func spawn[T any](l *Loop, fn func(*Task) (T, error), g *Group) *Future[T] {
-	mustHaveFunc("Spawn", fn != nil)
+	misuse.MustHaveFunc("loop: Spawn", fn != nil)
 	v := &valueTask[T]{fn: fn}
 	v.loop, v.source = l, &v.task.root
 	l.start(&v.task, v, g)
@@ -222,7 +224,7 @@ func (v *valueTask[T]) run(t *Task) (err error) {
 	return err
 }
 
-func (v *valueTask[T]) code() uintptr { return codeOf(v.fn) }
+func (v *valueTask[T]) code() traceback.Code { return traceback.CodeOf(v.fn) }
 
 func (v *valueTask[T]) finish(err error) {
 	v.fn = nil
@@ -237,7 +239,7 @@ type scheduler struct {
 	settling container.List[Waker]
 	total    atomic.Int64
 	pool     coroutinePool
-	scopes   []*timedScope // spare
+	scopes   container.FreeList[*timedScope]
 	names    taskNames
 
 	wakeups    uint64 // of parked tasks, since the loop was made
@@ -299,17 +301,17 @@ type coroutine struct {
 	timer  Timer     // for Sleep
 	chosen Awaitable // what Select chose, if that was the task's last wait
 
-	userCode uintptr // for stall reports, if the task's own function only wraps the user's
+	userCode traceback.Code // for stall reports, if the task's own function only wraps the user's
 }
 
 // A coroutinePool keeps idle coroutines until the Run call ends. The next call may
 // come on a locked thread, and resuming an older coroutine from there is a fatal error.
-type coroutinePool struct{ idle []*coroutine }
+type coroutinePool struct {
+	idle container.FreeList[*coroutine]
+}
 
 func (p *coroutinePool) get(l *Loop) *coroutine {
-	if n := len(p.idle) - 1; n >= 0 {
-		co := p.idle[n]
-		p.idle[n], p.idle = nil, p.idle[:n]
+	if co, ok := p.idle.Get(); ok {
 		return co
 	}
 	co := new(coroutine)
@@ -318,11 +320,7 @@ func (p *coroutinePool) get(l *Loop) *coroutine {
 		co.yield = yield
 		for {
 			taskFrame(l, co.task)
-			if len(p.idle) == maxSpares {
-				return
-			}
-			p.idle = append(p.idle, co)
-			if !yield(struct{}{}) {
+			if !p.idle.Put(co, maxSpares) || !yield(struct{}{}) {
 				return
 			}
 		}
@@ -330,10 +328,4 @@ func (p *coroutinePool) get(l *Loop) *coroutine {
 	return co
 }
 
-func (p *coroutinePool) drain() {
-	for i, co := range p.idle {
-		co.stop()
-		p.idle[i] = nil
-	}
-	p.idle = p.idle[:0]
-}
+func (p *coroutinePool) drain() { p.idle.Drain(func(co *coroutine) { co.stop() }) }

@@ -3,6 +3,8 @@ package loop
 import (
 	"fmt"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/misuse"
 )
 
 // A Timer calls a function on its loop. Timers never fire early. They fire in
@@ -22,7 +24,7 @@ type timerOwner struct {
 // CallLater calls fn after d. A negative d is zero, and one too long to
 // represent means never.
 func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
-	mustHaveFunc("CallLater", fn != nil)
+	misuse.MustHaveFunc("loop: CallLater", fn != nil)
 	tm := &Timer{owner: &l.oneShots, fn: fn}
 	tm.arm(l.clock.after(d))
 	return tm
@@ -30,7 +32,7 @@ func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
 
 // CallAt calls fn when the loop's clock reaches when, or in the next turn if it has.
 func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
-	mustHaveFunc("CallAt", fn != nil)
+	misuse.MustHaveFunc("loop: CallAt", fn != nil)
 	tm := &Timer{owner: &l.oneShots, fn: fn}
 	tm.arm(l.clock.at(when))
 	return tm
@@ -95,7 +97,7 @@ type repeater struct {
 // timer is cancelled. Reset moves the next call, and the schedule goes on from
 // there. It panics unless period is positive.
 func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn func()) *Timer {
-	mustHaveFunc("CallEvery", fn != nil)
+	misuse.MustHaveFunc("loop: CallEvery", fn != nil)
 	r := &repeater{schedule: newSchedule("CallEvery", l.clock.now().add(period), period)}
 	r.schedule.setMissed("CallEvery", missed)
 	r.owner = timerOwner{l, &r.schedule}

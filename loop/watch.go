@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/poller"
 )
 
@@ -24,7 +25,7 @@ type Watch struct {
 // for a descriptor that is watched already. The descriptor stays the caller's,
 // who should close the Watch before the descriptor.
 func (l *Loop) Watch(fd int, want poller.Interest, fn func(ready poller.Interest)) (*Watch, error) {
-	mustHaveFunc("Watch", fn != nil)
+	misuse.MustHaveFunc("loop: Watch", fn != nil)
 	if l.Closed() {
 		return nil, ErrClosed
 	}

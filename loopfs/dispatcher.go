@@ -2,10 +2,13 @@ package loopfs
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/disk"
-	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/kernel/files"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -15,12 +18,13 @@ const maxSpareOperations = 64
 // A dispatcher passes one loop's file calls to its disk, and wakes the tasks that wait for them.
 type dispatcher struct {
 	loop      *loop.Loop
+	inner     env.Loop
 	disk      disk.Disk
 	open      container.List[*File]
 	active    int        // operations that have started and are not done
 	whenIdle  loop.Waker // woken when active falls to zero
 	hooked    bool       // the loop will call closeFiles
-	spare     []*operation
+	spare     container.FreeList[*operation]
 	tempFiles int // the names that ReplaceFile has tried
 }
 
@@ -41,10 +45,12 @@ type result struct {
 
 func dispatcherOf(l *loop.Loop) *dispatcher {
 	return loop.Local(l, func(l *loop.Loop) *dispatcher {
-		if provider, ok := loopenv.Of(l).(disk.Provider); ok {
-			return &dispatcher{loop: l, disk: provider.Disk()}
+		inner := *loop.Local[env.Loop](l, nil)
+		d := &dispatcher{loop: l, inner: inner, disk: inner.Config().Disk}
+		if d.disk == nil {
+			d.disk = files.New(l)
 		}
-		return &dispatcher{loop: l, disk: disk.Kernel(l)}
+		return d
 	})
 }
 
@@ -72,19 +78,16 @@ func (d *dispatcher) call(t *loop.Task, f *File, request *disk.Request) (r resul
 		return nil
 	})
 	r.Result, r.file = op.Result, op.file
-	if len(d.spare) < maxSpareOperations {
-		*op = operation{Call: disk.Call{Done: op.Done}}
-		d.spare = append(d.spare, op)
-	}
+	*op = operation{Call: disk.Call{Done: op.Done}}
+	d.spare.Put(op, maxSpareOperations)
 	return r
 }
 
 func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
 
-func (d *dispatcher) newOperation(f *File, request *disk.Request) (op *operation) {
-	if last := len(d.spare) - 1; last >= 0 {
-		op, d.spare = d.spare[last], d.spare[:last]
-	} else {
+func (d *dispatcher) newOperation(f *File, request *disk.Request) *operation {
+	op, ok := d.spare.Get()
+	if !ok {
 		fresh := new(operation)
 		fresh.Done = func() { d.finish(fresh) }
 		op = fresh
@@ -130,4 +133,55 @@ func (d *dispatcher) finish(op *operation) {
 	if op.waiter == (loop.Waker{}) {
 		d.loop.Report(op.Err)
 	}
+}
+
+// hookClose has the loop close the files that are left.
+func (d *dispatcher) hookClose() {
+	if !d.hooked {
+		d.hooked = true
+		d.inner.AtClose(env.Files, d.closeFiles)
+		d.inner.AtClose(env.Leftovers, d.abandon)
+	}
+}
+
+// closeFiles starts a task that closes the open files on helpers, and keeps the loop
+// turning until every call is done. Past the close timeout that task is unwound, or never starts.
+func (d *dispatcher) closeFiles() error {
+	if d.open.Len() > 0 || d.active > 0 {
+		d.loop.Go(func(t *loop.Task) error {
+			t.SetName("loopfs: closing files")
+			for f := range d.open.All() {
+				if !f.closed {
+					request := f.closeRequest()
+					d.start(d.newOperation(f, &request))
+				}
+			}
+			return t.Shield(func() error { return d.waitUntilIdle(t) })
+		})
+	}
+	return nil
+}
+
+func (d *dispatcher) waitUntilIdle(t *loop.Task) error {
+	for d.active > 0 {
+		d.whenIdle = t.Waker()
+		if err := t.Park(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// abandon gives up on the calls that outlasted the close timeout, and closes the remaining files directly.
+func (d *dispatcher) abandon() error {
+	errs := []error{d.disk.Abandon()}
+	d.hooked, d.active = false, 0
+	for f := range d.open.All() {
+		d.open.Remove(&f.node)
+		f.closed = true
+		if err := f.handle.Close(); !errors.Is(err, fs.ErrClosed) { // a helper may have closed it
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }

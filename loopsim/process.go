@@ -3,20 +3,16 @@ package loopsim
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"sync/atomic"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/disk"
 	"github.com/tickloop/tickloop/internal/env"
-	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	simdisk "github.com/tickloop/tickloop/internal/sim/disk"
 	"github.com/tickloop/tickloop/internal/sim/network"
 	"github.com/tickloop/tickloop/internal/sim/seeded"
 	"github.com/tickloop/tickloop/internal/sim/trace"
-	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -27,7 +23,6 @@ type process struct {
 	host  *host
 	loop  *loop.Loop
 	inner env.Loop // the same loop, as its environment sees it
-	rand  *rand.Rand
 	stack *network.Stack
 	files *simdisk.Session
 
@@ -48,16 +43,21 @@ func (w *World) boot(h *host) {
 	if w.phase == ended {
 		return
 	}
-	p := &process{world: w, host: h, rand: seeded.Key(h.rand.Uint64()).Rand()}
+	p := &process{world: w, host: h}
+	generator := seeded.Key(h.rand.Uint64()).Rand()
 	p.alarm.Fire = func() { p.wakeFor(trace.Timer) }
 	p.stall.end.Fire = p.resumeIfDue
-	l, err := loop.New(loopenv.With(p), loop.WithErrorHandler(p.report))
+	p.stack, p.files = h.node.Boot(p.wake), h.disk.NewSession(p.wake)
+	l, err := loop.New(loop.WithErrorHandler(p.report), func(c *env.Config) {
+		c.Environment, c.Clock, c.Process = p, p, p
+		c.Rand, c.Sockets, c.Disk = generator, p.stack, p.files
+	})
 	if err != nil {
 		w.finish(err)
 		return
 	}
-	p.loop, p.stack, h.process = l, h.node.Boot(p.wake), p
-	p.files, h.powered = h.disk.NewSession(p.wake), true
+	p.loop, p.inner = l, *loop.Local[env.Loop](l, nil)
+	h.process, h.powered = p, true
 	p.dispatchSockets = p.stack.Dispatch
 	w.logSources.set(logSource{h.name, l.Clock()})
 	l.Go(p.runMain)
@@ -239,8 +239,7 @@ func (p *process) close() { p.failIfError(p.loop.Close()) }
 // loop and moves its clock, so nothing here waits in real time.
 var (
 	_ env.Environment = (*process)(nil)
-	_ sock.Provider   = (*process)(nil)
-	_ disk.Provider   = (*process)(nil)
+	_ env.Clock       = (*process)(nil)
 )
 
 // These bound the work of a closing loop. They replace the close timeout, which is
@@ -251,12 +250,6 @@ const (
 	maxStopTurns     = 1 << 16
 	maxStopFileCalls = 1 << 20
 )
-
-func (p *process) Attach(l env.Loop)   { p.inner = l }
-func (p *process) Clock() env.Clock    { return p }
-func (p *process) Rand() *rand.Rand    { return p.rand }
-func (p *process) Sockets() sock.Stack { return p.stack }
-func (p *process) Disk() disk.Disk     { return p.files }
 
 func (p *process) Elapsed() time.Duration { return p.host.clock.read(p.world.agenda.Now()) }
 
@@ -293,7 +286,7 @@ func (p *process) CloseExpired(turns int) bool {
 	return !p.inner.Runnable() && !p.stack.Ready()
 }
 
-func (*process) EndClose(bool) {}
+func (*process) EndClose() {}
 
 // UnhandledPanic is called by package loopnet when a connection's handler or callback
 // has panicked, and there is no error handler to take it. Under Explore and Fuzz that ends the run.
@@ -338,13 +331,11 @@ func (p *process) afterJobDelay(kind trace.Kind, fn func()) {
 }
 
 // A process is also the host of the goroutines that loopstd.Run starts on its loop.
-var _ env.GoroutineHost = (*process)(nil)
+var _ env.Process = (*process)(nil)
 
 func (p *process) Admit() (release func(), err error) {
 	return func() {}, p.world.pacer.admitGoroutines()
 }
-
-func (*process) UsesLoopSockets() bool { return true }
 
 // Settle waits until goroutines are blocked, unless the process is down: a crash waits for nobody.
 func (p *process) Settle() {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
-	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -25,16 +24,16 @@ var errLoopClosed = fmt.Errorf("the loop has closed: %w", net.ErrClosed)
 // socket run until they block before it goes on to the next, so that as little as
 // possible is left to Go's scheduler.
 type bridge struct {
-	loop   *loop.Loop
-	env    env.Environment
-	host   env.GoroutineHost
-	notify func() // has exchange run
+	loop    *loop.Loop
+	inner   env.Loop
+	process env.Process
+	notify  func() // has exchange run
 
 	// Only the loop touches these.
 	open       container.List[*wrapper]
 	withEvents []*wrapper
 	lastID     uint64
-	removeHook func()
+	hooked     bool // the loop will call close
 
 	mu        sync.Mutex // also guards all that goroutines see of every wrapper
 	withCalls []*wrapper
@@ -84,7 +83,8 @@ func compareRequests(a, b request) int {
 }
 
 func newBridge(l *loop.Loop) *bridge {
-	b := &bridge{loop: l, env: loopenv.Of(l), host: hostOf(l), removeHook: func() {}}
+	inner := *loop.Local[env.Loop](l, nil)
+	b := &bridge{loop: l, inner: inner, process: inner.Process()}
 	b.notify = l.Notice(b.exchange)
 	return b
 }
@@ -124,7 +124,7 @@ func (w *wrapper) noteCall() {
 func (b *bridge) enqueue(r request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed || b.env.Down() {
+	if b.closed || b.process.Down() {
 		r.fail()
 		return
 	}
@@ -149,7 +149,7 @@ func (b *bridge) exchange() {
 	first := true
 	inTurn := func(act func()) {
 		if !first {
-			b.host.Settle()
+			b.process.Settle()
 		}
 		first = false
 		b.mu.Lock()
@@ -183,17 +183,18 @@ func (w *wrapper) exchange() {
 	}
 }
 
-// closeWithLoop has the loop call close. Each Run calls it last, so that close
-// comes before loopnet closes the sockets, and what was written is still sent.
+// closeWithLoop has the loop call close before it closes the sockets, so that what was written is still sent.
 func (b *bridge) closeWithLoop() {
-	b.removeHook()
-	b.removeHook = b.loop.OnClose(b.close)
+	if !b.hooked {
+		b.hooked = true
+		b.inner.AtClose(env.Goroutines, b.close)
+	}
 }
 
 func (b *bridge) close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.closed = true
+	b.closed, b.hooked = true, false
 	for _, r := range b.requests {
 		r.fail()
 	}

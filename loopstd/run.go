@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"reflect"
-	"runtime"
-	"runtime/debug"
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/realtime"
+	"github.com/tickloop/tickloop/internal/traceback"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -34,36 +34,34 @@ var errGoexit = errors.New("loopstd: the function given to Run was ended by runt
 // Offload job does; test with looptest.Bubble. In a simulated world Run fails
 // unless it is inside loopsim.World.Bubble.
 func Run(t *loop.Task, fn func(ctx context.Context, n *Net) error) error {
-	if fn == nil {
-		panic("loopstd: Run: nil function")
-	}
+	misuse.MustHaveFunc("loopstd: Run", fn != nil)
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
 	l := t.Loop()
-	host := hostOf(l)
-	release, err := host.Admit()
+	process := (*loop.Local[env.Loop](l, nil)).Process()
+	release, err := process.Admit()
 	if err != nil {
 		return fmt.Errorf("loopstd: Run: %w", err)
 	}
 	defer release()
 	ctx, cancel := context.WithCancel(t.Context())
-	r := &run{fn: fn, ctx: ctx, cancel: cancel, host: host, net: &Net{ctx: ctx, sockets: systemSockets{}}}
-	if host.UsesLoopSockets() {
+	r := &run{fn: fn, ctx: ctx, cancel: cancel, process: process, net: &Net{ctx: ctx, sockets: systemSockets{}}}
+	if l.Clock() != nil || realtime.InBubble() { // virtual time must not move while the loop's bytes are in transit
 		b := loop.Local(l, newBridge)
 		r.net.sockets = b.newSockets()
-		defer b.closeWithLoop()
+		b.closeWithLoop()
 	}
 	return r.wait(t)
 }
 
 // A run is one call of Run.
 type run struct {
-	fn     func(context.Context, *Net) error
-	ctx    context.Context
-	cancel context.CancelFunc
-	net    *Net
-	host   env.GoroutineHost
+	fn      func(context.Context, *Net) error
+	ctx     context.Context
+	cancel  context.CancelFunc
+	net     *Net
+	process env.Process
 
 	mu        sync.Mutex
 	returned  bool // fn has, with err
@@ -98,7 +96,7 @@ func (r *run) call(notify func()) {
 	err := errGoexit
 	defer func() {
 		if value := recover(); value != nil {
-			err = &loop.PanicError{Value: value, Stack: debug.Stack()}
+			err = loop.NewPanicError(value)
 		} else if r.ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
 			err = context.Canceled
 		}
@@ -130,19 +128,13 @@ func (r *run) abandon() {
 	if r.returned {
 		r.reportPanic()
 	} else {
-		r.host.ReportLeft(fmt.Errorf("loopstd: Close left a goroutine: %s has not returned to Run", describe(r.fn)))
+		r.process.ReportLeft(fmt.Errorf("loopstd: Close left a goroutine: %v has not returned to Run", traceback.CodeOf(r.fn)))
 	}
 }
 
 // reportPanic keeps a panic from being lost when Run cannot return it.
 func (r *run) reportPanic() {
 	if panicked, ok := errors.AsType[*loop.PanicError](r.err); ok {
-		r.host.ReportLatePanic(fmt.Errorf("loopstd: after its loop was closed: %w", panicked))
+		r.process.ReportLatePanic(fmt.Errorf("loopstd: after its loop was closed: %w", panicked))
 	}
-}
-
-func describe(fn func(context.Context, *Net) error) string {
-	code := runtime.FuncForPC(reflect.ValueOf(fn).Pointer())
-	file, line := code.FileLine(code.Entry())
-	return fmt.Sprintf("%s (%s:%d)", code.Name(), file, line)
 }

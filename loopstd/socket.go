@@ -84,7 +84,7 @@ func (s *socket) checkOpen() error {
 	switch {
 	case s.closed:
 		return net.ErrClosed
-	case s.disconnected || s.bridge.env.Down():
+	case s.disconnected || s.bridge.process.Down():
 		return errLoopClosed
 	default:
 		return nil

@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/bubble"
-	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -26,16 +27,19 @@ import (
 // Bubble panics if opts give a clock.
 func Bubble(t *testing.T, main func(*testing.T, *loop.Task) error, opts ...loop.Option) {
 	t.Helper()
-	if main == nil {
-		panic("looptest: Bubble: nil function")
+	misuse.MustHaveFunc("looptest: Bubble", main != nil)
+	var given env.Config
+	for _, opt := range opts {
+		opt(&given)
 	}
-	if loopenv.GivesClock(opts) {
+	if given.Clock != nil {
 		panic("looptest: Bubble: the loop's clock is the bubble's, so WithClock and NoGrace do not apply")
 	}
 	b := bubble.New("looptest")
 	b.Test(t, func(t *testing.T) {
 		t.Helper()
-		l := open(t, append([]loop.Option{loop.WithClock(nil), loopenv.WithBubble(b)}, opts...))
+		inBubble := func(c *env.Config) { c.Clock, c.Bubble = nil, b }
+		l := open(t, append([]loop.Option{inBubble}, opts...))
 		b.SetDescription(func() string {
 			var dump strings.Builder
 			l.Dump(&dump)

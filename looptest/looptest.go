@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -85,13 +86,7 @@ func New(tb testing.TB, opts ...loop.Option) *loop.Loop {
 // loop.Grace(0). Use it when all of a test's peers are on its own loop: the clock
 // then jumps without first waiting, in real time, for bytes from outside.
 func NoGrace() loop.Option {
-	return perLoop(func() loop.Option { return loop.WithClock(loop.NewFakeClock(loop.Autojump(), loop.Grace(0))) })
-}
-
-// perLoop returns an option that is made afresh for each loop. It is generic so
-// that it need not name the unexported type that an option acts on.
-func perLoop[Option ~func(*Config), Config any](create func() Option) Option {
-	return func(c *Config) { create()(c) }
+	return func(c *env.Config) { c.Clock = loop.NewFakeClock(loop.Autojump(), loop.Grace(0)) }
 }
 
 func open(tb testing.TB, opts []loop.Option) *loop.Loop {

@@ -1,5 +1,5 @@
 // Package disk is the seam under loopfs: file calls that run off the loop and
-// report back to it. The kernel's side is here, and package sim/disk has a simulated one.
+// report back to it. Package kernel/files has the kernel's side, and sim/disk a simulated one.
 //
 // Results and errors are those of package os. A Disk belongs to one loop.
 package disk
@@ -7,12 +7,8 @@ package disk
 import (
 	"io"
 	"io/fs"
+	"os"
 )
-
-// A Provider is an environment with a disk of its own, which takes the place of the kernel's.
-type Provider interface {
-	Disk() Disk
-}
 
 // A Disk runs file calls without blocking its loop.
 type Disk interface {
@@ -51,4 +47,117 @@ type File interface {
 	// ReadCached fills p from off if it can do so without blocking, and reports
 	// whether it did. The file must be open, with no call in progress.
 	ReadCached(p []byte, off int64) bool
+}
+
+// An Op is a method of FS or of File.
+type Op uint8
+
+// The methods of FS, and then those of File.
+const (
+	Open Op = iota
+	ReadFile
+	MkdirAll
+	ReadDir
+	Stat
+	Rename
+	Remove
+	SyncDir
+
+	Read
+	ReadAt
+	Write
+	WriteAt
+	Seek
+	Truncate
+	Sync
+	StatFile
+	Close
+)
+
+var opNames = [...]string{
+	Open: "open", ReadFile: "read", MkdirAll: "mkdir", ReadDir: "readdir", Stat: "stat",
+	Rename: "rename", Remove: "remove", SyncDir: "syncdir",
+	Read: "read", ReadAt: "read", Write: "write", WriteAt: "write", Seek: "seek",
+	Truncate: "truncate", Sync: "sync", StatFile: "stat", Close: "close",
+}
+
+func (op Op) String() string { return opNames[op] }
+
+// A Request is an Op with its arguments. Each Op uses the fields that its method has.
+type Request struct {
+	Op            Op
+	File          File
+	Name, NewName string // Name is also set for a method of File
+	Flag          int    // of Open; the whence of Seek
+	Perm          fs.FileMode
+	Buffer        []byte
+	Offset        int64 // the size of Truncate
+}
+
+// A Result is what a method returned. Each Op sets the fields that its method has.
+type Result struct {
+	N       int64 // a count of bytes, or the offset after Seek
+	Opened  File
+	Data    []byte
+	Entries []fs.DirEntry
+	Info    fs.FileInfo
+	Err     error
+}
+
+// A Call is a Request on its way through a Disk. It can be used again after Done.
+type Call struct {
+	Request
+	Result
+	Done func()
+}
+
+// Run makes the call, and blocks until it has its Result.
+func (c *Call) Run(fsys FS) {
+	switch c.Op {
+	case Open:
+		c.Opened, c.Err = fsys.OpenFile(c.Name, c.Flag, c.Perm)
+	case ReadFile:
+		c.Data, c.Err = fsys.ReadFile(c.Name)
+	case MkdirAll:
+		c.Err = fsys.MkdirAll(c.Name, c.Perm)
+	case ReadDir:
+		c.Entries, c.Err = fsys.ReadDir(c.Name)
+	case Stat:
+		c.Info, c.Err = fsys.Stat(c.Name)
+	case Rename:
+		c.Err = fsys.Rename(c.Name, c.NewName)
+	case Remove:
+		c.Err = fsys.Remove(c.Name)
+	case SyncDir:
+		c.Err = fsys.SyncDir(c.Name)
+	case Read:
+		c.setCount(c.File.Read(c.Buffer))
+	case ReadAt:
+		c.setCount(c.File.ReadAt(c.Buffer, c.Offset))
+	case Write:
+		c.setCount(c.File.Write(c.Buffer))
+	case WriteAt:
+		c.setCount(c.File.WriteAt(c.Buffer, c.Offset))
+	case Seek:
+		c.N, c.Err = c.File.Seek(c.Offset, c.Flag)
+	case Truncate:
+		c.Err = c.File.Truncate(c.Offset)
+	case Sync:
+		c.Err = c.File.Sync()
+	case StatFile:
+		c.Info, c.Err = c.File.Stat()
+	case Close:
+		c.Err = c.File.Close()
+	}
+}
+
+func (c *Call) setCount(n int, err error) { c.N, c.Err = int64(n), err }
+
+// Fail replaces the call's Result with cause, wrapped as package os would wrap it.
+func (c *Call) Fail(cause error) {
+	if c.Op == Rename {
+		c.Result = Result{Err: &os.LinkError{Op: c.Op.String(), Old: c.Name, New: c.NewName, Err: cause}}
+	} else {
+		c.Result = Result{Err: &fs.PathError{Op: c.Op.String(), Path: c.Name, Err: cause}}
+	}
 }

@@ -1,32 +1,47 @@
-// Package env defines the one seam between a loop and what it runs in. There are
-// two sides: the kernel's, in package loop, and a simulated world's, in package
-// loopsim. A loop's side is chosen when it is made, and other code only asks it
-// what to do.
-//
-// Package loopenv chooses and finds a loop's Environment.
+// Package env describes a loop and what it runs in. Time, sockets, files and the
+// process are each an interface with two sides: the kernel's, and a simulated
+// world's. A Config chooses the sides when a loop is made, and no other code asks
+// which it has.
 package env
 
 import (
 	"math/rand/v2"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/sock"
 )
 
-// An Environment supplies a loop with waiting, waking and helper jobs. Its methods
-// belong to the loop's goroutine unless they say otherwise.
-//
-// It supplies sockets and files too. Their interfaces are built on package loop and
-// so cannot be named here: see sock.Provider and disk.Provider. What only goroutine
-// code needs is in GoroutineHost.
+// A Config is the whole description of a loop. A loop.Option changes it, and the
+// loop keeps it as the options left it, so that another loop can inherit it.
+type Config struct {
+	// These are the settings. The options of package loop describe them.
+	Resolution                time.Duration
+	ErrorHandler              func(error)
+	CloseTimeout              time.Duration
+	StallAfter                time.Duration
+	StallHandler              func(stack []byte)
+	MaxPosts                  int
+	MaxHelpers, MaxQueuedJobs int
+
+	// These are what the loop runs in. Nil means the kernel's.
+	Environment Environment
+	Clock       Clock
+	Rand        *rand.Rand
+	Sockets     sock.Stack
+	Disk        disk.Disk
+	Process     Process
+	// Bubble is nil unless a synctest bubble was made for the loop. That bubble's
+	// clock moves while the loop waits for I/O, unless something holds it.
+	Bubble Bubble
+}
+
+// An Environment supplies a loop with waiting, waking and helper jobs. Only the loop
+// calls it, and on its own goroutine unless a method says otherwise.
 type Environment interface {
-	// Attach is the first call, and introduces the loop.
-	Attach(Loop)
-	// Clock returns the time that the loop must follow, or nil to leave that to the loop's options.
-	Clock() Clock
 	// SkipsIdleTime reports whether the loop's clock may jump while the loop waits for
 	// I/O, so that whatever is busy must be registered. Any goroutine may call it.
 	SkipsIdleTime() bool
-	// Rand returns the loop's generator, unless an option seeds one. It is called at most once.
-	Rand() *rand.Rand
 
 	// Wait gathers I/O events, and may sleep for up to d if there are none. It
 	// reports whether it found no event. It may also report false after a Wake.
@@ -39,11 +54,6 @@ type Environment interface {
 	WorkAdded()
 	// StopRequested says that Loop.Stop was called. Any goroutine may call it, and a Wake follows.
 	StopRequested()
-	// UnhandledPanic says that a connection's handler or callback panicked, and that the panic was only logged.
-	UnhandledPanic(error)
-	// Down reports whether the loop's simulated process has ended, so that its tasks are only being unwound.
-	// Any goroutine may call it.
-	Down() bool
 
 	// StartJob calls run off the loop and then deliver, even if run calls runtime.Goexit.
 	StartJob(run, deliver func())
@@ -54,44 +64,41 @@ type Environment interface {
 	// BeginClose starts the time that a closing loop gives its tasks and jobs.
 	BeginClose(timeout time.Duration)
 	// CloseExpired reports whether that time is up, once the loop has taken the given
-	// number of turns to wait for one thing.
+	// number of turns to wait for one stage.
 	CloseExpired(turns int) bool
-	// EndClose is the last call. With jobsLeft, some jobs have yet to be delivered.
-	EndClose(jobsLeft bool)
+	// EndClose is the last call.
+	EndClose()
 }
 
-// A Loop is what an Environment may ask of the loop that runs in it.
-type Loop interface {
-	// Runnable reports whether a turn has work other than timers and I/O.
-	Runnable() bool
-	// TaskName returns the name of the running task, or "" if it has none or a callback is running.
-	TaskName() string
-	// Call runs fn as one of the loop's callbacks, and so reports its panic.
-	Call(fn func())
-	// PollWatches gathers the events of the descriptors under a Loop.Watch, without
-	// sleeping. It reports whether there were none.
-	PollWatches() (quiet bool)
-	// DispatchWatches calls the functions of those that were ready.
-	DispatchWatches()
-}
-
-// A Clock is a time that the environment moves, and the loop only reads.
+// A Clock is virtual time. It is a *loop.FakeClock, which the loop may move, or
+// else a time that the Environment moves and the loop only reads.
 type Clock interface {
 	// Elapsed returns the time since the clock began. Any goroutine may call it.
 	Elapsed() time.Duration
 }
 
-// A Host holds what the module's other packages need of one loop beyond its API.
-type Host struct {
-	Environment Environment
-	// NameStep is nil unless the loop has a stall handler. See NoteUserCode.
-	NameStep func(fn any)
+// A Process is the real or simulated process that a loop runs in, as the libraries see it.
+type Process interface {
+	// Down reports whether the process has ended, so that its tasks are only being
+	// unwound. Any goroutine may call it.
+	Down() bool
+	// UnhandledPanic says that a connection's handler or callback panicked, and that the panic was only logged.
+	UnhandledPanic(error)
+
+	// Admit is called before a goroutine of the user's starts, and fails if none can
+	// run here. The caller calls release when the loop no longer waits for the goroutine.
+	Admit() (release func(), err error)
+	// Settle lets the goroutines that the loop has woken run until they block, if the
+	// order in which things happen must not be left to Go's scheduler.
+	Settle()
+	// ReportLeft takes the error that names a goroutine for which a closing loop has stopped waiting.
+	ReportLeft(error)
+	// ReportLatePanic takes the panic of such a goroutine. Any goroutine may call it.
+	ReportLatePanic(error)
 }
 
-// NoteUserCode says that the running callback or task is only a wrapper for fn, the
-// user's function of any type, so that a stall report names fn.
-func (h *Host) NoteUserCode(fn any) {
-	if h.NameStep != nil {
-		h.NameStep(fn)
-	}
+// A Bubble is a testing/synctest bubble that was made for a loop, and is watched from outside.
+type Bubble interface {
+	// Checkpoint is called in each turn. It never returns if the test has been given up as stalled.
+	Checkpoint()
 }

@@ -1,41 +1,38 @@
-// Package loopenv lets the module's own packages choose and find a loop's
-// environment, which package loop does not export.
+// Package loopenv finds what a loop runs in.
 package loopenv
 
 import (
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
 
-// With returns the option that runs a loop in e, in place of the kernel.
-func With(e env.Environment) loop.Option { return with[loop.Option](e) }
-
-// with is generic so that it need not name the unexported type that an option acts on.
-func with[Option ~func(*Config), Config any](e env.Environment) Option {
-	return func(c *Config) { any(c).(interface{ SetEnvironment(env.Environment) }).SetEnvironment(e) }
+// An Environment is what the libraries ask of the place where a loop runs.
+type Environment interface {
+	env.Process
+	SkipsIdleTime() bool
 }
 
-// WithBubble returns the option for a loop that b was made for. The bubble's clock
-// then moves while the loop waits for I/O, unless something holds it.
-func WithBubble(b env.Bubble) loop.Option { return withBubble[loop.Option](b) }
-
-func withBubble[Option ~func(*Config), Config any](b env.Bubble) Option {
-	return func(c *Config) { any(c).(interface{ SetBubble(env.Bubble) }).SetBubble(b) }
+type kernel struct {
+	env.Process
+	loop env.Loop
 }
 
-// GivesClock reports whether any of opts gives a loop a FakeClock.
-func GivesClock[Option ~func(*Config), Config any](opts []Option) bool {
-	for _, opt := range opts {
-		c := new(Config)
-		if opt(c); any(c).(interface{ HasClock() bool }).HasClock() {
-			return true
-		}
-	}
-	return false
-}
+func (k kernel) SkipsIdleTime() bool { return k.loop.SkipsIdleTime() }
+
+type world struct{ kernel }
+
+func (w world) Sockets() sock.Stack { return w.loop.Config().Sockets }
 
 // Of returns the environment that l runs in.
-func Of(l *loop.Loop) env.Environment { return HostOf(l).Environment }
+func Of(l *loop.Loop) Environment {
+	inner := *loop.Local[env.Loop](l, nil)
+	k := kernel{inner.Process(), inner}
+	if inner.Config().Sockets != nil {
+		return world{k}
+	}
+	return k
+}
 
-// HostOf returns the Host that loop.New has stored in l.
-func HostOf(l *loop.Loop) *env.Host { return loop.Local[env.Host](l, nil) }
+// HostOf returns l's Host.
+func HostOf(l *loop.Loop) *env.Host { return &env.Host{Loop: *loop.Local[env.Loop](l, nil)} }

@@ -1,12 +1,14 @@
-package disk
+package files
 
 import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"github.com/tickloop/tickloop/internal/disk"
 )
 
-// osFS is the FS of package os.
+// osFS is the disk.FS of package os.
 type osFS struct{}
 
 // An osFile is the kernel's File.
@@ -15,7 +17,7 @@ type osFile struct {
 	pageCache
 }
 
-func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (File, error) {
+func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
 	f, err := os.OpenFile(name, flag, perm)
 	if err != nil {
 		return nil, err

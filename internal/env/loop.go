@@ -1,0 +1,54 @@
+package env
+
+// A Loop is what the module's own packages may ask of a loop beyond its API.
+// Every loop stores one, which they get as *loop.Local[env.Loop](l, nil).
+type Loop interface {
+	// Config returns the loop's description, which must not be changed. Any goroutine may call it.
+	Config() *Config
+	// Process returns Config's Process, or the kernel's if that is nil. Any goroutine may call it.
+	Process() Process
+	// SkipsIdleTime is the method of the loop's Environment.
+	SkipsIdleTime() bool
+	// Turn returns the number of the turn in progress.
+	Turn() uint64
+	// NoteUserCode says that the running callback or task is only a wrapper for fn, the
+	// user's function of any type, so that a stall report names fn.
+	NoteUserCode(fn any)
+	// Notify has fn called on the loop. Any goroutine may call it. Unlike Post it has
+	// no limit, and works until Close has finished.
+	Notify(fn func())
+
+	// AtClose has Close call fn in the given stage, and return its error.
+	AtClose(stage Stage, fn func() error) (remove func())
+	// AddCloseError adds err, unless it is nil, to the result of Close.
+	AddCloseError(err error)
+
+	// The rest is for an Environment.
+
+	// Runnable reports whether a turn has work other than timers and I/O.
+	Runnable() bool
+	// TaskName returns the name of the running task, or "" if it has none or a callback is running.
+	TaskName() string
+	// Call runs fn as one of the loop's callbacks, and so reports its panic.
+	Call(fn func())
+	// PollWatches gathers the events of the descriptors under a Loop.Watch, without
+	// sleeping. It reports whether there were none.
+	PollWatches() (quiet bool)
+	// DispatchWatches calls the functions of those that were ready.
+	DispatchWatches()
+}
+
+// A Stage is a step of Loop.Close. It begins once every task has ended, those that the
+// stage before it started included, and calls its functions newest first. If a function
+// is added to a stage that has had its turn, Close goes back to that stage.
+type Stage uint8
+
+// The stages, in order. What a stage closes still works in all those before it.
+const (
+	UserHooks          Stage = iota // the functions given to Loop.OnClose
+	Goroutines                      // goroutine code loses its sockets
+	SocketsAndChildren              // sockets are flushed and closed, children killed and signals released
+	Files                           // open files are closed
+	Leftovers                       // what has outlasted the close timeout is given up, and spares are freed
+	StageCount
+)

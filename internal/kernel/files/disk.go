@@ -1,0 +1,49 @@
+// Package files is the kernel's side of package files: it makes package os's calls on goroutines.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/workers"
+	"github.com/tickloop/tickloop/loop"
+)
+
+// maxRunningCalls bounds the goroutines, and so the threads, that one loop's file calls
+// occupy. Further calls wait in a queue, which holds at most one for each task or open file.
+const maxRunningCalls = 64
+
+type osDisk struct{ calls workers.Pool[*job] }
+
+// New returns the machine's own files, for l.
+func New(l *loop.Loop) disk.Disk {
+	inner := *loop.Local[env.Loop](l, nil)
+	d := &osDisk{workers.Pool[*job]{MaxRunning: maxRunningCalls, MaxQueued: math.MaxInt, Notify: inner.Notify}}
+	l.AddTransitCheck("file calls", func() bool { return d.calls.Len() > 0 })
+	return d
+}
+
+func (d *osDisk) Start(c *disk.Call) { d.calls.Add((*job)(c), nil) }
+
+func (d *osDisk) Abandon() error {
+	var errs []error
+	for _, j := range d.calls.Abandon() {
+		errs = append(errs, fmt.Errorf("loopfs: Close left a goroutine: %v %q has not returned", j.Op, j.Name))
+	}
+	return errors.Join(errs...)
+}
+
+// A job is a call as a workers.Job.
+type job disk.Call
+
+func (j *job) Run()    { (*disk.Call)(j).Run(osFS{}) }
+func (j *job) Finish() { j.Done() }
+
+func (j *job) Discard() {
+	if j.Opened != nil {
+		_ = j.Opened.Close() // nothing was written to it
+	}
+}
