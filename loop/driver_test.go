@@ -255,7 +255,7 @@ func TestAwaitedTasksPanicStaysItsOwn(t *testing.T) {
 
 func TestDumpAndDeadlockShowATaskThatTakesTurnsAsWaiting(t *testing.T) {
 	r := fakeRig(t, loop.Autojump())
-	wants := []string{`task "host" waits in loop.(*Future[...]).Await`, "turns_test.go"}
+	wants := []string{`task "host" waits in loop.(*Future[...]).Await`, "driver_test.go"}
 	err := r.RunTask(t.Context(), func(task *loop.Task) error {
 		task.SetName("host")
 		guest := r.goNamed("guest", func() { testutil.Contains(t, r.dump(), append(wants, `task "guest" has the loop`)...) })
