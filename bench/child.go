@@ -69,7 +69,8 @@ func startChild(j job, start func(*exec.Cmd) error) (*child, error) {
 	defer childEnd.Close()
 	c.pipe, c.messages = pipe, json.NewDecoder(pipe)
 	c.cmd.Stdout, c.cmd.Stderr, c.cmd.ExtraFiles = &c.output, &c.output, []*os.File{childEnd}
-	if c.stdin, err = c.cmd.StdinPipe(); err == nil {
+	c.stdin, err = c.cmd.StdinPipe()
+	if err == nil {
 		err = start(c.cmd)
 	}
 	if err != nil {

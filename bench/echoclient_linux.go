@@ -87,7 +87,8 @@ func (c *echoClient) run(d time.Duration) (echoes int, err error) {
 			if conn.echoed < messageSize {
 				continue
 			}
-			if echoes++; !more {
+			echoes++
+			if !more {
 				inFlight--
 			} else if err := c.send(conn); err != nil {
 				return 0, err

@@ -64,7 +64,8 @@ func echoSide(name string, serve func(*worker), measure func(job, echoServer) (f
 			return nil, err
 		}
 		s, value := echoServer{child: c}, 0.0
-		if err = c.messages.Decode(&s.addr); err == nil {
+		err = c.messages.Decode(&s.addr)
+		if err == nil {
 			err = clientCore.do(func() (err error) {
 				value, err = measure(j, s)
 				return err
@@ -89,7 +90,8 @@ func (w *worker) answerMemoryRequests() {
 }
 
 func (s echoServer) memory() (live float64, err error) {
-	if _, err = fmt.Fprintln(s.stdin); err == nil {
+	_, err = fmt.Fprintln(s.stdin)
+	if err == nil {
 		err = s.messages.Decode(&live)
 	}
 	return live, err

@@ -88,7 +88,8 @@ func (c *cluster) join(l *loop.Loop, pc *loopnet.PacketConn, host int, address f
 		for _, peer := range peers {
 			c.check(pc.SendTo(heartbeat, peer))
 		}
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			ticker.Cancel()
 		}
 	})

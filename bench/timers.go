@@ -115,7 +115,8 @@ func resetOurs(w *worker) {
 			w.repeat(func() {
 				for range batch {
 					w.wasPending(timers[next].Reset(farDelay))
-					if next++; next == len(timers) {
+					next++
+					if next == len(timers) {
 						next = 0
 					}
 				}
@@ -131,7 +132,8 @@ func resetPeer(w *worker) {
 		w.repeat(func() {
 			for range batch {
 				w.wasPending(timers[next].Reset(farDelay))
-				if next++; next == len(timers) {
+				next++
+				if next == len(timers) {
 					next = 0
 				}
 			}
@@ -160,7 +162,8 @@ func lateness(w *worker, sleep func(time.Duration)) {
 		for i := range late {
 			start := time.Now()
 			sleep(delay)
-			if late[i] = float64(time.Since(start) - delay); late[i] < 0 {
+			late[i] = float64(time.Since(start) - delay)
+			if late[i] < 0 {
 				w.Fatalf("woke %v early", time.Duration(-late[i]))
 			}
 		}

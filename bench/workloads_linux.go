@@ -101,7 +101,8 @@ func connectEachTime(clients int, serverCloses bool) workload {
 			if err != nil {
 				return err
 			}
-			if err = m.echo(c); err == nil && serverCloses {
+			err = m.echo(c)
+			if err == nil && serverCloses {
 				if n, end := c.Read(m.reply); end != io.EOF {
 					err = errors.Join(fmt.Errorf("got %d more bytes in place of an EOF", n), end)
 				}

@@ -39,7 +39,8 @@ func newChildSet(l *loop.Loop) *childSet {
 func (s *childSet) afterLines(child *streams, fn func()) {
 	pending := 1
 	done := func() {
-		if pending--; pending == 0 {
+		pending--
+		if pending == 0 {
 			fn()
 		}
 	}

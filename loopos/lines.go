@@ -108,7 +108,8 @@ func (w *lineWriter) tryWrite(p []byte) (taken <-chan struct{}) {
 			w.lines = append(w.lines, text[:maxLine:maxLine])
 			text, line = text[maxLine:], line[maxLine:]
 		}
-		if w.partial = line; ended {
+		w.partial = line
+		if ended {
 			w.lines, w.partial = append(w.lines, text), nil
 		}
 	}

@@ -36,7 +36,8 @@ func TestManyLinesKeepTheirOrder(t *testing.T) {
 		count := 0
 		cmd := exec.Command("seq", "100000")
 		cmd.Stdout = loopos.Lines(task.Loop(), func(line []byte) {
-			if count++; string(line) != strconv.Itoa(count) {
+			count++
+			if string(line) != strconv.Itoa(count) {
 				t.Fatalf("line %d is %q", count, line)
 			}
 		})
@@ -143,7 +144,8 @@ func TestLinesTakeABoundedShareOfEachTurnAndAllPrecedeWait(t *testing.T) {
 				inTurn := 0
 				cmd := exec.Command("seq", "30000")
 				cmd.Stdout = wrap(loopos.Lines(l, func([]byte) {
-					if total, inTurn = total+1, inTurn+1; inTurn == 1 {
+					total, inTurn = total+1, inTurn+1
+					if inTurn == 1 {
 						l.CallSoon(func() { most, inTurn = max(most, inTurn), 0 })
 					}
 				}))

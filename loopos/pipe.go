@@ -27,7 +27,8 @@ func (p *pipe) run() {
 	var err error
 	switch dst := p.dst.(type) {
 	case nil:
-		if _, err = io.Copy(inputWriter{p.parentEnd}, p.src); errors.Is(err, errStdinClosed) {
+		_, err = io.Copy(inputWriter{p.parentEnd}, p.src)
+		if errors.Is(err, errStdinClosed) {
 			err = nil
 		}
 	case *lineWriter:

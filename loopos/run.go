@@ -34,7 +34,8 @@ func Run(t *loop.Task, cmd *exec.Cmd) error {
 	if !hasContext(cmd) || cmd.Cancel == nil && cmd.WaitDelay == 0 {
 		return p.waitOrKill(t)
 	}
-	if err = p.Wait(t); p.Ready() {
+	err = p.Wait(t)
+	if p.Ready() {
 		return err
 	}
 	var cancelErr error

@@ -35,7 +35,8 @@ func runAndCancel(t *testing.T, build func(*loop.Task) *exec.Cmd) (last string, 
 			var cancelled time.Time
 			cmd := build(task)
 			cmd.Stdout = loopos.Lines(task.Loop(), func(line []byte) {
-				if last = string(line); cancelled.IsZero() {
+				last = string(line)
+				if cancelled.IsZero() {
 					cancelled = time.Now()
 					g.Cancel()
 				}

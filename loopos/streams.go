@@ -51,12 +51,16 @@ func (s *streams) finish() (err error) {
 func (s *streams) redirect(cmd *exec.Cmd) (err error) {
 	// Sharing a pipe keeps the order of the two streams, and the writer to one goroutine.
 	shared := reflect.ValueOf(cmd.Stdout).Comparable() && cmd.Stdout == cmd.Stderr
-	if cmd.Stdout, err = s.output(cmd.Stdout); err != nil {
+	cmd.Stdout, err = s.output(cmd.Stdout)
+	if err != nil {
 		return err
 	}
 	if shared {
 		cmd.Stderr = cmd.Stdout
-	} else if cmd.Stderr, err = s.output(cmd.Stderr); err != nil {
+	} else {
+		cmd.Stderr, err = s.output(cmd.Stderr)
+	}
+	if err != nil {
 		return err
 	}
 	cmd.Stdin, err = s.input(cmd.Stdin)

@@ -156,7 +156,8 @@ func (c *Chan[T]) Unsubscribe(w loop.Waker) {
 
 // passWakeUpOn wakes the next task in Select if an item has been left.
 func (c *Chan[T]) passWakeUpOn() {
-	if c.passing = false; c.Ready() {
+	c.passing = false
+	if c.Ready() {
 		c.selectors.WakeFirst()
 	}
 }

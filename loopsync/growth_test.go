@@ -107,10 +107,12 @@ func TestItemReachesAnotherTaskIfTheOneThatWasWokenLeavesIt(t *testing.T) {
 				})
 				testutil.Check(t, task.Settle())
 				testutil.Check(t, jobs.TrySend(7))
-				if other.Set(); cancel {
+				other.Set()
+				if cancel {
 					leavers[0].Cancel()
 				}
-				if testutil.Check(t, task.Settle()); !taker.Ready() {
+				testutil.Check(t, task.Settle())
+				if !taker.Ready() {
 					t.Errorf("%s, cancelled %t: the item was left", name, cancel)
 				}
 			})

@@ -94,7 +94,8 @@ func (rc *receiver[T]) leave(r *request[T]) {
 			rc.transit--
 		}
 	})
-	if rc.tasks--; rc.tasks == 0 {
+	rc.tasks--
+	if rc.tasks == 0 {
 		rc.stop()
 	}
 }

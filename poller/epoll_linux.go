@@ -48,13 +48,16 @@ func (r registration) event(fd int) *unix.EpollEvent {
 }
 
 func (b *backend) open() (err error) {
-	if err = b.timer.open(); err != nil {
+	err = b.timer.open()
+	if err != nil {
 		return err
 	}
-	if err = b.parker.open(); err != nil {
+	err = b.parker.open()
+	if err != nil {
 		return errors.Join(err, b.timer.close())
 	}
-	if b.epfd, err = b.build(); err != nil {
+	b.epfd, err = b.build()
+	if err != nil {
 		return errors.Join(err, b.timer.close(), b.parker.close())
 	}
 	b.overflow = overflow{epfd: b.parker.outer, duplicates: map[int]int{}}
@@ -79,7 +82,8 @@ func (b *backend) build() (int, error) {
 	}
 	for fd, r := range b.watched {
 		if err == nil && r.want != 0 && !b.overflow.holds(fd) {
-			if err = b.add(epfd, fd, r); isClosedError(err) {
+			err = b.add(epfd, fd, r)
+			if isClosedError(err) {
 				err = nil
 			}
 		}
@@ -120,7 +124,8 @@ func (b *backend) set(fd int, want Interest) (err error) {
 	case want != 0:
 		err = unix.EpollCtl(b.epfd, unix.EPOLL_CTL_MOD, fd, r.event(fd))
 	default: // an empty mask would still report hang-ups
-		if err = unix.EpollCtl(b.epfd, unix.EPOLL_CTL_DEL, fd, nil); isClosedError(err) {
+		err = unix.EpollCtl(b.epfd, unix.EPOLL_CTL_DEL, fd, nil)
+		if isClosedError(err) {
 			err = nil
 		}
 	}

@@ -40,7 +40,8 @@ func (b *backend) open() error {
 	defer syscall.ForkLock.RUnlock()
 	b.raw = make([]unix.Kevent_t, initialEvents)
 	var err error
-	if b.kq, err = unix.Kqueue(); err != nil {
+	b.kq, err = unix.Kqueue()
+	if err != nil {
 		return os.NewSyscallError("kqueue", err)
 	}
 	if err := unix.Pipe(b.pipe[:]); err != nil {

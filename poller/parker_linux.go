@@ -31,7 +31,8 @@ type parker struct {
 }
 
 func (p *parker) open() (err error) {
-	if p.outer, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	p.outer, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
 		return os.NewSyscallError("epoll_create1", err)
 	}
 	err = unix.SetNonblock(p.outer, true) // tells NewFile to hand it to the runtime
@@ -65,7 +66,8 @@ func (p *parker) detach(epfd int) error {
 // is called. The runtime hears only of new events, so before done returns false
 // it must have collected the old ones and called arm.
 func (p *parker) parkUntil(done func(uintptr) bool) (woken bool, err error) {
-	if err = p.conn.Read(done); errors.Is(err, os.ErrDeadlineExceeded) {
+	err = p.conn.Read(done)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return true, nil
 	}
 	return false, err

@@ -75,7 +75,8 @@ func connect(t *loop.Task, network, address string, listen, dial []loopnet.Optio
 		return ends, err
 	}
 	defer ln.Close()
-	if ends[0], err = n.Dial(t, network, ln.Addr().String(), dial...); err == nil {
+	ends[0], err = n.Dial(t, network, ln.Addr().String(), dial...)
+	if err == nil {
 		ends[1], err = ln.AcceptConn()
 	}
 	return ends, err

@@ -23,7 +23,8 @@ func TestFronts(t *testing.T) {
 				return loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
 					ln := testutil.Must(n.Listen(network, address))
 					nettest.TestConn(t, func() (c1, c2 net.Conn, stop func(), err error) {
-						if c1, err = n.DialContext(ctx, network, ln.Addr().String()); err == nil {
+						c1, err = n.DialContext(ctx, network, ln.Addr().String())
+						if err == nil {
 							c2, err = ln.Accept()
 						}
 						return c1, c2, func() {

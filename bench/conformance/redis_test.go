@@ -46,13 +46,15 @@ func parseCommand(data []byte) (args []string, size int) {
 	count := 0
 	for i, line := range bytes.SplitAfter(data, []byte("\r\n")) {
 		text, whole := strings.CutSuffix(string(line), "\r\n")
-		switch size += len(line); {
+		size += len(line)
+		switch {
 		case !whole:
 			return nil, 0
 		case i == 0:
 			count = testutil.Must(strconv.Atoi(text[1:]))
 		case i%2 == 0:
-			if args = append(args, text); len(args) == count {
+			args = append(args, text)
+			if len(args) == count {
 				return args, size
 			}
 		}

@@ -46,7 +46,8 @@ func (s *server) unblock(c *client) {
 		return
 	}
 	for key, place := range c.blocked.places {
-		if s.waiting[key].Remove(place); s.waiting[key].Len() == 0 {
+		s.waiting[key].Remove(place)
+		if s.waiting[key].Len() == 0 {
 			delete(s.waiting, key)
 		}
 	}
@@ -62,7 +63,8 @@ func (s *server) serveWaiting(e *entry) {
 	var out encoder
 	for e.isList() && s.waiting[e.key] != nil {
 		c := s.waiting[e.key].Front().Value.(*client)
-		if encodeFirstItem(&out, e); s.send(c, &out) { // a client that has just left takes nothing
+		encodeFirstItem(&out, e)
+		if s.send(c, &out) { // a client that has just left takes nothing
 			s.store.pop(e)
 		}
 		s.unblock(c)

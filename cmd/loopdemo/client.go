@@ -77,7 +77,8 @@ func (s *server) answer(c *client, data []byte) (consumed int) {
 			s.execute(c, args)
 		}
 		clear(args) // or they would keep data's memory alive
-		if s.args = args; size == 0 {
+		s.args = args
+		if size == 0 {
 			break
 		}
 		consumed += size

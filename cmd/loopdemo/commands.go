@@ -62,7 +62,8 @@ func (s *server) execute(c *client, request [][]byte) {
 		err = errorReply("ERR wrong number of arguments for '" + string(name) + "' command")
 		c.transaction.fail()
 	case c.transaction != nil && !cmd.immediate:
-		if err = s.enqueue(c.transaction, request); err != nil {
+		err = s.enqueue(c.transaction, request)
+		if err != nil {
 			c.transaction.fail()
 		}
 	default:
@@ -133,7 +134,8 @@ func (s *server) set(c *client, args [][]byte) error {
 		s.out.null(c.protocol)
 		return nil
 	}
-	switch e = s.store.set(e, args[0], args[1]); {
+	e = s.store.set(e, args[0], args[1])
+	switch {
 	case e == nil:
 		return errFull
 	case options.millis > 0:
@@ -198,7 +200,8 @@ func (s *server) rpush(_ *client, args [][]byte) error {
 	if e != nil && !e.isList() {
 		return errWrongType
 	}
-	if e = s.store.push(e, args[0], args[1:]); e == nil {
+	e = s.store.push(e, args[0], args[1:])
+	if e == nil {
 		return errFull
 	}
 	s.out.integer(int64(e.items.length))

@@ -16,7 +16,8 @@ func (s *server) hello(c *client, args [][]byte) error {
 	version := int64(c.protocol)
 	if len(args) > 0 {
 		var ok bool
-		if version, ok = parseInt(args[0]); !ok {
+		version, ok = parseInt(args[0])
+		if !ok {
 			return errorReply("ERR Protocol version is not an integer or out of range")
 		}
 		if version != int64(resp2) && version != int64(resp3) {

@@ -19,7 +19,8 @@ func splitWords(args [][]byte, line []byte) ([][]byte, error) {
 		word := line[start:i]
 		if !isSpace(line[i]) {
 			var size int
-			if word, size = unquote(word, line[i:]); size == 0 || !isSpace(line[i+size]) {
+			word, size = unquote(word, line[i:])
+			if size == 0 || !isSpace(line[i+size]) {
 				return args, errQuotes
 			}
 			i += size

@@ -56,13 +56,16 @@ func (g *memoryGuard) guardProcess() {
 
 // note counts work on size bytes, which may have allocated.
 func (g *memoryGuard) note(size int) {
-	if g.unmeasured += size; g.unmeasured < measureEvery {
+	g.unmeasured += size
+	if g.unmeasured < measureEvery {
 		return
 	}
-	if g.unmeasured = 0; g.measure == nil {
+	g.unmeasured = 0
+	if g.measure == nil {
 		return
 	}
-	switch g.used = g.measure(); {
+	g.used = g.measure()
+	switch {
 	case g.used <= refuseAbove:
 		g.collected = 0
 	case g.used > shedAbove && g.hasGrown():
@@ -83,7 +86,8 @@ func (g *memoryGuard) allows(size int) bool {
 func (g *memoryGuard) hasGrown() bool { return g.used > g.collected+collectEvery }
 
 func (g *memoryGuard) reclaim() {
-	if g.collect(); g.measure() > shedAbove {
+	g.collect()
+	if g.measure() > shedAbove {
 		g.shed()
 		g.collect()
 	}

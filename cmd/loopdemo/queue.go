@@ -19,7 +19,8 @@ func (q *byteQueue) push(p []byte) {
 }
 
 func (q *byteQueue) discard(n int) {
-	if q.start += n; q.len() <= cap(q.buf)/4 {
+	q.start += n
+	if q.len() <= cap(q.buf)/4 {
 		*q = byteQueue{buf: bytes.Clone(q.bytes())}
 	}
 }

@@ -52,7 +52,8 @@ func (s *server) makeRoomFor(c *client, size int) {
 	s.eachClient(func(other *client) {
 		other.noteProgress(s.sends - 1) // it came before this send
 		// Less than a batch may only be waiting for the end of the turn.
-		if excess += other.unsent; other.unsent >= maxBatch && other.lastProgress < c.lastProgress {
+		excess += other.unsent
+		if other.unsent >= maxBatch && other.lastProgress < c.lastProgress {
 			slower = append(slower, other)
 		}
 	})
@@ -66,7 +67,8 @@ func (s *server) makeRoomFor(c *client, size int) {
 // noteProgress sets lastProgress to now if c has taken any replies since the last look, or has none left.
 func (c *client) noteProgress(now int64) {
 	before := c.unsent
-	if c.unsent = c.conn.Buffered(); c.unsent < before || c.unsent == 0 {
+	c.unsent = c.conn.Buffered()
+	if c.unsent < before || c.unsent == 0 {
 		c.lastProgress = max(c.lastProgress, now)
 	}
 }

@@ -48,7 +48,8 @@ type item struct {
 
 func (l *itemList) push(data []byte) {
 	added := &item{data: data}
-	if l.length++; l.first == nil {
+	l.length++
+	if l.first == nil {
 		l.first = added
 	} else {
 		l.last.next = added
@@ -97,7 +98,8 @@ func (s *store) set(e *entry, key, value []byte) *entry {
 	if !inPlace && !s.memory.allows(cost) {
 		return nil
 	}
-	if e = s.reserve(e, key, cost); e == nil {
+	e = s.reserve(e, key, cost)
+	if e == nil {
 		return nil
 	}
 	if inPlace {
@@ -121,7 +123,8 @@ func (s *store) push(e *entry, key []byte, items [][]byte) *entry {
 	if !s.memory.allows(added) {
 		return nil
 	}
-	if e = s.reserve(e, key, had+added); e == nil {
+	e = s.reserve(e, key, had+added)
+	if e == nil {
 		return nil
 	}
 	if !e.isList() {
@@ -137,7 +140,8 @@ func (s *store) push(e *entry, key []byte, items [][]byte) *entry {
 func (s *store) pop(e *entry) {
 	s.reserve(e, nil, e.cost-itemCost-len(e.items.first.data))
 	e.items.first = e.items.first.next
-	if e.items.length--; e.items.length == 0 {
+	e.items.length--
+	if e.items.length == 0 {
 		e.items = nil
 		s.remove(e)
 	}

@@ -85,18 +85,21 @@ func (w *worker) hold(t *loop.Task, term time.Duration) error {
 func (w *worker) call(t *loop.Task, format string, args ...any) (reply string, err error) {
 	err = t.Timeout(callTimeout, func() (err error) {
 		if w.conn == nil {
-			if w.conn, err = w.network.Dial(t, "tcp", w.server); err != nil {
+			w.conn, err = w.network.Dial(t, "tcp", w.server)
+			if err != nil {
 				return err
 			}
 			w.replies = bufio.NewReader(w.conn)
 		}
-		if _, err = fmt.Fprintf(w.conn, format+"\r\n", args...); err != nil {
+		_, err = fmt.Fprintf(w.conn, format+"\r\n", args...)
+		if err != nil {
 			return err
 		}
 		reply, err = w.replies.ReadString('\n')
 		return err
 	})
-	if reply = strings.TrimSpace(reply); err == nil && strings.HasPrefix(reply, "-") {
+	reply = strings.TrimSpace(reply)
+	if err == nil && strings.HasPrefix(reply, "-") {
 		err = errors.New(reply[1:])
 	}
 	if err != nil && w.conn != nil {

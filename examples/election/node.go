@@ -72,7 +72,8 @@ func (nd *node) run(t *loop.Task, n *loopnet.Network) error {
 
 func (nd *node) start(t *loop.Task, n *loopnet.Network) (err error) {
 	nd.loop, nd.peers = t.Loop(), map[int]net.Addr{}
-	if nd.ballot, err = loadBallot(t); err != nil {
+	nd.ballot, err = loadBallot(t)
+	if err != nil {
 		return err
 	}
 	for i, name := range nd.members {
@@ -162,7 +163,8 @@ func (nd *node) postponeElection() {
 
 // countVote keeps a set of voters, because a datagram may arrive twice.
 func (nd *node) countVote(voter int) {
-	if nd.voters[voter] = true; len(nd.voters) > len(nd.members)/2 {
+	nd.voters[voter] = true
+	if len(nd.voters) > len(nd.members)/2 {
 		nd.leader, nd.voters = true, nil
 		nd.elected(nd.term)
 		nd.sendHeartbeat()

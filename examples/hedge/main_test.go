@@ -24,7 +24,8 @@ func (s fakeServer) start(t *testing.T, l *loop.Loop, events *testutil.Events) (
 	pc := testutil.Must(loopnet.New(l).ListenPacket("udp", "127.0.0.1:0"))
 	pc.OnPacket(func(_ []byte, from net.Addr) {
 		events.Add("%v ask %s", l.Clock().Elapsed(), s.name)
-		if s.ignores--; s.ignores < 0 {
+		s.ignores--
+		if s.ignores < 0 {
 			l.CallLater(s.delay, func() { testutil.Check(t, pc.SendTo([]byte(s.name), from)) })
 		}
 	})

@@ -59,7 +59,8 @@ func newNode(cfg config) *node {
 // restore recovers the node's state from its log. Entries after the snapshot are
 // applied again as Raft reports them committed.
 func (n *node) restore(t *loop.Task) (err error) {
-	if n.wal, err = openWAL(t, n.dir, n.id, len(n.peers), n.log); err != nil {
+	n.wal, err = openWAL(t, n.dir, n.id, len(n.peers), n.log)
+	if err != nil {
 		return err
 	}
 	if err := n.loadSnapshot(n.wal.snapshot); err != nil {

@@ -43,7 +43,8 @@ func (w *wal) save(t *loop.Task, rd raft.Ready) (err error) {
 	if !rd.MustSync { // at most the commit index has changed, which a leader can tell us again
 		return nil
 	}
-	if w.buf, err = appendFrame(w.buf[:0], w.record(nil, rd.Entries)); err != nil {
+	w.buf, err = appendFrame(w.buf[:0], w.record(nil, rd.Entries))
+	if err != nil {
 		return err
 	}
 	if _, err := w.file.Write(w.buf); err != nil {
@@ -61,7 +62,8 @@ func (w *wal) compact(t *loop.Task, index uint64, data []byte) (err error) {
 			return err
 		}
 	}
-	if w.snapshot, err = w.memory.CreateSnapshot(index, nil, data); err != nil {
+	w.snapshot, err = w.memory.CreateSnapshot(index, nil, data)
+	if err != nil {
 		return err
 	}
 	return w.rewrite(t)
@@ -72,7 +74,8 @@ func (w *wal) rewrite(t *loop.Task) (err error) {
 	var entries []*raftpb.Entry
 	first := w.snapshot.GetMetadata().GetIndex() + 1
 	if last, _ := w.memory.LastIndex(); first <= last {
-		if entries, err = w.memory.Entries(first, last+1, math.MaxUint64); err != nil {
+		entries, err = w.memory.Entries(first, last+1, math.MaxUint64)
+		if err != nil {
 			return err
 		}
 	}

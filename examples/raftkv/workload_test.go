@@ -135,13 +135,15 @@ func lineTransport(network *loopnet.Network, addrs []string) transport {
 	conns, readers := make([]*loopnet.Conn, len(addrs)), make([]*bufio.Reader, len(addrs))
 	return func(t *loop.Task, node int, req request) (resp response, err error) {
 		if conns[node] == nil {
-			if conns[node], err = network.Dial(t, "tcp", addrs[node]); err != nil {
+			conns[node], err = network.Dial(t, "tcp", addrs[node])
+			if err != nil {
 				return resp, err
 			}
 			readers[node] = bufio.NewReader(conns[node])
 		}
 		var line []byte
-		if err = json.NewEncoder(conns[node]).Encode(req); err == nil {
+		err = json.NewEncoder(conns[node]).Encode(req)
+		if err == nil {
 			line, err = readers[node].ReadBytes('\n')
 		}
 		if err != nil { // a late response must not be taken for the next request's

@@ -33,7 +33,8 @@ func TestHealthyRunResetsTheBackoffAndCancellationStopsTheChild(t *testing.T) {
 	looptest.Run(t, func(task *loop.Task) error {
 		return task.Group(func(g *loop.Group) error {
 			return supervise(task, []string{"sh", "-c", script, t.TempDir()}, func(format string, args ...any) {
-				switch log.Add(format, args...); log[len(log)-1] {
+				log.Add(format, args...)
+				switch log[len(log)-1] {
 				case `child: "healthy"`:
 					task.Loop().Clock().Advance(healthyRun)
 				case `child: "last"`:

@@ -31,7 +31,8 @@ func main() {
 	backend := flag.String("backend", "", "where to forward to (required)")
 	certFile := flag.String("cert", "", "PEM certificate chain (required)")
 	keyFile := flag.String("key", "", "PEM private key (required)")
-	if flag.Parse(); *backend == "" || *certFile == "" || *keyFile == "" || flag.NArg() > 0 {
+	flag.Parse()
+	if *backend == "" || *certFile == "" || *keyFile == "" || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

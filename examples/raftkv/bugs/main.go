@@ -83,7 +83,8 @@ func printRow(p patch, root, dir string) error {
 	if tried > 0 {
 		share = fmt.Sprintf("%.1f%%", 100*float64(len(failing))/float64(tried))
 	}
-	if slices.Sort(left); len(left) > 0 {
+	slices.Sort(left)
+	if len(left) > 0 {
 		faults = fmt.Sprintf("%d (%d to %d)", left[len(left)/2], left[0], left[len(left)-1])
 	}
 	fmt.Printf(rowFormat, p.name, share, fmt.Sprintf("%.2f s", first.Seconds()), faults)

@@ -58,7 +58,8 @@ func (b binary) failingSeeds(n int, flags ...string) (seeds []string, err error)
 // sample returns the seeds that fail among the first n, and how many it has tried. If fewer
 // than one in twenty fail, it tries ten times as many: a small sample can miss a rare bug.
 func sample(n int, failingSeeds func(n int) ([]string, error)) (failing []string, tried int, err error) {
-	if failing, err = failingSeeds(n); err == nil && 20*len(failing) < n {
+	failing, err = failingSeeds(n)
+	if err == nil && 20*len(failing) < n {
 		n *= 10
 		failing, err = failingSeeds(n)
 	}

@@ -156,14 +156,16 @@ func (s *soak) exchangeFromCallbacks(x *exchange) error {
 			settle(struct{}{}, err)
 		})
 		c.OnData(func(data []byte) int {
-			if s.fail(testutil.Second(x.echo.Write(data))); x.resets() {
+			s.fail(testutil.Second(x.echo.Write(data)))
+			if x.resets() {
 				c.Abort()
 			}
 			return len(data)
 		})
 		c.PauseReading()
 		s.loop.CallLater(x.pause, c.ResumeReading)
-		if s.fail(c.Send(x.stream)); !x.resets() {
+		s.fail(c.Send(x.stream))
+		if !x.resets() {
 			s.fail(c.CloseWrite())
 		}
 		return testutil.Second(closed.Await(t))

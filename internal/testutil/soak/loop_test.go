@@ -54,7 +54,8 @@ func (s *soak) churnTimers(random *rand.Rand) error {
 			var got bool
 			if random.IntN(3) == 0 {
 				got = tm.Reset(arm(tm))
-			} else if got = tm.Cancel(); got {
+			} else if tm.Cancel() {
+				got = true
 				settle(tm)
 			}
 			if got != want {
@@ -80,7 +81,8 @@ func (s *soak) posts(random *rand.Rand) error {
 				s.t.Errorf("post %d ran in place %d", i, next)
 			}
 			s.counters.observe("posts", 1)
-			if next++; next == burst {
+			next++
+			if next == burst {
 				close(done)
 			}
 		})
