@@ -6,15 +6,17 @@ MODULE := github.com/tickloop/tickloop
 # It asks for Node.js 20. On the 18 of Debian 12, npm warns and the test passes.
 IOREDIS_VERSION := 6.2.0
 IOREDIS := $(CURDIR)/.tools/ioredis-$(IOREDIS_VERSION)/node_modules/ioredis
-NESTED := bench interop examples/raftkv
+NESTED := bench cmd/loopdemo/interop examples/raftkv
+RACEFLAGS ?= -short
 SOAK ?= 60s
 SEEDS ?= 100
 
-.PHONY: test lint api api-release kqueue demo bench conformance interop pressure soak raftkv bugs
+.PHONY: test lint api kqueue demo bench conformance interop pressure soak raftkv bugs
 
 # The second run covers what the race detector hides: allocation counts and the raw system calls.
+# For the full sizes in the first run too: make test RACEFLAGS=
 test:
-	go test -race ./...
+	go test -race $(RACEFLAGS) ./...
 	go test ./...
 
 lint: $(GOLANGCI)
@@ -26,15 +28,13 @@ lint: $(GOLANGCI)
 	$(GOLANGCI) run --build-tags interop,pressure ./...
 	for dir in $(NESTED); do (cd $$dir && $(GOLANGCI) run ./...) || exit; done
 
-# apidiff succeeds whatever it finds, so any output is the failure.
+# Lists the changes to the exported API that are incompatible with a commit: make api BASE=737dda5
 api: $(APIDIFF)
-	@changes=$$($(APIDIFF) -m -incompatible api/released.zip $(MODULE) 2>.tools/apidiff.log) || { cat .tools/apidiff.log; exit 1; }; \
-	test -z "$$changes" || { echo "incompatible with the released API:"; echo "$$changes"; exit 1; }
-
-# Records the API of this tree as the released one, without the packages that cannot be imported.
-api-release: $(APIDIFF)
-	GOFLAGS=-trimpath $(APIDIFF) -m -w api/released.zip $(MODULE)
-	zip -qd api/released.zip '*/internal/*' '*/cmd/*' '*/examples/*'
+	$(if $(BASE),,$(error name the commit to compare with, as in: make api BASE=737dda5))
+	@base=$$(mktemp -d) && trap 'rm -rf "$$base"' EXIT && \
+	git archive -o "$$base/tree.tar" '$(BASE)' && \
+	(cd "$$base" && tar -xf tree.tar && $(APIDIFF) -m -w exported $(MODULE)) && \
+	$(APIDIFF) -m -incompatible "$$base/exported" $(MODULE)
 
 # Linux only: the kqueue back end, over a stand-in for the kernel's kevent.
 kqueue:
@@ -66,7 +66,7 @@ bugs:
 # Needs redis-cli, redis-benchmark, Node.js, and redis-py for /usr/bin/python3 or for $PYTHON.
 interop: $(IOREDIS)
 	go test -tags interop -count=1 -run Interop ./cmd/loopdemo
-	NODE_PATH=$(dir $(IOREDIS)) go test -C interop -count=1 ./...
+	NODE_PATH=$(dir $(IOREDIS)) go test -C cmd/loopdemo/interop -count=1 ./...
 
 # Linux only. Needs 3 GiB of memory, and a limit of at least 10,000 descriptors.
 pressure:

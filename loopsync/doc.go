@@ -7,7 +7,8 @@
 //	err := loaded.Wait(t)
 //
 // All serve first come, first served, and a cancelled wait loses nothing: it either
-// succeeds or has no effect.
+// succeeds or has no effect. An item on a Chan wakes one of the tasks that select it,
+// and the next one if that task leaves it.
 //
 // They belong to the loop's goroutine. Only [Recv] reaches beyond it.
 package loopsync

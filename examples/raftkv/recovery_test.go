@@ -2,7 +2,9 @@ package main
 
 import (
 	"log/slog"
+	"math"
 	"os"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -82,4 +84,39 @@ func TestRecoveryRemovesTemporaryFiles(t *testing.T) {
 		testutil.Must(recoverFrom(task, data, 1, clusterSize))
 		testutil.ErrorIs(t, testutil.Second(loopfs.Stat(task, "data/.replace-7.tmp")), os.ErrNotExist)
 	})
+}
+
+// The daemon of commit 737dda5 wrote testdata/log1, as a cluster of one node. It has a
+// snapshot at index 7 and four entries after that. It must never be written again.
+func TestLogOfVersion1OpensWhole(t *testing.T) {
+	data := testutil.Must(os.ReadFile("testdata/log1"))
+	testutil.Check(t, loopsim.New(1).Run(func(task *loop.Task, _ *loopnet.Network) error {
+		testutil.Check(t, loopfs.MkdirAll(task, "data", 0o700))
+		testutil.Check(t, loopfs.WriteFile(task, "data/log", data, 0o600))
+		for range 2 { // the second time, from the file that recovery has written
+			n := newNode(config{id: 1, peers: []string{"node1:7000"}, dir: "data", log: slog.New(slog.DiscardHandler)})
+			if err := n.restore(task); err != nil {
+				return err
+			}
+			n.wal.close()
+			testutil.Equal(t, n.status, status{Term: 2, Vote: 1, Applied: 7})
+			testutil.Equal(t, n.wal.state.GetCommit(), 10)
+			testutil.Equal(t, testutil.Must(n.wal.memory.LastIndex()), 11)
+			for _, entry := range testutil.Must(n.wal.memory.Entries(8, 12, math.MaxUint64)) {
+				testutil.Check(t, n.apply(entry))
+			}
+			want := &store{
+				Values: map[string]string{"greeting": "hello, world", "list": "ab", "naïve": "\"quoted\"\n"},
+				Size:   41,
+				Sessions: map[uint64]session{
+					3: {Seq: 1, Response: response{Code: codeOK}, LastUsed: 6},
+					8: {Seq: 1, Response: response{Code: codeOK}, LastUsed: 9},
+				},
+			}
+			if !reflect.DeepEqual(n.store, want) {
+				t.Errorf("the store is %+v, want %+v", n.store, want)
+			}
+		}
+		return nil
+	}))
 }

@@ -12,10 +12,10 @@ import (
 )
 
 // program is loopdemo, built from this tree.
-var program = testutil.Must(filepath.Abs("../.tools/loopdemo"))
+var program = testutil.Must(filepath.Abs("../../../.tools/loopdemo"))
 
 func TestMain(m *testing.M) {
-	if out, err := exec.Command("go", "build", "-C", "..", "-o", program, "./cmd/loopdemo").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-C", "..", "-o", program, ".").CombinedOutput(); err != nil {
 		log.Fatalf("building loopdemo: %v\n%s", err, out)
 	}
 	testutil.Main(m)

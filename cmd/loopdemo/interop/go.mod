@@ -1,4 +1,4 @@
-module github.com/tickloop/tickloop/interop
+module github.com/tickloop/tickloop/cmd/loopdemo/interop
 
 go 1.26.0
 
@@ -15,4 +15,4 @@ require (
 	golang.org/x/sys v0.50.0 // indirect
 )
 
-replace github.com/tickloop/tickloop => ../
+replace github.com/tickloop/tickloop => ../../../
