@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/looptest"
@@ -270,4 +271,27 @@ func TestCloseNamesATaskThatCannotBeUnwound(t *testing.T) {
 		})
 	})
 	fmt.Println("Close said:", l.Close(), "tasks left:", l.Stats().Tasks)
+}
+
+func TestEachStageOfCloseWaitsForTheTasksOfTheOneBefore(t *testing.T) {
+	l := looptest.New(t)
+	inner := *loop.Local[env.Loop](l, nil)
+	var events testutil.Events
+	for _, stage := range []env.Stage{env.Files, env.UserHooks, env.Leftovers, env.SocketsAndChildren, env.Goroutines} {
+		inner.AtClose(stage, func() error {
+			events.Add("stage %d", stage)
+			l.Go(func(task *loop.Task) error {
+				defer events.Add("task %d", stage)
+				return lingerThen(time.Second, nil)(task)
+			})
+			return nil
+		})
+	}
+	inner.AtClose(env.SocketsAndChildren, func() error {
+		l.OnClose(func() error { events.Add("late hook"); return nil })
+		inner.AddCloseError(errDiskFull)
+		return nil
+	})
+	testutil.Equal(t, l.Close(), errDiskFull)
+	events.Want(t, "stage 0", "task 0", "stage 1", "task 1", "stage 2", "task 2", "late hook", "stage 3", "task 3", "stage 4", "task 4")
 }
