@@ -34,15 +34,17 @@ func TestCloseInterruptsWaitingCalls(t *testing.T) {
 
 func TestUnreadInputDoesNotLoseTheTail(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
 		r.send(a, "never read")
 		r.rest()
-		r.send(b, noise)
+		r.send(b, text)
 		r.check(b.Close())
-		for rest := noise; rest != ""; rest = rest[1<<20:] {
+		part := len(text) / 12
+		for rest := text; rest != ""; rest = rest[part:] {
 			_ = a.Send([]byte("nor this")) // fails once b has all acknowledged and is gone
 			r.sleep(10 * time.Millisecond)
-			r.expect(a, rest[:1<<20])
+			r.expect(a, rest[:part])
 		}
 		r.check(r.await(r.closeOf(b)))
 	})
@@ -52,7 +54,7 @@ func TestFlushEndsAtTheLingerTime(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, _ := r.pair(loopnet.WithLinger(time.Minute))
 		start := r.loop.Now()
-		r.send(a, noise)
+		r.send(a, r.excess())
 		r.check(a.Close())
 		err := r.await(r.closeOf(a))
 		testutil.ErrorIs(r, err, os.ErrDeadlineExceeded)

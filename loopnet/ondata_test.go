@@ -256,7 +256,7 @@ func TestConsumerThatPausesForEachFrameHoldsBoundedInput(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		const frame = 100
 		a, b := r.pair()
-		r.send(a, noise)
+		r.send(a, r.excess())
 		r.rest()
 		taken, most := 0, 0
 		b.OnData(func(data []byte) int {
@@ -319,7 +319,7 @@ func TestOnEOFLeavesAWaitingReadAlone(t *testing.T) {
 func TestIdleTimeoutDropsUnsentBytes(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, _ := r.pair()
-		r.send(a, noise)
+		r.send(a, r.excess())
 		a.SetIdleTimeout(time.Hour)
 		start := r.loop.Now()
 		testutil.ErrorIs(r, r.await(r.closeOf(a)), loopnet.ErrIdle)

@@ -35,7 +35,8 @@ func TestOnDrainPacesAProducer(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, b := r.pair()
 		const part = 100_000
-		left := noise[:50*part]
+		text := noise[:scaled(50, 15)*part]
+		left := text
 		more := func() {
 			r.send(a, left[:part])
 			if len(left) == part {
@@ -45,7 +46,7 @@ func TestOnDrainPacesAProducer(t *testing.T) {
 		}
 		a.OnDrain(more)
 		more()
-		r.expectAll(b, noise[:50*part])
+		r.expectAll(b, text)
 	})
 }
 

@@ -31,13 +31,14 @@ func TestLargeWriteTakesNoTimeout(t *testing.T) {
 
 func TestInterruptedWriteCountsWhatItSent(t *testing.T) {
 	onStreams(t, func(r *rig) {
+		text := r.excess()
 		a, b := r.pair()
 		r.check(a.SetWriteDeadline(r.loop.Now().Add(time.Minute)))
-		n, err := io.WriteString(a, noise)
+		n, err := io.WriteString(a, text)
 		testutil.ErrorIs(r, err, os.ErrDeadlineExceeded)
 		r.check(a.SetWriteDeadline(time.Time{}))
 		r.loop.Go(func(*loop.Task) error { return errors.Join(testutil.Second(io.WriteString(a, "end")), a.Close()) })
-		r.expectAll(b, noise[:n]+"end")
+		r.expectAll(b, text[:n]+"end")
 	})
 }
 
@@ -166,7 +167,7 @@ func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
 				serving := r.start(func(t *loop.Task) error {
 					return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) (err error) {
 						served = c
-						written, err = io.WriteString(c, overflow)
+						written, err = io.WriteString(c, scaled(overflow, r.excess()))
 						return err
 					})
 				})
