@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -16,6 +17,7 @@ const reapTimeout = 5 * time.Second
 
 // A childSet holds the running children of one loop.
 type childSet struct {
+	inner      env.Loop
 	running    container.List[*Process]
 	delivering container.List[*lineWriter] // those with lines left for a later turn
 	closed     chan struct{}
@@ -24,11 +26,11 @@ type childSet struct {
 func childrenOf(l *loop.Loop) *childSet { return loop.Local(l, newChildSet) }
 
 func newChildSet(l *loop.Loop) *childSet {
-	s := &childSet{closed: make(chan struct{})}
+	s := &childSet{inner: *loop.Local[env.Loop](l, nil), closed: make(chan struct{})}
 	if l.Closed() {
 		close(s.closed)
 	} else {
-		l.OnClose(s.close)
+		s.inner.AtClose(env.SocketsAndChildren, s.close)
 	}
 	return s
 }

@@ -3,12 +3,10 @@ package loopos
 import (
 	"bytes"
 	"io"
-	"runtime/debug"
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/container"
-	"github.com/tickloop/tickloop/internal/env"
-	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -31,16 +29,13 @@ const (
 // wrapper such as [io.MultiWriter] it cannot tell where a child's output ends:
 // there, deliver an unfinished line by closing it, as an [io.Closer].
 func Lines(l *loop.Loop, fn func(line []byte)) io.Writer {
-	if fn == nil {
-		panic("loopos: Lines with a nil function")
-	}
-	return newLineWriter(l, loopenv.HostOf(l), childrenOf(l), nil, fn)
+	misuse.MustHaveFunc("loopos: Lines", fn != nil)
+	return newLineWriter(l, childrenOf(l), nil, fn)
 }
 
 // A lineWriter splits what is written into lines, on the writer's goroutine. The loop
 // takes all that are there as a batch, and delivers that over as many turns as it needs.
 type lineWriter struct {
-	host     *env.Host
 	loop     *loop.Loop
 	children *childSet
 	child    *streams // whose output this is; nil for the writer that Lines returned
@@ -66,15 +61,15 @@ type lineWaiter struct {
 	fn    func()
 }
 
-func newLineWriter(l *loop.Loop, host *env.Host, children *childSet, child *streams, fn func([]byte)) *lineWriter {
-	w := &lineWriter{loop: l, host: host, children: children, child: child, fn: fn, taken: make(chan struct{})}
+func newLineWriter(l *loop.Loop, children *childSet, child *streams, fn func([]byte)) *lineWriter {
+	w := &lineWriter{loop: l, children: children, child: child, fn: fn, taken: make(chan struct{})}
 	w.notify = l.Notice(w.deliver)
 	return w
 }
 
 // forChild returns a writer for one child alone, which keeps its unfinished line apart from those of others.
 func (w *lineWriter) forChild(child *streams) *lineWriter {
-	return newLineWriter(w.loop, w.host, w.children, child, w.fn)
+	return newLineWriter(w.loop, w.children, child, w.fn)
 }
 
 // Write fails only if it would have to wait for a loop that is closed.
@@ -179,9 +174,9 @@ func (w *lineWriter) afterDelivery(fn func()) {
 func (w *lineWriter) call(line []byte) {
 	defer func() {
 		if value := recover(); value != nil {
-			w.loop.Report(&loop.PanicError{Value: value, Stack: debug.Stack()})
+			w.loop.Report(loop.NewPanicError(value))
 		}
 	}()
-	w.host.NoteUserCode(w.fn)
+	w.children.inner.NoteUserCode(w.fn)
 	w.fn(line)
 }

@@ -8,7 +8,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -23,10 +24,9 @@ import (
 //
 // After stop, which belongs to the loop's goroutine and is idempotent, fn is not called.
 func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
-	if fn == nil {
-		panic("loopos: Notify with a nil function")
-	}
-	if isClosed(childrenOf(l).closed) {
+	misuse.MustHaveFunc("loopos: Notify", fn != nil)
+	children := childrenOf(l)
+	if isClosed(children.closed) {
 		return func() {}
 	}
 	if len(sigs) == 0 {
@@ -41,7 +41,7 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 		}
 		cleanups = append(cleanups, forwardSignal(sig, l.Notice(func() {
 			if !stopped {
-				loopenv.HostOf(l).NoteUserCode(fn)
+				children.inner.NoteUserCode(fn)
 				fn(sig)
 			}
 		})))
@@ -52,7 +52,7 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 			cleanup()
 		}
 	})
-	cleanups = append(cleanups, l.KeepAlive(fmt.Sprint("signals ", sigs)), l.OnClose(func() error {
+	cleanups = append(cleanups, l.KeepAlive(fmt.Sprint("signals ", sigs)), children.inner.AtClose(env.SocketsAndChildren, func() error {
 		stop()
 		return nil
 	}))

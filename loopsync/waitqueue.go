@@ -12,7 +12,7 @@ const maxSpareWaiters = 64
 // or lock when it is woken, so its wait succeeds even if it is cancelled before it resumes.
 type waitQueue[T any] struct {
 	waiting container.List[*waiter[T]]
-	spare   []*waiter[T]
+	spare   container.FreeList[*waiter[T]]
 }
 
 type waiter[T any] struct {
@@ -35,10 +35,9 @@ func (q *waitQueue[T]) wait(t *loop.Task) (err error) {
 }
 
 // add puts a waiter at the back, which the caller must remove.
-func (q *waitQueue[T]) add(item T) (w *waiter[T]) {
-	if n := len(q.spare) - 1; n >= 0 {
-		w, q.spare = q.spare[n], q.spare[:n]
-	} else {
+func (q *waitQueue[T]) add(item T) *waiter[T] {
+	w, ok := q.spare.Get()
+	if !ok {
 		w = new(waiter[T])
 	}
 	w.item = item
@@ -55,9 +54,7 @@ func (w *waiter[T]) pending(t *loop.Task) bool {
 func (q *waitQueue[T]) remove(w *waiter[T]) {
 	q.waiting.Remove(&w.node)
 	*w = waiter[T]{}
-	if len(q.spare) < maxSpareWaiters {
-		q.spare = append(q.spare, w)
-	}
+	q.spare.Put(w, maxSpareWaiters)
 }
 
 func (q *waitQueue[T]) empty() bool { return q.waiting.Len() == 0 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/realtime"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 const (
@@ -103,7 +104,7 @@ func emptyPools() {
 
 // begin runs in the bubble, before the test.
 func (b *Bubble) begin(t *testing.T) {
-	id := ownBubbleID()
+	id := traceback.Own().Bubble()
 	b.id.Store(&id)
 	b.start, b.deadlocked = time.Now(), make(chan struct{})
 	stop := make(chan struct{})
