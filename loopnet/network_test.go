@@ -1,15 +1,19 @@
 package loopnet_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
 
@@ -60,4 +64,32 @@ func TestRegularFileIsRefused(t *testing.T) {
 		testutil.Contains(t, testutil.Second(r.net.FileConn(f)), "not a socket or a pipe")
 		testutil.ErrorIs(t, testutil.Second(r.net.FileListener(f)), syscall.ENOTSOCK)
 	})
+}
+
+func TestOnCloseHookCanStillSend(t *testing.T) {
+	for _, order := range []string{"hook dial listen", "hook listen dial", "listen hook dial", "dial hook listen", "dial listen hook", "listen dial hook"} {
+		t.Run(order, func(t *testing.T) {
+			received := make(chan string, 1)
+			address := outsidePeer(t, func(c net.Conn) {
+				data, err := io.ReadAll(c)
+				received <- fmt.Sprintf("%s, %v", data, err)
+			})
+			testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
+				n := loopnet.New(task.Loop())
+				var c *loopnet.Conn
+				for step := range strings.FieldsSeq(order) {
+					switch step {
+					case "hook":
+						task.Loop().OnClose(func() error { return c.Send([]byte("goodbye")) })
+					case "dial":
+						c = testutil.Must(n.Dial(task, "tcp", address))
+					case "listen":
+						testutil.Must(n.Listen("tcp", "127.0.0.1:0"))
+					}
+				}
+				return nil
+			}))
+			testutil.Equal(t, <-received, "goodbye, <nil>")
+		})
+	}
 }
