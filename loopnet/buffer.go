@@ -2,7 +2,10 @@ package loopnet
 
 import (
 	"io"
+	"math"
 	"sync"
+
+	"github.com/tickloop/tickloop/internal/container"
 )
 
 const (
@@ -59,7 +62,7 @@ func (b *buffer) readFrom(r io.Reader) error {
 // The bufferPool holds a loop's spare buffers, so that an idle connection needs none.
 // It keeps small and large ones apart, so that a few bytes never hold on to a large one.
 type bufferPool struct {
-	small, large []*buffer
+	small, large container.FreeList[*buffer]
 	spareSize    int
 }
 
@@ -103,7 +106,7 @@ func (pool *bufferPool) move(old *buffer, size int) *buffer {
 	return b
 }
 
-func (pool *bufferPool) sparesFor(size int) *[]*buffer {
+func (pool *bufferPool) sparesFor(size int) *container.FreeList[*buffer] {
 	if size <= smallBufferSize {
 		return &pool.small
 	}
@@ -111,13 +114,10 @@ func (pool *bufferPool) sparesFor(size int) *[]*buffer {
 }
 
 func (pool *bufferPool) get(size int) *buffer {
-	spares := pool.sparesFor(size)
-	last := len(*spares) - 1
-	if last < 0 {
+	b, ok := pool.sparesFor(size).Get()
+	if !ok {
 		return &buffer{data: make([]byte, 0, max(size, minBufferSize))}
 	}
-	b := (*spares)[last]
-	(*spares)[last], *spares = nil, (*spares)[:last]
 	pool.spareSize -= cap(b.data)
 	return b
 }
@@ -128,8 +128,7 @@ func (pool *bufferPool) release(held **buffer) {
 	*held = nil
 	if b != nil && cap(b.data) <= maxSpareSize && pool.spareSize+cap(b.data) <= maxSpareTotal {
 		b.data, b.start = b.data[:0], 0
-		spares := pool.sparesFor(cap(b.data))
-		*spares = append(*spares, b)
+		pool.sparesFor(cap(b.data)).Put(b, math.MaxInt) // their total size is the limit
 		pool.spareSize += cap(b.data)
 	}
 }

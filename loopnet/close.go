@@ -37,6 +37,8 @@ func (c *Conn) ensureEnding() *ending {
 //
 // If the last Write was cut short, by this call or before it, the peer gets the
 // bytes and then an error. A pipe or a Unix stream with no TLS can only give an EOF.
+//
+// When a handler of Serve closes its own connection, the EOF goes out once it suspends or returns.
 func (c *Conn) Close() error {
 	if c.ensureEnding().closedByUser {
 		return c.opError("close", net.ErrClosed)

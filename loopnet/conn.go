@@ -231,7 +231,8 @@ func (c *Conn) SetDeadline(when time.Time) error {
 // os.ErrDeadlineExceeded from when on. The zero time removes the deadline.
 //
 // A Read or Select that is waiting still gets the input that came before the deadline,
-// however late the loop is. A Read that begins after the deadline fails, as in package net.
+// however late the loop is, and so does the Read that follows such a Select. Any other Read
+// that begins after the deadline fails, as in package net.
 //
 // The time is on the loop's clock. Libraries build theirs from time.Now, so on
 // a fake clock one with a monotonic part counts as that far from now, to the
@@ -311,14 +312,14 @@ func (c *Conn) watch() {
 // call runs one of the user's callbacks.
 func (c *Conn) call(fn func()) {
 	defer c.recoverCallback()
-	c.origin.network.host.NoteUserCode(fn)
+	c.origin.network.inner.NoteUserCode(fn)
 	fn()
 }
 
 // callWith is Conn.call for a callback that takes an argument.
 func callWith[T any](c *Conn, fn func(T), arg T) {
 	defer c.recoverCallback()
-	c.origin.network.host.NoteUserCode(fn)
+	c.origin.network.inner.NoteUserCode(fn)
 	fn(arg)
 }
 
@@ -326,7 +327,7 @@ func callWith[T any](c *Conn, fn func(T), arg T) {
 func (c *Conn) recoverCallback() {
 	if value := recover(); value != nil {
 		c.notePanic()
-		c.reportAndClose("callback", caught(value))
+		c.reportAndClose("callback", loop.NewPanicError(value))
 	}
 }
 

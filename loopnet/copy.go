@@ -176,7 +176,7 @@ func (c *copier) borrowPipe() (err error) {
 
 func (c *copier) releaseEmptyPipe() {
 	if c.pipe != nil && c.pipe.Len() == 0 {
-		c.network.pipes.put(c.network.loop, c.pipe)
+		c.network.pipes.put(c.network.inner, c.pipe)
 		c.pipe = nil
 	}
 }

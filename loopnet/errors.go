@@ -6,10 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime/debug"
 	"syscall"
-
-	"github.com/tickloop/tickloop/loop"
 )
 
 var (
@@ -62,6 +59,3 @@ func wrapError(op string, source, addr net.Addr, err error) *net.OpError {
 	}
 	return e
 }
-
-// caught turns a panic into an error. It must be called from the deferred function that recovered value.
-func caught(value any) error { return &loop.PanicError{Value: value, Stack: debug.Stack()} }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/poller"
@@ -161,7 +162,7 @@ func (ln *Listener) fail(err error) {
 func (ln *Listener) onReady(poller.Interest) {
 	if ln.origin.TLS == nil && ln.onAccept == nil {
 		ln.tasksWaiting = !ln.acceptors.empty()
-		ln.acceptors.wakeForEvent(ln.origin.network.loop)
+		ln.acceptors.wakeForEvent(ln.origin.network.inner)
 		ln.watch()
 		return
 	}
@@ -258,7 +259,7 @@ func (ln *Listener) opError(op string, err error) error { return opError(op, nil
 // When the listener is closed, Serve waits for its handlers and returns nil. When
 // t is cancelled, it closes the listener and cancels them first.
 func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
-	mustHaveFunc("Serve", handle != nil)
+	misuse.MustHaveFunc("loopnet: Serve", handle != nil)
 	return t.Group(func(g *loop.Group) error {
 		defer ln.Close()
 		for {
@@ -302,7 +303,7 @@ func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) er
 			c.notePanic()
 		}
 	}()
-	c.origin.network.host.NoteUserCode(handle)
+	c.origin.network.inner.NoteUserCode(handle)
 	err := handle(t, c)
 	returned = true
 	return err

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -12,7 +13,6 @@ import (
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/inflight"
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
-	"github.com/tickloop/tickloop/internal/loopenv"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -21,7 +21,7 @@ import (
 // is closed itself. Code that takes a *Network also runs in a simulation.
 type Network struct {
 	loop    *loop.Loop
-	host    *env.Host
+	inner   env.Loop
 	stack   sock.Stack
 	buffers bufferPool
 	pipes   pipePool
@@ -32,22 +32,19 @@ type Network struct {
 
 // New returns l's network: the machine's own, or on a simulated host the simulated one.
 func New(l *loop.Loop) *Network {
-	return loop.Local(l, func(l *loop.Loop) *Network { return newNetwork(l, socketsOf(l)) })
+	return loop.Local(l, func(l *loop.Loop) *Network { return newNetwork(l, nil) })
 }
 
+// newNetwork uses the sockets of l's configuration if stack is nil.
 func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
-	n := &Network{loop: l, host: loopenv.HostOf(l), stack: stack}
-	n.flusher.init(l)
-	n.open.loop = l
-	return n
-}
-
-// socketsOf returns the sockets of l's environment.
-func socketsOf(l *loop.Loop) sock.Stack {
-	if provider, ok := loopenv.Of(l).(sock.Provider); ok {
-		return provider.Sockets()
+	n := &Network{loop: l, inner: *loop.Local[env.Loop](l, nil)}
+	n.stack = cmp.Or(stack, n.inner.Config().Sockets)
+	if n.stack == nil {
+		n.stack = inflight.Count(l, kernel.New(l))
 	}
-	return inflight.Count(l, kernel.New(l))
+	n.flusher.init(l)
+	n.open.loop, n.open.inner = l, n.inner
+	return n
 }
 
 // Loop returns the loop that n belongs to.
@@ -67,7 +64,8 @@ func (n *Network) FileConn(f *os.File) (*Conn, error) {
 	return c, fileError(err)
 }
 
-// FileListener returns a listener over a duplicate of f, a listening socket.
+// FileListener returns a listener over a duplicate of f, a listening socket. It refuses a
+// datagram socket. Clients that are queued already get the default TCP options, as later ones do.
 // What FileConn says of f holds here too.
 func (n *Network) FileListener(f *os.File) (*Listener, error) {
 	socket, err := n.stack.AdoptListener(f)
@@ -106,6 +104,7 @@ const closingRecheck = 20 * time.Millisecond
 // The registry knows a loop's open sockets, and closes them with the loop.
 type registry struct {
 	loop    *loop.Loop
+	inner   env.Loop
 	conns   []*Conn // each knows its index
 	bound   container.List[io.Closer]
 	changed waiters // a connection has gone, or the next check is due
@@ -145,7 +144,7 @@ func (r *registry) eachConn(fn func(*Conn)) {
 func (r *registry) hook() {
 	if !r.hooked {
 		r.hooked = true
-		r.loop.OnClose(r.closeAll)
+		r.inner.AtClose(env.SocketsAndChildren, r.closeAll)
 	}
 }
 
@@ -175,9 +174,7 @@ func (r *registry) expire(conns []*Conn) {
 		}
 	}
 	if dropped > 0 {
-		r.loop.OnClose(func() error {
-			return timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, affected))
-		})
+		r.inner.AddCloseError(timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, affected)))
 	}
 }
 

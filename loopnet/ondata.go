@@ -130,7 +130,7 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 	defer c.recoverCallback()
 	c.delivery = delivering
 	for {
-		c.origin.network.host.NoteUserCode(c.onData)
+		c.origin.network.inner.NoteUserCode(c.onData)
 		n := c.onData(data)
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))

@@ -3,12 +3,11 @@ package loopnet
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"syscall"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/netopt"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -52,19 +51,19 @@ func WithControl(fn func(network, address string, c syscall.RawConn) error) Opti
 
 // WithDialTimeout limits a Dial's look-up and connect. By default only the system does.
 func WithDialTimeout(d time.Duration) Option {
-	mustBePositive("WithDialTimeout", d)
+	misuse.MustBePositive("loopnet: WithDialTimeout", d)
 	return func(s *netopt.Settings) { s.DialTimeout = d }
 }
 
 // WithHandshakeTimeout limits a TLS handshake. The default is 10 seconds.
 func WithHandshakeTimeout(d time.Duration) Option {
-	mustBePositive("WithHandshakeTimeout", d)
+	misuse.MustBePositive("loopnet: WithHandshakeTimeout", d)
 	return func(s *netopt.Settings) { s.HandshakeTimeout = d }
 }
 
 // WithLinger limits how long a closed connection goes on flushing. The default is 30 seconds.
 func WithLinger(d time.Duration) Option {
-	mustBePositive("WithLinger", d)
+	misuse.MustBePositive("loopnet: WithLinger", d)
 	return func(s *netopt.Settings) { s.Linger = d }
 }
 
@@ -72,13 +71,13 @@ func WithLinger(d time.Duration) Option {
 // are unsent. The default is 256 KiB. A dialled connection always reads, so that
 // two ends cannot stall each other.
 func WithHighWater(n int) Option {
-	mustBePositive("WithHighWater", n)
+	misuse.MustBePositive("loopnet: WithHighWater", n)
 	return func(s *netopt.Settings) { s.HighWater = n }
 }
 
 // WithSendLimit resets a connection whose unsent bytes would exceed n. The default is 64 MiB.
 func WithSendLimit(n int) Option {
-	mustBePositive("WithSendLimit", n)
+	misuse.MustBePositive("loopnet: WithSendLimit", n)
 	return func(s *netopt.Settings) { s.SendLimit = n }
 }
 
@@ -87,14 +86,14 @@ func WithSendLimit(n int) Option {
 // with an error that matches ErrLimit, until the sum fits. Send fails only if its own
 // connection was reset. By default there is no limit.
 func WithTotalSendLimit(n int) Option {
-	mustBePositive("WithTotalSendLimit", n)
+	misuse.MustBePositive("loopnet: WithTotalSendLimit", n)
 	return func(s *netopt.Settings) { s.TotalSendLimit = n }
 }
 
 // WithReceiveLimit closes a connection whose OnData leaves more than n bytes
 // unconsumed. The default is 16 MiB.
 func WithReceiveLimit(n int) Option {
-	mustBePositive("WithReceiveLimit", n)
+	misuse.MustBePositive("loopnet: WithReceiveLimit", n)
 	return func(s *netopt.Settings) { s.ReceiveLimit = n }
 }
 
@@ -103,21 +102,21 @@ func WithReceiveLimit(n int) Option {
 // or server handshake, and a broken limit or an unfinished flush on a connection with no OnClose. Each
 // is a *net.OpError. The function runs on the loop.
 func WithErrorHandler(fn func(error)) Option {
-	mustHaveFunc("WithErrorHandler", fn != nil)
+	misuse.MustHaveFunc("loopnet: WithErrorHandler", fn != nil)
 	return func(s *netopt.Settings) { s.ErrorHandler = fn }
 }
 
 // logError is the default error handler. It also passes a panic on to the loop's
-// environment, so that a simulated test can fail on one.
+// process, so that a simulated test can fail on one.
 func (n *Network) logError(err error) {
-	env := loopenv.Of(n.loop)
+	process := n.inner.Process()
 	_, panicked := errors.AsType[*loop.PanicError](err)
-	if env.Down() && !panicked {
+	if process.Down() && !panicked {
 		return // a real process that had crashed would log nothing
 	}
 	slog.Error("loopnet: connection error", "error", err)
 	if panicked {
-		env.UnhandledPanic(err)
+		process.UnhandledPanic(err)
 	}
 }
 
@@ -128,16 +127,4 @@ func (o *origin) reportSoon(err error) {
 		report = o.network.logError
 	}
 	o.network.loop.CallSoon(func() { report(err) })
-}
-
-func mustBePositive[T int | time.Duration](caller string, value T) {
-	if value <= 0 {
-		panic(fmt.Sprintf("loopnet: %s: the value must be positive, not %v", caller, value))
-	}
-}
-
-func mustHaveFunc(caller string, given bool) {
-	if !given {
-		panic("loopnet: " + caller + ": nil function")
-	}
 }

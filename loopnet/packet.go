@@ -94,7 +94,7 @@ func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 	if err != nil {
 		return 0, pc.opError("write", to, err)
 	}
-	pc.origin.network.pacer.pace(t, to, len(p))
+	pc.origin.network.pace(t, to, len(p))
 	return len(p), nil
 }
 
@@ -244,7 +244,7 @@ func checkDestination(to net.Addr) error {
 func (pc *PacketConn) onReady(poller.Interest) {
 	if pc.onPacket == nil {
 		pc.tasksWaiting = !pc.waits.read.empty()
-		pc.waits.read.wakeForEvent(pc.origin.network.loop)
+		pc.waits.read.wakeForEvent(pc.origin.network.inner)
 		pc.watch()
 		return
 	}
@@ -265,10 +265,10 @@ func (pc *PacketConn) onReady(poller.Interest) {
 func (pc *PacketConn) offer(data []byte, from net.Addr) {
 	defer func() {
 		if value := recover(); value != nil {
-			pc.origin.reportSoon(pc.opError("callback", from, caught(value)))
+			pc.origin.reportSoon(pc.opError("callback", from, loop.NewPanicError(value)))
 		}
 	}()
-	pc.origin.network.host.NoteUserCode(pc.onPacket)
+	pc.origin.network.inner.NoteUserCode(pc.onPacket)
 	pc.onPacket(data, from)
 }
 
@@ -325,15 +325,16 @@ type pacer struct {
 }
 
 // pace follows a task's successful send of size bytes. It yields if the destination has had a full burst.
-func (p *pacer) pace(t *loop.Task, to net.Addr, size int) {
+func (n *Network) pace(t *loop.Task, to net.Addr, size int) {
 	udp, ok := to.(*net.UDPAddr)
 	if !ok || len(udp.IP) > 0 && !udp.IP.IsLoopback() && !udp.IP.IsUnspecified() {
 		return
 	}
+	p := &n.pacer
 	if p.sent == nil {
 		p.sent = map[int]int{}
 	}
-	if turn := t.Loop().Stats().Turns; turn != p.turn {
+	if turn := n.inner.Turn(); turn != p.turn {
 		p.turn = turn
 		clear(p.sent)
 	}
@@ -343,10 +344,10 @@ func (p *pacer) pace(t *loop.Task, to net.Addr, size int) {
 	}
 }
 
-// paceWrite is pacer.pace for a Conn.
+// paceWrite is Network.pace for a Conn.
 func (c *Conn) paceWrite(t *loop.Task, size int) {
 	if local, ok := c.LocalAddr().(*net.UDPAddr); ok && local.IP.IsLoopback() { // RemoteAddr allocates
-		c.origin.network.pacer.pace(t, c.RemoteAddr(), size)
+		c.origin.network.pace(t, c.RemoteAddr(), size)
 	}
 }
 

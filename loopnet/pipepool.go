@@ -3,8 +3,9 @@ package loopnet
 import (
 	"errors"
 
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
-	"github.com/tickloop/tickloop/loop"
 )
 
 const (
@@ -17,19 +18,18 @@ const (
 
 // A pipePool lends pipes to Copy, which holds one only while it has bytes in it.
 type pipePool struct {
-	spare  []*kernel.SplicePipe
+	spare  container.FreeList[*kernel.SplicePipe]
 	lent   int
 	hooked bool // the loop will call closeSpares
 }
 
 // get returns nil if too many pipes are in use, and errors.ErrUnsupported if it cannot make one.
 func (pool *pipePool) get() (p *kernel.SplicePipe, err error) {
-	switch last := len(pool.spare) - 1; {
-	case last >= 0:
-		p, pool.spare = pool.spare[last], pool.spare[:last]
-	case pool.lent == maxPipes:
+	if pool.lent == maxPipes {
 		return nil, nil
-	default:
+	}
+	p, ok := pool.spare.Get()
+	if !ok {
 		p, err = kernel.NewSplicePipe()
 		if err != nil {
 			return nil, errors.ErrUnsupported
@@ -40,16 +40,15 @@ func (pool *pipePool) get() (p *kernel.SplicePipe, err error) {
 }
 
 // put takes back an empty pipe.
-func (pool *pipePool) put(l *loop.Loop, p *kernel.SplicePipe) {
-	if len(pool.spare) == maxSparePipes {
+func (pool *pipePool) put(l env.Loop, p *kernel.SplicePipe) {
+	if !pool.spare.Put(p, maxSparePipes) {
 		pool.discard(p)
 		return
 	}
 	pool.lent--
-	pool.spare = append(pool.spare, p)
 	if !pool.hooked {
 		pool.hooked = true
-		l.OnClose(pool.closeSpares)
+		l.AtClose(env.Leftovers, pool.closeSpares)
 	}
 }
 
@@ -60,9 +59,7 @@ func (pool *pipePool) discard(p *kernel.SplicePipe) {
 }
 
 func (pool *pipePool) closeSpares() (err error) {
-	for _, p := range pool.spare {
-		err = errors.Join(err, p.Close())
-	}
-	pool.spare, pool.hooked = nil, false
+	pool.hooked = false
+	pool.spare.Drain(func(p *kernel.SplicePipe) { err = errors.Join(err, p.Close()) })
 	return err
 }

@@ -158,7 +158,7 @@ func (c *Conn) noteReadable() {
 		c.claim = claimed
 		c.watch()
 	}
-	q.wakeForEvent(c.loop())
+	q.wakeForEvent(c.origin.network.inner)
 }
 
 // passInputOn makes sure that buffered input reaches the tasks that are waiting. It lets
@@ -187,7 +187,7 @@ func (c *Conn) wakeForInput() {
 }
 
 // Ready reports whether Read would return at once. It makes a Conn a source for
-// Select. A nil Conn is never ready.
+// Select. A nil Conn is never ready. Unlike Read, it does not keep an EOF from OnEOF or OnClose.
 func (c *Conn) Ready() bool {
 	if c == nil {
 		return false

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -34,12 +35,12 @@ func (q *waitQueue) wakeOne() { q.waiters.WakeFirst() }
 // wakeForEvent wakes the oldest waiter of a socket that is ready. If that waiter
 // leaves it ready, the next turn brings another event. For as long as that goes
 // on, each event wakes twice as many, so that the waiters keep up with a burst.
-func (q *waitQueue) wakeForEvent(l *loop.Loop) {
+func (q *waitQueue) wakeForEvent(l env.Loop) {
 	q.wakeOne()
 	if q.empty() {
 		return
 	}
-	turn := l.Stats().Turns
+	turn := l.Turn()
 	if turn != q.batchTurn+1 {
 		q.batch = 0
 	}

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/loopenv"
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
@@ -53,7 +53,8 @@ type clockHold struct {
 // Count wraps stack so that l's fake clock can jump with no grace period.
 // If l runs on real time, it returns stack itself.
 func Count(l *loop.Loop, stack sock.Stack) sock.Stack {
-	if !loopenv.Of(l).SkipsIdleTime() {
+	inner := *loop.Local[env.Loop](l, nil)
+	if !inner.SkipsIdleTime() {
 		return stack
 	}
 	t := &tracker{

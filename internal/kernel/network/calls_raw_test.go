@@ -28,7 +28,7 @@ func TestTransfersDoNotWaitOnABlockingSocket(t *testing.T) {
 
 // With no descriptor to spare, an accept fails with EMFILE before it looks at the queue. That shows whether one was made.
 func TestNoAcceptFollowsTheLastClient(t *testing.T) {
-	ln := testutil.Must(New(nil).Listen("tcp", "127.0.0.1:0", sock.Options{}))
+	ln := testutil.Must(new(stack).Listen("tcp", "127.0.0.1:0", sock.Options{}))
 	defer func() { testutil.Check(t, ln.Close()) }()
 	for range 3 {
 		defer testutil.Must(net.Dial("tcp", ln.LocalAddr().String())).Close()

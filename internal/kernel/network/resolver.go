@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"sync"
 
-	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/workers"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -19,91 +19,89 @@ const (
 
 // A resolver runs Go's resolver off the loop.
 type resolver struct {
-	loop            *loop.Loop
-	running, queued container.List[*lookup]
-	goroutines      sync.WaitGroup
-	closeRegistered bool // close is registered with the loop
+	loop    *loop.Loop
+	inner   env.Loop
+	lookups workers.Pool[*lookup]
+	hooked  bool // the loop will call close
 }
 
+func newResolver(l *loop.Loop) *resolver {
+	inner := *loop.Local[env.Loop](l, nil)
+	return &resolver{
+		loop:    l,
+		inner:   inner,
+		lookups: workers.Pool[*lookup]{MaxRunning: maxRunningLookups, MaxQueued: maxQueuedLookups, Notify: inner.Notify},
+	}
+}
+
+// A lookup is one call of Lookup. It implements workers.Job.
 type lookup struct {
-	node    container.Node[*lookup]
-	network string
-	host    string
-	done    func([]netip.Addr, error) // nil once it has finished or been abandoned
-	release func()                    // ends the hold on a fake clock
-	cancel  context.CancelFunc        // nil until it starts
+	work    func() ([]netip.Addr, error) // runs off the loop
+	done    func([]netip.Addr, error)    // nil once the look-up has ended
+	stop    context.CancelFunc
+	release func() // ends the hold on a fake clock
+	ticket  *workers.Ticket[*lookup]
+	addrs   []netip.Addr
+	err     error
 }
 
 func (r *resolver) Lookup(network, host string, done func([]netip.Addr, error)) (cancel func()) {
-	if r.queued.Len() == maxQueuedLookups {
+	if !r.hooked {
+		r.hooked = true
+		r.inner.AtClose(env.SocketsAndChildren, r.close)
+	}
+	if r.lookups.Full() {
 		done(nil, fmt.Errorf("lookup %q: %w: the limit is %d queued look-ups", host, loop.ErrBacklog, maxQueuedLookups))
 		return func() {}
 	}
-	if !r.closeRegistered {
-		r.closeRegistered = true
-		r.loop.OnClose(r.close)
-	}
-	q := &lookup{network: network, host: host, done: done, release: r.loop.Hold("look-up of " + host)}
-	r.queued.Push(&q.node, q)
-	r.startQueued()
+	ctx, stop := context.WithCancel(context.Background())
+	system := net.DefaultResolver
+	q := &lookup{done: done, stop: stop, release: r.loop.Hold("look-up of " + host)}
+	q.work = func() ([]netip.Addr, error) { return system.LookupNetIP(ctx, network, host) }
+	q.ticket = r.lookups.Add(q, nil) // an abandoned look-up releases the clock before it leaves the pool
 	return func() { r.abandon(q) }
 }
 
-func (r *resolver) startQueued() {
-	for r.queued.Len() > 0 && r.running.Len() < maxRunningLookups {
-		q := r.queued.Front().Value
-		r.queued.Remove(&q.node)
-		r.running.Push(&q.node, q)
-
-		var addrs []netip.Addr
-		var err error
-		notify := r.loop.Notice(func() {
-			r.running.Remove(&q.node)
-			r.finish(q, addrs, err)
-			r.startQueued()
-		})
-		ctx, cancel := context.WithCancel(context.Background())
-		q.cancel = cancel
-		system := net.DefaultResolver
-		r.goroutines.Go(func() {
-			addrs, err = system.LookupNetIP(ctx, q.network, q.host)
-			for i, addr := range addrs {
-				addrs[i] = addr.Unmap()
-			}
-			notify()
-		})
-	}
-}
-
-func (r *resolver) finish(q *lookup, addrs []netip.Addr, err error) {
-	if q.done != nil {
-		q.done(addrs, err)
-		r.abandon(q)
-	}
-}
-
-// abandon cancels a look-up, or takes it out of the queue.
+// abandon stops a look-up, or takes it out of the queue. It does nothing if that has ended.
 func (r *resolver) abandon(q *lookup) {
-	if q.done == nil {
-		return
-	}
-	q.done = nil
-	q.release()
-	if q.cancel == nil {
-		r.queued.Remove(&q.node)
-	} else {
-		q.cancel()
+	if q.done != nil {
+		r.lookups.Withdraw(q.ticket)
+		q.end()
 	}
 }
 
-// close fails all look-ups and waits for their goroutines, which return as soon as they are cancelled.
+// close fails all look-ups and waits for their goroutines, which return as soon as they are stopped.
 func (r *resolver) close() error {
-	r.closeRegistered = false
-	for _, list := range []*container.List[*lookup]{&r.queued, &r.running} {
-		for q := range list.All() {
-			r.finish(q, nil, loop.ErrClosed)
+	r.hooked = false
+	for q := range r.lookups.All() {
+		if q.done != nil {
+			q.done(nil, loop.ErrClosed)
+			r.abandon(q)
 		}
 	}
-	r.goroutines.Wait()
+	r.lookups.Wait()
 	return nil
+}
+
+func (q *lookup) Run() {
+	q.addrs, q.err = q.work()
+	for i, addr := range q.addrs {
+		q.addrs[i] = addr.Unmap()
+	}
+}
+
+func (q *lookup) Finish() {
+	if q.done != nil {
+		q.done(q.addrs, q.err)
+		q.end()
+	}
+}
+
+// Discard has nothing to free.
+func (*lookup) Discard() {}
+
+func (q *lookup) end() {
+	q.done = nil
+	q.stop()
+	q.release()
 }

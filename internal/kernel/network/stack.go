@@ -20,13 +20,13 @@ import (
 // A stack is the sock.Stack of real sockets.
 type stack struct {
 	loop *loop.Loop
-	resolver
+	*resolver
 	refuseFIFOs bool // see fifoEOFIsSilent
 }
 
 // New returns the machine's own network, as seen from l.
 func New(l *loop.Loop) sock.Stack {
-	return &stack{loop: l, resolver: resolver{loop: l}, refuseFIFOs: fifoEOFIsSilent}
+	return &stack{loop: l, resolver: newResolver(l), refuseFIFOs: fifoEOFIsSilent}
 }
 
 // Listen and ListenPacket let package net make the socket, so that addresses, defaults
