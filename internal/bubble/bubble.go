@@ -39,6 +39,7 @@ type Bubble struct {
 	testEnded      atomic.Bool
 
 	stalled          atomic.Bool
+	describing       atomic.Bool // Checkpoint has called describe
 	describe         func() string
 	description      chan string // made outside, so that sending on it stops the clock
 	deadlocked       chan struct{}
@@ -148,13 +149,14 @@ func (b *Bubble) describeDeadlock() string {
 }
 
 // SetDescription has the report of a stall include the result of describe, if
-// Checkpoint is still being called. It is called from there.
+// Checkpoint is still being called. It is called from there, and must not block.
 func (b *Bubble) SetDescription(describe func() string) { b.describe = describe }
 
 // Checkpoint shows the watcher the clock's reading. It never returns once the test has been given up as stalled.
 func (b *Bubble) Checkpoint() {
 	b.elapsed.Store(int64(time.Since(b.start)))
 	if b.stalled.Load() {
+		b.describing.Store(true)
 		b.description <- b.describe()
 		b.stopIfStalled()
 	}

@@ -111,6 +111,19 @@ func TestChild(t *testing.T) {
 			return testutil.Second(testutil.Must(loopnet.New(task.Loop()).Listen("tcp", "127.0.0.1:0")).Accept())
 		})
 	})
+	parallel("describe", func(t *testing.T) {
+		b := bubble.New("test")
+		b.Test(t, func(*testing.T) {
+			b.SetDescription(func() string {
+				realtime.Sleep(1200 * time.Millisecond) // longer than the watcher waits for a Checkpoint
+				return "a slow description"
+			})
+			for {
+				b.Checkpoint()
+				realtime.Sleep(time.Millisecond)
+			}
+		})
+	})
 	parallel("error", func(t *testing.T) {
 		looptest.Bubble(t, func(*testing.T, *loop.Task) error { return errors.New("no good") })
 	})
@@ -128,19 +141,27 @@ func TestChild(t *testing.T) {
 	parallel("healthy", func(t *testing.T) { runInBubble(t, func(*testing.T) { time.Sleep(time.Hour) }) })
 }
 
-func TestEachFaultFailsItsOwnTest(t *testing.T) {
-	t.Parallel()
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChild$", "-test.parallel=32", "-test.timeout=1m")
-	child.Env = append(os.Environ(), childVariable+"=1", bubble.StallVariable+"=1s", "GORACE=atexit_sleep_ms=0")
+// runChild runs a part of TestChild in a process, and adds what each failing subtest printed to reports.
+func runChild(t *testing.T, reports map[string]string, stallLimit string, args ...string) {
+	child := exec.CommandContext(t.Context(), os.Args[0], append(args, "-test.parallel=32", "-test.timeout=5m")...)
+	child.Env = append(os.Environ(), childVariable+"=1", bubble.StallVariable+"="+stallLimit, "GORACE=atexit_sleep_ms=0")
 	out, _ := child.CombinedOutput()
 	if !strings.HasSuffix(string(out), "\nFAIL\n") || strings.Contains(string(out), "DATA RACE") {
 		t.Fatalf("the test binary did not end in order:\n%s", out)
 	}
-	reports := map[string]string{}
 	for report := range strings.SplitSeq(string(out), "--- FAIL: TestChild/") {
 		name, _, _ := strings.Cut(report, " ")
 		reports[name] = report
 	}
+}
+
+func TestEachFaultFailsItsOwnTest(t *testing.T) {
+	t.Parallel()
+	// Only the subtests that must stall get a short limit, which a loaded machine could make the others miss.
+	const stalling = "^TestChild$/(mutex|outside|hold|explore|describe)"
+	reports := map[string]string{}
+	runChild(t, reports, "1s", "-test.run="+stalling)
+	runChild(t, reports, "1m", "-test.run=^TestChild$", "-test.skip="+stalling)
 	for kind := range kinds {
 		for _, f := range faults {
 			report := reports[kind+"-"+f.name]
@@ -151,6 +172,7 @@ func TestEachFaultFailsItsOwnTest(t *testing.T) {
 		}
 	}
 	testutil.Contains(t, reports["hold"], "stalled", `holds the clock: hold "forgotten"`)
+	testutil.Contains(t, reports["describe"], "stalled", "a slow description")
 	testutil.Contains(t, reports["error"], "no good")
 	testutil.Contains(t, reports["explore/seed=0"], "wantMutex", "seed 0 failed", "it was not rerun")
 	testutil.Contains(t, reports["nested"], "inside another synctest bubble")

@@ -15,8 +15,8 @@ const (
 	defaultStall = "10s"
 	// samplesPerStall counts samples rather than time, so a machine that was suspended does not fail a test.
 	samplesPerStall = 20
-	// descriptionTimeout is how long a stalled bubble gets to describe itself.
-	descriptionTimeout = 50 * time.Millisecond
+	// maxCheckpointWait bounds the wait for a stalled bubble to reach a Checkpoint, which it may never do.
+	maxCheckpointWait = time.Second
 )
 
 const stallAdvice = `The clock moves only when every goroutine in the bubble is durably blocked. One that
@@ -70,7 +70,10 @@ func (b *Bubble) abandon(limit time.Duration) string {
 	var description string
 	select {
 	case description = <-b.description:
-	case <-time.After(descriptionTimeout):
+	case <-time.After(min(limit, maxCheckpointWait)):
+		if b.describing.Load() { // that takes stacks, which is slow on a loaded machine
+			description = <-b.description
+		}
 	}
 	problem := "stalled"
 	if b.testEnded.Load() {
