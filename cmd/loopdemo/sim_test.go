@@ -13,7 +13,11 @@ import (
 )
 
 func TestLeaseNeverHasTwoHolders(t *testing.T) {
-	loopsim.Explore(t, 200, func(t *testing.T, w *loopsim.World) {
+	seeds := 200
+	if testing.Short() {
+		seeds = 10
+	}
+	loopsim.Explore(t, seeds, func(t *testing.T, w *loopsim.World) {
 		testutil.Check(t, w.Run(newSimulation(w, timeline{io.Discard}, leaseTime).script))
 	})
 }

@@ -16,7 +16,11 @@ import (
 func TestMain(m *testing.M) { testutil.Main(m) }
 
 func TestOneLeaderPerTerm(t *testing.T) {
-	loopsim.Explore(t, 1000, func(t *testing.T, w *loopsim.World) {
+	seeds := 1000
+	if testing.Short() {
+		seeds = 20
+	}
+	loopsim.Explore(t, seeds, func(t *testing.T, w *loopsim.World) {
 		c := newCluster(w, saveBallot)
 		if err := w.Run(c.storm); err != nil {
 			t.Fatal(err)

@@ -19,6 +19,7 @@ var stackDetails = regexp.MustCompile(`\(\{?0x.*|` + numbers.String())
 
 // TestMistakes makes each mistake whose output the page shows. Most hang, so each is killed once it has printed that.
 func TestMistakes(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	binary := filepath.Join(t.TempDir(), "mistakes.test")
 	module(".").mustGo(t, "test", "-c", "-mod=readonly", "-o", binary, "./testdata/mistakes")

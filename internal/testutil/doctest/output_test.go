@@ -121,7 +121,15 @@ func (m module) checkGoTest(t *testing.T, c command) {
 	}
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it builds programs with the go command")
+	}
+}
+
 func TestTheReportInTheReadme(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	daemon := strings.Replace(read("examples/counter/main.go"), "loopfs.ReplaceFile", "loopfs.WriteFile", 1)
 	m := newModule(t, "counter")

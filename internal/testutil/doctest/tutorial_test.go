@@ -37,6 +37,7 @@ func TestFirstStep(t *testing.T) { looptest.Run(t, run) }
 
 // TestTutorial does as a reader does: in a new module it saves each file of the page, and runs each command.
 func TestTutorial(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	r := reader{t: t, module: newModule(t, "tickets")}
 	latest := map[string]string{}
