@@ -47,7 +47,6 @@ type client struct {
 // receive answers what it can of data, and keeps the rest. Leaving that with the connection
 // would not do: its memory must be counted, and must outlast the client's EOF.
 func (s *server) receive(c *client, data []byte) (consumed int) {
-	s.memory.note(len(data))
 	if c.input.len() == 0 {
 		c.input.push(data[s.answer(c, data):])
 		s.afterRequests(c)
@@ -149,7 +148,6 @@ func (s *server) sendFullBatch(c *client) {
 
 // send empties out into c's connection, and reports whether the client is still there.
 func (s *server) send(c *client, out *encoder) bool {
-	s.memory.note(len(*out))
 	s.sends++
 	c.noteProgress(s.sends)
 	if len(*out) > highWater {

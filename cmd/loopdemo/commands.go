@@ -174,7 +174,7 @@ func (s *server) pexpire(c *client, args [][]byte) error {
 	switch e := s.store.find(args[0]); {
 	case e == nil:
 		s.out.integer(0)
-	case e.expiry == nil && !s.memory.allows(keyCost):
+	case e.expiry == nil && !s.store.heap.allows(keyCost):
 		return errFull
 	default:
 		s.store.expire(e, millis)

@@ -5,24 +5,23 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
-// A fakeHeap is what a memoryGuard measures.
+// A fakeHeap is what a heapGuard measures.
 type fakeHeap struct{ live, garbage, collections int }
 
-// guard has the server's next request measure h.
+// guard has the store's next allocation measure h.
 func (h *fakeHeap) guard(f fixture) {
-	f.memory.unmeasured = measureEvery
-	f.memory.measure = func() int { return h.live + h.garbage }
-	f.memory.collect = func() { h.garbage, h.collections = 0, h.collections+1 }
+	f.store.heap.unmeasured = measureEvery
+	f.store.heap.measure = func() int { return h.live + h.garbage }
+	f.store.heap.collect = func() { h.garbage, h.collections = 0, h.collections+1 }
 }
 
 func TestGarbageIsCollectedAndCostsNoClientAnything(t *testing.T) {
 	withServer(t, func(f fixture) {
-		h := fakeHeap{live: refuseAbove, garbage: shedAbove}
+		h := fakeHeap{live: refuseAbove, garbage: refuseAbove}
 		h.guard(f)
 		f.dial().ask("SET k v|", "+OK|")
 		testutil.Equal(t, h.collections, 1)
@@ -43,22 +42,6 @@ func TestStoreAllocatesNothingWhileTheProcessIsTooLarge(t *testing.T) {
 		h.live, h.garbage = 0, h.live
 		f.sleep(retryEvery)
 		p.ask("SET new v|", "+OK|")
-	})
-}
-
-func TestSlowReadersAreResetWhenTheProcessIsFarTooLarge(t *testing.T) {
-	withServer(t, func(f fixture) {
-		good, slow := f.dial(), f.dial()
-		good.setBig()
-		slow.send(strings.Repeat("GET big|", 40))
-		for live, clients := range []int{2, 1} {
-			f.sleep(time.Second)
-			f.memory.collected = 0
-			(&fakeHeap{live: shedAbove + live}).guard(f)
-			good.ask("PING|", "+PONG|")
-			f.sleep(time.Second)
-			testutil.Equal(t, f.clients.Len(), clients)
-		}
 	})
 }
 

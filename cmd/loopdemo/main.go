@@ -21,8 +21,9 @@
 //
 // # Limits
 //
-// Whatever its clients do, the server stays under 2 GiB of resident memory. That leaves out the
-// kernel's socket buffers, and 1 KiB for each closed connection whose peer has yet to acknowledge it.
+// These limits keep the server under 2 GiB of resident memory. That leaves out the kernel's socket
+// buffers, up to 256 KiB of spare room in the buffer of each client that has replies unsent, and
+// 1 KiB for each closed connection whose peer has yet to acknowledge it.
 //
 //	what                          limit                      beyond it
 //	clients                       10,000                     an error, and the connection closes
@@ -40,8 +41,7 @@
 //	the store                     512 MiB                    an OOM error for a command that adds to it
 //
 // A fragmented heap can take more than those limits count, so the server also measures its own
-// memory. Above 1,280 MiB a command that would allocate in the store gets the OOM error, and above
-// 1,472 MiB the clients that are behind with their replies are reset.
+// memory. Above 1,280 MiB a command that would allocate in the store gets the OOM error.
 //
 // # Exit status
 //

@@ -19,6 +19,9 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
+// memoryBound is the most resident memory that "loopdemo serve" may use.
+const memoryBound = 2 << 30
+
 // A target is a real "loopdemo serve" process, and one client of it that behaves well.
 type target struct {
 	t       *testing.T

@@ -22,7 +22,7 @@ func serve(out io.Writer, addr string) error {
 		if err != nil {
 			return err
 		}
-		s.memory.guardProcess()
+		s.store.heap.guardProcess()
 		fmt.Fprintln(out, "listening on", s.listener.Addr())
 		if err := quit.Wait(t); err != nil {
 			return err

@@ -28,7 +28,6 @@ type server struct {
 	loop     *loop.Loop
 	listener *loopnet.Listener
 	store    store
-	memory   memoryGuard
 	clients  list.List             // of *client
 	accepted int64                 // clients, since the start
 	sends    int64                 // since the start
@@ -53,8 +52,7 @@ func listen(n *loopnet.Network, addr string) (*server, error) {
 		return nil, err
 	}
 	s := &server{loop: n.Loop(), listener: ln, waiting: map[string]*list.List{}}
-	s.store = store{loop: s.loop, memory: &s.memory, entries: map[string]*entry{}, room: maxStore}
-	s.memory = memoryGuard{loop: s.loop, shed: s.resetSlowReaders}
+	s.store = store{loop: s.loop, heap: heapGuard{loop: s.loop}, entries: map[string]*entry{}, room: maxStore}
 	ln.OnAccept(s.accept)
 	return s, nil
 }
@@ -114,7 +112,7 @@ func (s *server) shutDown(t *loop.Task) error {
 	s.eachClient(s.disconnect)
 	err := t.Timeout(drainTime, func() error { return s.listener.Drain(t) })
 	if errors.Is(err, loop.ErrElapsed) {
-		s.eachConn((*loopnet.Conn).Abort)
+		s.eachClient(func(c *client) { c.conn.Abort() })
 		return nil
 	}
 	return err
@@ -124,8 +122,4 @@ func (s *server) eachClient(fn func(*client)) {
 	for place := s.clients.Front(); place != nil; place = place.Next() {
 		fn(place.Value.(*client))
 	}
-}
-
-func (s *server) eachConn(fn func(*loopnet.Conn)) {
-	s.eachClient(func(c *client) { fn(c.conn) })
 }

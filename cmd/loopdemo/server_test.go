@@ -133,9 +133,9 @@ func TestClientThatDoesNotReadCostsBoundedMemoryAndLosesNothing(t *testing.T) {
 		testutil.Check(t, slow.conn.CloseWrite())
 		f.sleep(time.Second)
 		f.dial().ask("PING|", "+PONG|")
-		f.eachConn(func(conn *loopnet.Conn) {
-			if conn.Buffered() > 2*len(reply) {
-				t.Errorf("%d bytes are buffered for one client", conn.Buffered())
+		f.eachClient(func(c *client) {
+			if c.conn.Buffered() > 2*len(reply) {
+				t.Errorf("%d bytes are buffered for one client", c.conn.Buffered())
 			}
 		})
 		for range requests {

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"slices"
-
-	"github.com/tickloop/tickloop/loopnet"
 )
 
 // This file decides who loses when the unsent replies reach maxTotalUnsent. The total send limit
@@ -71,14 +69,4 @@ func (c *client) noteProgress(now int64) {
 	if c.unsent < before || c.unsent == 0 {
 		c.lastProgress = max(c.lastProgress, now)
 	}
-}
-
-// resetSlowReaders frees the buffer of every client that has more than a few replies unsent.
-func (s *server) resetSlowReaders() {
-	const few = 2 << 10 // loopnet keeps this much in a small buffer
-	s.eachConn(func(conn *loopnet.Conn) {
-		if conn.Buffered() > few {
-			conn.Abort()
-		}
-	})
 }

@@ -17,7 +17,7 @@ const (
 // A store is the keys. Only the loop touches it, so it has no lock.
 type store struct {
 	loop     *loop.Loop
-	memory   *memoryGuard
+	heap     heapGuard
 	entries  map[string]*entry
 	room     int       // bytes left
 	expiring int       // entries with an expiry
@@ -95,7 +95,7 @@ func (s *store) reserve(e *entry, key []byte, cost int) *entry {
 func (s *store) set(e *entry, key, value []byte) *entry {
 	cost := keyCost + len(key) + len(value)
 	inPlace := e != nil && len(e.value) == len(value) && !e.isList()
-	if !inPlace && !s.memory.allows(cost) {
+	if !inPlace && !s.heap.allows(cost) {
 		return nil
 	}
 	e = s.reserve(e, key, cost)
@@ -120,7 +120,7 @@ func (s *store) push(e *entry, key []byte, items [][]byte) *entry {
 	for _, data := range items {
 		added += itemCost + len(data)
 	}
-	if !s.memory.allows(added) {
+	if !s.heap.allows(added) {
 		return nil
 	}
 	e = s.reserve(e, key, had+added)

@@ -55,7 +55,7 @@ func TestNoKeyExpiresInsideATransaction(t *testing.T) {
 		p := f.dial()
 		p.ask("SET k v PX 5|MULTI|PTTL k|SET other v|PTTL k|", "+OK|+OK|+QUEUED|+QUEUED|+QUEUED|")
 		// The SET measures the memory, which here takes a second.
-		f.memory.unmeasured, f.memory.measure = measureEvery-keyCost, func() int {
+		f.store.heap.unmeasured, f.store.heap.measure = measureEvery-keyCost, func() int {
 			f.loop.Clock().Advance(time.Second)
 			return 0
 		}
