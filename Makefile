@@ -29,12 +29,13 @@ lint: $(GOLANGCI)
 	for dir in $(NESTED); do (cd $$dir && $(GOLANGCI) run ./...) || exit; done
 
 # Lists the changes to the exported API that are incompatible with a commit: make api BASE=737dda5
+# apidiff names every internal package on stderr, so that is shown only after a failure.
 api: $(APIDIFF)
 	$(if $(BASE),,$(error name the commit to compare with, as in: make api BASE=737dda5))
 	@base=$$(mktemp -d) && trap 'rm -rf "$$base"' EXIT && \
-	git archive -o "$$base/tree.tar" '$(BASE)' && \
-	(cd "$$base" && tar -xf tree.tar && $(APIDIFF) -m -w exported $(MODULE)) && \
-	$(APIDIFF) -m -incompatible "$$base/exported" $(MODULE)
+	git archive -o "$$base/tree.tar" '$(BASE)' && tar -xf "$$base/tree.tar" -C "$$base" && \
+	{ (cd "$$base" && $(APIDIFF) -m -w exported $(MODULE)) && $(APIDIFF) -m -incompatible "$$base/exported" $(MODULE); } \
+		2>"$$base/log" || { cat "$$base/log"; exit 1; }
 
 # Linux only: the kqueue back end, over a stand-in for the kernel's kevent.
 kqueue:
