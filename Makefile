@@ -33,8 +33,8 @@ lint: $(GOLANGCI)
 api: $(APIDIFF)
 	$(if $(BASE),,$(error name the commit to compare with, as in: make api BASE=737dda5))
 	@base=$$(mktemp -d) && trap 'rm -rf "$$base"' EXIT && \
-	git archive -o "$$base/tree.tar" '$(BASE)' && tar -xf "$$base/tree.tar" -C "$$base" && \
-	{ (cd "$$base" && $(APIDIFF) -m -w exported $(MODULE)) && $(APIDIFF) -m -incompatible "$$base/exported" $(MODULE); } \
+	{ git archive -o "$$base/tree.tar" '$(BASE)' && tar -xf "$$base/tree.tar" -C "$$base" && \
+		(cd "$$base" && $(APIDIFF) -m -w exported $(MODULE)) && $(APIDIFF) -m -incompatible "$$base/exported" $(MODULE); } \
 		2>"$$base/log" || { cat "$$base/log"; exit 1; }
 
 # Linux only: the kqueue back end, over a stand-in for the kernel's kevent.
