@@ -2,16 +2,16 @@ package loopsim
 
 import (
 	"fmt"
-	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/bubble"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/traceback"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -35,12 +35,12 @@ import (
 // virtual minutes after test and the T's cleanups.
 func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
-	mustHaveFunc("Bubble", test != nil)
+	misuse.MustHaveFunc("loopsim: Bubble", test != nil)
 	switch {
 	case w.bubble != nil:
-		misuse("Bubble", "the world has had a bubble already")
+		panicMisuse("Bubble", "the world has had a bubble already")
 	case len(w.hosts) > 1 || w.phase != building:
-		misuse("Bubble", "it must be called before Host and Run")
+		panicMisuse("Bubble", "it must be called before Host and Run")
 	}
 	w.bubble = bubble.New("loopsim")
 	w.bubble.Test(t, func(t *testing.T) {
@@ -53,52 +53,30 @@ func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 	})
 }
 
-// Do must not wait if the world is waiting for its caller. The world's state cannot
-// tell that, as other goroutines also call Do while a step is in progress, and Go
-// has no goroutine identity. So Do looks for these functions on its own stack.
-const (
-	inTask = "/loop.taskFrame"
-	inRun  = "/loopsim.(*World).Run" // a callback, a helper job or an invariant
-	inDo   = "/loopsim.(*bubblePacer).do"
-)
-
 // Do runs fn between two steps of the world, at the present instant, and returns
 // when fn has. There fn may call the world's methods. Do is for goroutines in the
 // world's Bubble. Tasks, callbacks and invariants can call those methods directly,
 // and the world waits for them, so Do panics if one of them calls it.
 func (w *World) Do(fn func()) {
-	mustHaveFunc("Do", fn != nil)
+	misuse.MustHaveFunc("loopsim: Do", fn != nil)
 	p, ok := w.pacer.(*bubblePacer)
 	if !ok || !realtime.InBubble() {
-		misuse("Do", "it is for goroutines inside World.Bubble")
+		panicMisuse("Do", "it is for goroutines inside World.Bubble")
 	}
-	switch innermostCaller(inTask, inRun, inDo) {
-	case "":
-		p.do(fn)
-	case inDo:
+	// Other goroutines also call Do during a step, so only the caller's stack can tell whether the world waits for it.
+	caller := traceback.Own()
+	switch doing := p.doing.Load(); {
+	case caller.ID() == doing:
 		fn()
+	case caller.Blocks(p.running.Load(), doing):
+		panicMisuse("Do", "called from a task, a callback or an invariant, which the world is waiting for; call the world's methods directly there")
 	default:
-		misuse("Do", "called from a task, a callback or an invariant, which the world is waiting for; call the world's methods directly there")
+		p.do(func() {
+			p.doing.Store(caller.ID())
+			defer p.doing.Store(0)
+			fn()
+		})
 	}
-}
-
-// innermostCaller returns the first of the function names' endings that is on the calling goroutine's stack, or "".
-func innermostCaller(endings ...string) string {
-	pcs := make([]uintptr, 64)
-	n := runtime.Callers(0, pcs)
-	for ; n == len(pcs); n = runtime.Callers(0, pcs) {
-		pcs = make([]uintptr, 4*len(pcs))
-	}
-	for frames, more := runtime.CallersFrames(pcs[:n]), true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		for _, ending := range endings {
-			if strings.HasSuffix(frame.Function, ending) {
-				return ending
-			}
-		}
-	}
-	return ""
 }
 
 // maxStepsBeforeDo is how many steps a call of Do waits for the hosts to become idle.
@@ -120,7 +98,9 @@ type bubblePacer struct {
 	// Whoever has taken the token may use the world. Run has it, and lends it to calls of Do.
 	token        chan struct{}
 	tokenWaiters atomic.Int64
-	stepsWaited  int // how many steps the waiters have waited
+	stepsWaited  int // by those calls, while the hosts stayed busy
+
+	running, doing atomic.Uint64 // the IDs of the goroutines in Run and in a function of Do, or zero
 }
 
 func newBubblePacer(t *testing.T, w *World) *bubblePacer {
@@ -143,10 +123,12 @@ func (p *bubblePacer) elapsed() time.Duration {
 
 func (p *bubblePacer) beginRun() {
 	<-p.token
+	p.running.Store(traceback.Own().ID())
 	p.settle()
 }
 
 func (p *bubblePacer) endRun() {
+	p.running.Store(0)
 	p.token <- struct{}{}
 	p.settle()
 }

@@ -361,3 +361,54 @@ func TestAWorldInSomebodyElsesBubbleKeepsItsOwnTime(t *testing.T) {
 		testutil.Equal(t, time.Since(start), 0)
 	})
 }
+
+// inPrivateLoop calls fn in a task of a loop that is no host's.
+func inPrivateLoop(t *testing.T, fn func()) {
+	l := testutil.Must(loop.New())
+	defer l.Close()
+	testutil.Check(t, l.RunTask(t.Context(), func(*loop.Task) error {
+		fn()
+		return nil
+	}))
+}
+
+func TestDoRunsForATaskOfAGoroutinesOwnLoop(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, w *loopsim.World) {
+		ran := false
+		runGoroutine(t, w, func(context.Context, *loopstd.Net) error {
+			inPrivateLoop(t, func() { w.Do(func() { w.Do(func() { ran = true }) }) })
+			return nil
+		})
+		testutil.Equal(t, ran, true)
+	})
+}
+
+func TestDoPanicsWhereverTheWorldWaitsForItsCaller(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, w *loopsim.World) {
+		var got testutil.Events
+		do := func(from string) {
+			testutil.Panics(t, "Do: called from a task", func() { w.Do(func() {}) })
+			got.Add("%s", from)
+		}
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			defer do("unwinding")
+			inPrivateLoop(t, func() { do("nested") })
+			testutil.Must(loop.Offload(task.Loop(), func(context.Context) (int, error) {
+				do("job")
+				return 0, nil
+			}).Await(task))
+			return task.Park()
+		})
+		w.Invariant(sync.OnceValue(func() error {
+			do("invariant")
+			return nil
+		}))
+		runGoroutine(t, w, func(context.Context, *loopstd.Net) error {
+			time.Sleep(time.Second)
+			w.Do(func() { w.Restart("server") })
+			time.Sleep(time.Second)
+			return nil
+		})
+		got.Want(t, "nested", "invariant", "job", "unwinding", "nested", "job", "unwinding")
+	})
+}

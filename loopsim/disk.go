@@ -38,7 +38,7 @@ func (w *World) SetDiskErrors(name string, p float64) {
 func (w *World) SetDiskSize(name string, bytes int64) {
 	h := w.find("SetDiskSize", name)
 	if bytes < 0 {
-		misuse("SetDiskSize", "the size %d is negative", bytes)
+		panicMisuse("SetDiskSize", "the size %d is negative", bytes)
 	}
 	h.disk.Capacity = bytes
 }

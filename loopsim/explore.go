@@ -3,6 +3,7 @@ package loopsim
 import (
 	"testing"
 
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/sim/explore"
 	"github.com/tickloop/tickloop/internal/sim/storm"
 	"github.com/tickloop/tickloop/internal/sim/trace"
@@ -28,9 +29,9 @@ import (
 // how often it failed again.
 func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	t.Helper()
-	mustHaveFunc("Explore", test != nil)
+	misuse.MustHaveFunc("loopsim: Explore", test != nil)
 	if seeds <= 0 {
-		misuse("Explore", "the number of seeds must be positive, not %d", seeds)
+		panicMisuse("Explore", "the number of seeds must be positive, not %d", seeds)
 	}
 	explore.Range(t, seeds, worldsFor(test))
 }
@@ -42,7 +43,7 @@ func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 // Fuzz calls f.Add and f.Fuzz, so the caller must not.
 func Fuzz(f *testing.F, test func(*testing.T, *World)) {
 	f.Helper()
-	mustHaveFunc("Fuzz", test != nil)
+	misuse.MustHaveFunc("loopsim: Fuzz", test != nil)
 	explore.Fuzz(f, worldsFor(test))
 }
 

@@ -31,7 +31,7 @@ type host struct {
 func (w *World) addHost(name string, main func(*loop.Task, *loopnet.Network) error) *host {
 	node, err := w.net.AddNode(name)
 	if err != nil {
-		misuse("Host", "%q: %v", name, err)
+		panicMisuse("Host", "%q: %v", name, err)
 	}
 	h := &host{name: name, main: main, node: node, clock: hostClock{scriptRate: 1}}
 	h.rand = w.newHostRand(h, forProcess)
@@ -45,7 +45,7 @@ func (h *host) isClient() bool { return h.name == clientName }
 func (w *World) find(caller, name string) *host {
 	node := w.net.Node(name)
 	if node == nil {
-		misuse(caller, "no host is named %q", name)
+		panicMisuse(caller, "no host is named %q", name)
 	}
 	return w.hosts[node.ID]
 }
@@ -97,7 +97,7 @@ func (w *World) Up(name string) bool { return w.find("Up", name).process != nil 
 func (w *World) findServer(caller, name string) *host {
 	h := w.find(caller, name)
 	if h.isClient() {
-		misuse(caller, "%q runs the script, and must stay up", name)
+		panicMisuse(caller, "%q runs the script, and must stay up", name)
 	}
 	return h
 }
@@ -139,7 +139,7 @@ func (w *World) kill(h *host) {
 func (w *World) Stall(name string, d time.Duration) {
 	h := w.find("Stall", name)
 	if d < 0 {
-		misuse("Stall", "the duration %v is negative", d)
+		panicMisuse("Stall", "the duration %v is negative", d)
 	}
 	p := h.process
 	if p == nil {
@@ -167,7 +167,7 @@ func (w *World) Now() time.Time { return epoch.Add(w.agenda.Now()) }
 func (w *World) SetClockRate(name string, rate float64) {
 	h := w.find("SetClockRate", name)
 	if valid := rate > 0 && rate <= math.MaxFloat64; !valid { // NaN fails both
-		misuse("SetClockRate", "want a positive, finite rate, not %v", rate)
+		panicMisuse("SetClockRate", "want a positive, finite rate, not %v", rate)
 	}
 	h.clock.scriptRate = rate
 	w.updateClockRate(h)

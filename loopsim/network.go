@@ -61,21 +61,21 @@ func (w *World) SetTCPTimeouts(on bool) { w.net.SetTCPTimeouts(on) }
 func (w *World) linkEnds(caller, a, b string) (x, y *network.Node) {
 	x, y = w.find(caller, a).node, w.find(caller, b).node
 	if x == y {
-		misuse(caller, "%q is both ends of the link", a)
+		panicMisuse(caller, "%q is both ends of the link", a)
 	}
 	return x, y
 }
 
 func checkSpan(caller string, least, most time.Duration) network.Span {
 	if least < 0 || most < least {
-		misuse(caller, "want 0 <= min <= max, not %v and %v", least, most)
+		panicMisuse(caller, "want 0 <= min <= max, not %v and %v", least, most)
 	}
 	return network.Span{Min: least, Max: most}
 }
 
 func checkProbability(caller string, p float64) float64 {
 	if valid := 0 <= p && p <= 1; !valid { // NaN fails both
-		misuse(caller, "want a probability from 0 to 1, not %v", p)
+		panicMisuse(caller, "want a probability from 0 to 1, not %v", p)
 	}
 	return p
 }

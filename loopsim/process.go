@@ -273,8 +273,6 @@ func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
 func (*process) SkipsIdleTime() bool { return true }
 
-func (p *process) Down() bool { return p.downForGoroutines.Load() }
-
 func (*process) BeginClose(time.Duration) {}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
@@ -287,15 +285,6 @@ func (p *process) CloseExpired(turns int) bool {
 }
 
 func (*process) EndClose() {}
-
-// UnhandledPanic is called by package loopnet when a connection's handler or callback
-// has panicked, and there is no error handler to take it. Under Explore and Fuzz that ends the run.
-func (p *process) UnhandledPanic(err error) {
-	if w := p.world; w.explored {
-		w.handlerPanic = p.wrap(err)
-		w.finish(w.handlerPanic)
-	}
-}
 
 // jobDelay passes before a helper job runs, and again before its result arrives.
 var jobDelay = network.Span{Min: 10 * time.Microsecond, Max: time.Millisecond}
@@ -330,8 +319,19 @@ func (p *process) afterJobDelay(kind trace.Kind, fn func()) {
 	w.agenda.Set(entry, w.agenda.After(jobDelay.Draw(p.host.rand)))
 }
 
-// A process is also the host of the goroutines that loopstd.Run starts on its loop.
+// A process is also what the libraries see as theirs, and hosts the goroutines of loopstd.Run.
 var _ env.Process = (*process)(nil)
+
+func (p *process) Down() bool { return p.downForGoroutines.Load() }
+
+// UnhandledPanic is called by package loopnet when a connection's handler or callback
+// has panicked, and there is no error handler to take it. Under Explore and Fuzz that ends the run.
+func (p *process) UnhandledPanic(err error) {
+	if w := p.world; w.explored {
+		w.handlerPanic = p.wrap(err)
+		w.finish(w.handlerPanic)
+	}
+}
 
 func (p *process) Admit() (release func(), err error) {
 	return func() {}, p.world.pacer.admitGoroutines()

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
@@ -34,7 +35,7 @@ const (
 // every host as Crash does, except that the disks lose nothing. A world runs once;
 // after that Run fails with loop.ErrClosed.
 func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error) {
-	mustHaveFunc("Run", script != nil)
+	misuse.MustHaveFunc("loopsim: Run", script != nil)
 	switch w.phase {
 	case running:
 		return fmt.Errorf("loopsim: Run: %w", loop.ErrRunning)
@@ -279,7 +280,7 @@ var defaultLimits = limits{steps: 10_000_000, time: 365 * 24 * time.Hour}
 // all. A step is one turn of one host. The defaults are 10,000,000 and 365 days.
 func (w *World) SetLimits(steps int, virtual time.Duration) {
 	if steps <= 0 || virtual <= 0 {
-		misuse("SetLimits", "the limits must be positive, not %d and %v", steps, virtual)
+		panicMisuse("SetLimits", "the limits must be positive, not %d and %v", steps, virtual)
 	}
 	w.limits = limits{steps, virtual}
 }

@@ -47,11 +47,11 @@ const (
 func (w *World) Storm(t *loop.Task, d time.Duration, faults Faults, hosts ...string) error {
 	switch {
 	case d < 0:
-		misuse("Storm", "the duration %v is negative", d)
+		panicMisuse("Storm", "the duration %v is negative", d)
 	case faults&^allFaults != 0:
-		misuse("Storm", "%#x is no kind of fault", uint(faults&^allFaults))
+		panicMisuse("Storm", "%#x is no kind of fault", uint(faults&^allFaults))
 	case w.phase == building:
-		misuse("Storm", "the world is not running")
+		panicMisuse("Storm", "the world is not running")
 	}
 	s := &activeStorm{world: w, allowed: faults, end: w.agenda.After(d)}
 	opts := storm.Options{Start: w.agenda.Now(), Length: s.end - w.agenda.Now(), Classes: storm.Class(faults)}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/bubble"
+	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/explore"
 	"github.com/tickloop/tickloop/internal/sim/network"
@@ -80,14 +81,14 @@ func New(seed uint64) *World {
 //
 // Host panics if name is empty, taken, "localhost" or an IP address.
 func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error) {
-	mustHaveFunc("Host", main != nil)
+	misuse.MustHaveFunc("loopsim: Host", main != nil)
 	w.boot(w.addHost(name, main))
 }
 
 // Invariant has check called after every step of any host. An error ends Run.
 // All hosts are between turns then, so check may read the state of each.
 func (w *World) Invariant(check func() error) {
-	mustHaveFunc("Invariant", check != nil)
+	misuse.MustHaveFunc("loopsim: Invariant", check != nil)
 	w.invariants = append(w.invariants, check)
 }
 
@@ -121,14 +122,8 @@ func (w *World) recordFault(h *host, description string) {
 	w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: trace.Fault, From: h.node.ID, To: h.node.ID, Text: description})
 }
 
-func misuse(caller, format string, args ...any) {
+func panicMisuse(caller, format string, args ...any) {
 	panic("loopsim: " + caller + ": " + fmt.Sprintf(format, args...))
-}
-
-func mustHaveFunc(caller string, have bool) {
-	if !have {
-		misuse(caller, "nil function")
-	}
 }
 
 // A purpose names a use of random numbers. Each has generators of its own, so that

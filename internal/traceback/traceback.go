@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // A traceback prints each frame's arguments. These are the frames of package loop
@@ -45,6 +47,12 @@ func trace(size int, all bool) string {
 func (g Goroutine) header() string {
 	header, _, _ := strings.Cut(string(g), "\n")
 	return header
+}
+
+// ID returns the number that the runtime has given g. It is never zero, and never reused.
+func (g Goroutine) ID() uint64 {
+	id, _ := strconv.ParseUint(strings.Fields(g.header())[1], 10, 64)
+	return id
 }
 
 // Suspended reports whether g has handed control to another coroutine.
@@ -87,6 +95,26 @@ func (g Goroutine) Runs(loop uintptr) (task uintptr, ok bool) {
 		}
 	}
 	return 0, false
+}
+
+// Blocks reports whether one of the goroutines with the given IDs cannot go on until g
+// does: it is g, or it runs the loop that g is a task of, directly or through further loops.
+func (g Goroutine) Blocks(ids ...uint64) bool {
+	all := sync.OnceValue(All)
+	for !slices.Contains(ids, g.ID()) {
+		drivers := g.Drives()
+		task := slices.IndexFunc(drivers, func(d Driver) bool { return d.Task != 0 })
+		if task < 0 {
+			return false
+		}
+		runner := Driver{Loop: drivers[task].Loop}
+		i := slices.IndexFunc(all(), func(other Goroutine) bool { return slices.Contains(other.Drives(), runner) })
+		if i < 0 {
+			return false
+		}
+		g = all()[i]
+	}
+	return true
 }
 
 func firstAddress(args string) uintptr {

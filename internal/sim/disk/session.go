@@ -13,6 +13,9 @@ import (
 // syncCostRatio is how many times longer a sync takes than any other call.
 const syncCostRatio = 100
 
+// maxSpareCalls bounds the pendingCalls that a Session keeps for reuse.
+const maxSpareCalls = 1 << 14
+
 // errHostDown is the cause of every failure after End.
 var errHostDown = errors.New("the simulated process has been killed or has crashed")
 
@@ -34,7 +37,7 @@ type Session struct {
 
 	waiting     container.List[*pendingCall] // for their latency to pass
 	results     container.Queue[*disk.Call]
-	spare       []*pendingCall
+	spare       container.FreeList[*pendingCall]
 	syncVersion uint64 // what the call that is taking effect covers, if it is a sync
 
 	instantCalls int // those that began after SkipLatency
@@ -74,9 +77,7 @@ func (s *Session) Start(c *disk.Call) {
 }
 
 func (s *Session) newPendingCall() *pendingCall {
-	if last := len(s.spare) - 1; last >= 0 {
-		p := s.spare[last]
-		s.spare = s.spare[:last]
+	if p, ok := s.spare.Get(); ok {
 		return p
 	}
 	p := new(pendingCall)
@@ -129,7 +130,8 @@ func isSyncedWrite(c *disk.Call) bool {
 func (s *Session) retire(p *pendingCall) {
 	s.waiting.Remove(&p.listed)
 	s.results.Push(p.call)
-	p.call, s.spare = nil, append(s.spare, p)
+	p.call = nil
+	s.spare.Put(p, maxSpareCalls)
 }
 
 // Caused reports whether err wraps EIO or ENOSPC, and a call of s has failed with the same

@@ -35,7 +35,7 @@ type Net struct {
 	key    seeded.Key
 	nodes  []*Node
 	names  map[string]*Node
-	spare  []*message
+	spare  container.FreeList[*message]
 	lastID uint64
 }
 
@@ -232,9 +232,7 @@ func (n *Net) newMessage(r *route, kind trace.Message, data []byte) *message {
 }
 
 func (n *Net) spareMessage() *message {
-	if last := len(n.spare) - 1; last >= 0 {
-		m := n.spare[last]
-		n.spare = n.spare[:last]
+	if m, ok := n.spare.Get(); ok {
 		return m
 	}
 	m := new(message)
@@ -243,8 +241,8 @@ func (n *Net) spareMessage() *message {
 }
 
 func (n *Net) recycle(m *message) {
-	if len(n.spare) < maxSpareMessages && cap(m.data) <= maxSpareSize {
-		n.spare = append(n.spare, m)
+	if cap(m.data) <= maxSpareSize {
+		n.spare.Put(m, maxSpareMessages)
 	}
 }
 
