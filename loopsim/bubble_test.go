@@ -365,7 +365,7 @@ func TestAWorldInSomebodyElsesBubbleKeepsItsOwnTime(t *testing.T) {
 // inPrivateLoop calls fn in a task of a loop that is no host's.
 func inPrivateLoop(t *testing.T, fn func()) {
 	l := testutil.Must(loop.New())
-	defer l.Close()
+	defer func() { testutil.Check(t, l.Close()) }()
 	testutil.Check(t, l.RunTask(t.Context(), func(*loop.Task) error {
 		fn()
 		return nil

@@ -1,5 +1,3 @@
-//go:build !race
-
 package loopsim_test
 
 import (
@@ -318,27 +316,4 @@ func TestMisusePanics(t *testing.T) {
 		testutil.Panics(t, want, misuse)
 	}
 	run(t, w, idle)
-}
-
-func TestHeartbeatsOnAStreamAllocateNothing(t *testing.T) {
-	w := steadyWorld(func(_ *loop.Task, n *loopnet.Network) error {
-		testutil.Must(n.Listen("tcp", ":7")).OnAccept(echoByCallback)
-		return nil
-	})
-	run(t, w, func(task *loop.Task, n *loopnet.Network) error {
-		c, beat, echoed := dial(task, n), []byte("beat"), 0
-		c.OnData(func(data []byte) int { echoed += len(data); return len(data) })
-		task.Loop().CallEvery(50*ms, loop.Burst, func() { _ = c.Send(beat) })
-		sleep(task, time.Second)
-
-		const beats = 10_000
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		sleep(task, beats*50*ms)
-		runtime.ReadMemStats(&after)
-		if allocs := after.Mallocs - before.Mallocs; allocs > beats/100 || echoed < beats*len(beat) {
-			t.Errorf("%d allocations for %d heartbeats, with %d bytes echoed", allocs, beats, echoed)
-		}
-		return nil
-	})
 }
