@@ -192,3 +192,15 @@ func TestFileCallsTakeNoTimeInABubble(t *testing.T) {
 		return err
 	})
 }
+
+func TestWriteAndSyncDoNotAllocateOnTheRealClock(t *testing.T) {
+	t.Chdir(t.TempDir())
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
+		f, record := testutil.Must(loopfs.Create(task, "f")), make([]byte, 100)
+		testutil.Equal(t, testing.AllocsPerRun(100, func() {
+			testutil.Must(f.WriteAt(record, 0))
+			testutil.Check(t, f.Sync())
+		}), 0)
+		return f.Close()
+	}))
+}

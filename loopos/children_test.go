@@ -58,3 +58,29 @@ func TestStartOnAClosedLoopFails(t *testing.T) {
 		testutil.Equal(t, cmd.Process, nil)
 	}
 }
+
+func TestAnOnCloseHookCanStillUseChildren(t *testing.T) {
+	older, left := sleeper(), sleeper()
+	ran := false
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) (err error) {
+		l := task.Loop()
+		var p *loopos.Process
+		l.OnClose(func() error {
+			l.Go(func(task *loop.Task) error {
+				return task.Shield(func() error {
+					testutil.Check(t, loopos.Run(task, shell("exit 0")))
+					testutil.Check(t, p.Signal(syscall.SIGTERM))
+					testutil.Contains(t, p.Wait(task), "terminated")
+					ran = true
+					return testutil.Second(loopos.Start(l, left))
+				})
+			})
+			return nil
+		})
+		p, err = loopos.Start(l, older)
+		return err
+	}, loop.WithCloseTimeout(time.Minute)))
+	testutil.Equal(t, ran, true)
+	wantKilledBy(t, older, syscall.SIGTERM)
+	wantKilledBy(t, left, syscall.SIGKILL)
+}

@@ -167,3 +167,29 @@ func TestRunFailsInAWorldWithNoBubble(t *testing.T) {
 	})
 	testutil.Contains(t, err, "loopstd: Run", "World.Bubble")
 }
+
+func TestAnOnCloseHookCanStillRunGoroutines(t *testing.T) {
+	for name, where := range map[string]setting{"real clock": onRealClock, "fake clock": onFakeClock, "bubble": inBubble} {
+		t.Run(name, func(t *testing.T) {
+			var received []byte
+			where(t, func(t *testing.T, task *loop.Task) error {
+				exchange := func(_ context.Context, n *loopstd.Net) (err error) {
+					dialled, accepted := pair(t, n)
+					testutil.Must(io.WriteString(dialled, "goodbye"))
+					testutil.Check(t, dialled.Close())
+					received, err = io.ReadAll(accepted)
+					return errors.Join(err, accepted.Close())
+				}
+				l := task.Loop()
+				l.OnClose(func() error {
+					l.Go(func(task *loop.Task) error {
+						return task.Shield(func() error { return loopstd.Run(task, exchange) })
+					})
+					return nil
+				})
+				return loopstd.Run(task, func(context.Context, *loopstd.Net) error { return nil })
+			})
+			testutil.Equal(t, string(received), "goodbye")
+		})
+	}
+}

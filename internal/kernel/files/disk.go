@@ -1,4 +1,4 @@
-// Package files is the kernel's side of package files: it makes package os's calls on goroutines.
+// Package files is the kernel's side of package disk: it makes package os's calls on goroutines.
 package files
 
 import (
