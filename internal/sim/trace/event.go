@@ -85,11 +85,12 @@ const (
 	Encrypted // application data under TLS; not recorded either
 	Fin
 	Reset
+	Probe  // of keep-alive
 	Opaque // a segment or a datagram to or from goroutine code; its size and bytes are not recorded
 )
 
 var messageNames = [...]string{
-	"datagram", "port unreachable", "SYN", "SYN-ACK", "ACK", "data", "TLS handshake", "TLS data", "FIN", "RST", "goroutine data",
+	"datagram", "port unreachable", "SYN", "SYN-ACK", "ACK", "data", "TLS handshake", "TLS data", "FIN", "RST", "keep-alive probe", "goroutine data",
 }
 
 func (m Message) String() string { return messageNames[m] }

@@ -30,6 +30,7 @@ type Log struct {
 	tasks   [recentEvents]string   // the names for recent
 	count   uint64                 // of the events that have passed through recent
 	losses  []loss                 // the last ones, oldest first
+	hazards []hazard               // oldest first
 	tracing bool                   // a trace has been set, so Record must take mu
 
 	mu       sync.Mutex // guards the rest, which Print uses from any goroutine
@@ -95,6 +96,7 @@ func (l *Log) Recent() string { return l.formatRecent(false) }
 // lines, and the last events with the name of the task that caused each.
 func (l *Log) Report() string {
 	return Section("What crashes did to the disks:", l.formatLosses()) +
+		l.Hazards() +
 		Section("Each host's last log lines:", l.formatLogLines()) +
 		Section("The last events:", l.formatRecent(true))
 }
