@@ -92,6 +92,7 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		}
 	case jumpAfterGrace:
 		if l.wait(c.grace) && (c.grace == 0 || l.mayStillJump(next)) {
+			l.config.Grace.Spend(c.grace)
 			l.jumpTo(target)
 		}
 	case jumpNow:

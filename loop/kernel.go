@@ -137,7 +137,6 @@ func (k *kernel) EndClose() { k.closeTimer.Stop() }
 type kernelProcess Loop
 
 func (*kernelProcess) Down() bool             { return false }
-func (*kernelProcess) UnhandledPanic(error)   {}
 func (*kernelProcess) Settle()                {}
 func (p *kernelProcess) ReportLeft(err error) { p.closer.addError(err) }
 

@@ -95,6 +95,7 @@ func (ws *watcher) add(fd int, want poller.Interest, fn func(poller.Interest)) (
 	}
 	ws.byFD[fd] = w
 	ws.total.Add(1)
+	ws.loop.config.Grace.AddUnknownPeer()
 	return w, nil
 }
 

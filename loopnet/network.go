@@ -28,6 +28,7 @@ type Network struct {
 	flusher flusher
 	pacer   pacer
 	open    registry
+	lender  lender
 }
 
 // New returns l's network: the machine's own, or on a simulated host the simulated one.
@@ -43,6 +44,7 @@ func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
 		n.stack = inflight.Count(l, kernel.New(l))
 	}
 	n.flusher.init(l)
+	n.lender = lenderFor(l)
 	n.open.loop, n.open.inner = l, n.inner
 	return n
 }

@@ -15,7 +15,8 @@ const maxReadsBeforeTimer = 4
 // OnData has fn called with the bytes that have arrived. It returns how many it
 // consumed, and is called again while it consumes some and others remain. The
 // rest is offered with the next bytes, except that the rest of a datagram is
-// dropped. The slice is valid only during the call.
+// dropped. The slice is valid only during the call: on virtual time the consumed
+// bytes are then overwritten, so that a test notices a daemon that keeps them.
 //
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
@@ -81,6 +82,7 @@ func (c *Conn) readOnce() (progress bool) {
 		c.noteReadError(err)
 	} else if rest := c.offer(scratch[:n:n]); len(rest) > 0 {
 		c.in = c.buffers().append(nil, rest)
+		c.origin.network.lender.reclaim(rest)
 	}
 	scratchPool.Put(scratch)
 	c.afterOffer()
@@ -135,12 +137,14 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
 		}
+		c.origin.network.lender.reclaim(data[:n])
 		data = data[n:]
 		if n == 0 || len(data) == 0 || !c.takesData() {
 			break
 		}
 	}
 	if c.phase != open || c.kind == sock.Messages {
+		c.origin.network.lender.reclaim(data)
 		return nil
 	}
 	return data

@@ -3,6 +3,7 @@ package loopnet
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"syscall"
 	"time"
@@ -101,22 +102,22 @@ func WithReceiveLimit(n int) Option {
 // receives: a handler's error, a panic in a handler or callback, a failed accept
 // or server handshake, and a broken limit or an unfinished flush on a connection with no OnClose. Each
 // is a *net.OpError. The function runs on the loop.
+//
+// Under looptest and loopsim, a panic that no such function takes fails the test.
 func WithErrorHandler(fn func(error)) Option {
 	misuse.MustHaveFunc("loopnet: WithErrorHandler", fn != nil)
 	return func(s *netopt.Settings) { s.ErrorHandler = fn }
 }
 
-// logError is the default error handler. It also passes a panic on to the loop's
-// process, so that a simulated test can fail on one.
+// logError is the default error handler. In a test it also passes a panic on, so that the test fails.
 func (n *Network) logError(err error) {
-	process := n.inner.Process()
 	_, panicked := errors.AsType[*loop.PanicError](err)
-	if process.Down() && !panicked {
+	if n.inner.Process().Down() && !panicked {
 		return // a real process that had crashed would log nothing
 	}
 	slog.Error("loopnet: connection error", "error", err)
-	if panicked {
-		process.UnhandledPanic(err)
+	if fail := n.inner.Config().UnhandledPanic; panicked && fail != nil {
+		fail(fmt.Errorf("a connection's handler or callback panicked (if that is meant, take it with loopnet.WithErrorHandler): %w", err))
 	}
 }
 

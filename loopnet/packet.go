@@ -141,8 +141,8 @@ func (pc *PacketConn) awaitRetry(t *loop.Task, delay time.Duration) error {
 }
 
 // OnPacket has fn called with each datagram, of up to 64 KiB. The slice is valid
-// only during the call. A panic in fn is reported as WithErrorHandler describes,
-// and affects only that datagram. A nil fn stops the calls.
+// only during the call, and on virtual time is then overwritten. A panic in fn is reported
+// as WithErrorHandler describes, and affects only that datagram. A nil fn stops the calls.
 func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
 	pc.onPacket = fn
 	pc.watch()
@@ -259,6 +259,7 @@ func (pc *PacketConn) onReady(poller.Interest) {
 			return
 		}
 		pc.offer(scratch[:n:n], from)
+		pc.origin.network.lender.reclaim(scratch[:n])
 	}
 }
 

@@ -51,6 +51,7 @@ func (w *World) boot(h *host) {
 	l, err := loop.New(loop.WithErrorHandler(p.report), func(c *env.Config) {
 		c.Environment, c.Clock, c.Process = p, p, p
 		c.Rand, c.Sockets, c.Disk = generator, p.stack, p.files
+		c.UnhandledPanic = p.failOnHandlerPanic
 	})
 	if err != nil {
 		w.finish(err)
@@ -86,6 +87,12 @@ func (p *process) report(err error) {
 	default:
 		p.failIfError(err)
 	}
+}
+
+// failOnHandlerPanic ends the run with the panic of a connection's handler or callback that no error handler took.
+func (p *process) failOnHandlerPanic(err error) {
+	p.world.handlerPanic = p.wrap(err)
+	p.world.finish(p.world.handlerPanic)
 }
 
 // failIfError ends the run with err, unless that is nil.
@@ -323,15 +330,6 @@ func (p *process) afterJobDelay(kind trace.Kind, fn func()) {
 var _ env.Process = (*process)(nil)
 
 func (p *process) Down() bool { return p.downForGoroutines.Load() }
-
-// UnhandledPanic is called by package loopnet when a connection's handler or callback
-// has panicked, and there is no error handler to take it. Under Explore and Fuzz that ends the run.
-func (p *process) UnhandledPanic(err error) {
-	if w := p.world; w.explored {
-		w.handlerPanic = p.wrap(err)
-		w.finish(w.handlerPanic)
-	}
-}
 
 func (p *process) Admit() (release func(), err error) {
 	return func() {}, p.world.pacer.admitGoroutines()

@@ -165,8 +165,13 @@ func runPanickingServer(w *loopsim.World, role string) error {
 	})
 }
 
-func TestChildHandlerPanicsInABareRun(t *testing.T) {
-	testutil.Check(t, runPanickingServer(loopsim.New(1), childRole(t)))
+func TestAPanicThatNoErrorHandlerTakesFailsABareRun(t *testing.T) {
+	for _, role := range []string{"handler", "callback"} {
+		testutil.Contains(t, runPanickingServer(loopsim.New(1), role), `host "server"`, "panic: broken", "loopnet.WithErrorHandler")
+	}
+	for _, role := range []string{"handled", "error"} {
+		testutil.Check(t, runPanickingServer(loopsim.New(1), role))
+	}
 }
 
 func TestAPanicThatNoErrorHandlerTakesFailsItsSeed(t *testing.T) {
@@ -177,6 +182,4 @@ func TestAPanicThatNoErrorHandlerTakesFailsItsSeed(t *testing.T) {
 			testutil.Contains(t, out, "seed 0 failed", `host "server"`, "panic: broken")
 		}
 	}
-	_, passed := child(t, "handler", "^TestChildHandlerPanicsInABareRun$")
-	testutil.Equal(t, passed, true)
 }

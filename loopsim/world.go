@@ -50,8 +50,7 @@ type World struct {
 	finished   bool // the script has returned, or something has failed
 	err        error
 
-	explored     bool  // it runs under Explore or Fuzz
-	handlerPanic error // then, a panic that no connection's error handler took
+	handlerPanic error // a panic that no connection's error handler took
 }
 
 // New returns a world whose only host is "client". Its links have a latency of

@@ -15,13 +15,15 @@ const defaultSeed = 1
 // Run runs main on a new loop, with an autojump clock and a fixed seed unless
 // opts give others, and closes the loop.
 //
-// It ends the test on an error, a panic, a deadlock or a
-// stall. Callbacks and tasks may call tb.Fatal and tb.Skip.
+// It ends the test on an error, a panic, a deadlock or a stall. That includes a panic
+// in a connection's handler or callback, unless loopnet.WithErrorHandler takes it.
+// Callbacks and tasks may call tb.Fatal and tb.Skip.
 func Run(tb testing.TB, main func(*loop.Task) error, opts ...loop.Option) {
 	tb.Helper()
 	l := open(tb, opts)
 	w := watch(tb, l)
 	defer w.stop()
+	defer adviseOnGrace(tb, l)
 
 	r := start(tb, l, main)
 	select {
@@ -68,7 +70,8 @@ func (r *run) report(tb testing.TB) {
 }
 
 // New returns the loop that Run would use, for a test that drives it itself. It
-// is closed when the test ends. A stall fails the test and stops the loop.
+// is closed when the test ends. A stall, or a panic that a connection would only
+// log, fails the test and stops the loop.
 func New(tb testing.TB, opts ...loop.Option) *loop.Loop {
 	tb.Helper()
 	l := open(tb, opts)
@@ -78,20 +81,22 @@ func New(tb testing.TB, opts ...loop.Option) *loop.Loop {
 		if err := l.Close(); err != nil {
 			tb.Errorf("looptest: %v", err)
 		}
+		adviseOnGrace(tb, l)
 	})
 	return l
 }
 
-// NoGrace returns an option that gives each loop a new autojump clock with
-// loop.Grace(0). Use it when all of a test's peers are on its own loop: the clock
-// then jumps without first waiting, in real time, for bytes from outside.
-func NoGrace() loop.Option {
-	return func(c *env.Config) { c.Clock = loop.NewFakeClock(loop.Autojump(), loop.Grace(0)) }
-}
-
 func open(tb testing.TB, opts []loop.Option) *loop.Loop {
 	tb.Helper()
-	l, err := loop.New(append([]loop.Option{loop.WithClock(loop.NewFakeClock(loop.Autojump())), loop.WithSeed(defaultSeed)}, opts...)...)
+	var l *loop.Loop
+	underTest := func(c *env.Config) {
+		c.Clock, c.Grace = loop.NewFakeClock(loop.Autojump()), new(env.GraceMeter)
+		c.UnhandledPanic = func(err error) {
+			tb.Errorf("looptest: %v", err)
+			l.Stop()
+		}
+	}
+	l, err := loop.New(append([]loop.Option{underTest, loop.WithSeed(defaultSeed)}, opts...)...)
 	if err != nil {
 		tb.Fatalf("looptest: %v", err)
 	}

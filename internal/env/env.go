@@ -34,6 +34,10 @@ type Config struct {
 	// Bubble is nil unless a synctest bubble was made for the loop. That bubble's
 	// clock moves while the loop waits for I/O, unless something holds it.
 	Bubble Bubble
+
+	// These are how a test observes the loop. They are nil in production.
+	UnhandledPanic func(error) // takes the panic of a connection's handler or callback that was only logged
+	Grace          *GraceMeter
 }
 
 // An Environment supplies a loop with waiting, waking and helper jobs. Only the loop
@@ -82,8 +86,6 @@ type Process interface {
 	// Down reports whether the process has ended, so that its tasks are only being
 	// unwound. Any goroutine may call it.
 	Down() bool
-	// UnhandledPanic says that a connection's handler or callback panicked, and that the panic was only logged.
-	UnhandledPanic(error)
 
 	// Admit is called before a goroutine of the user's starts, and fails if none can
 	// run here. The caller calls release when the loop no longer waits for the goroutine.

@@ -32,6 +32,9 @@ type tracker struct {
 	udpSockets map[uint16][]*datagramCounter // by local port
 	unaccepted map[route]*countedStream      // dialled to one of the listeners, and not yet accepted
 
+	grace         *env.GraceMeter // is told which sockets have no peer outside the loop
+	unixListeners map[string]bool // the names that the loop has listened on
+
 	holds      map[*clockHold]struct{} // the active ones
 	progressed bool                    // a hold was taken or renewed since the last call of inTransit
 	quietSince time.Duration           // when inTransit last saw progress, in real time
@@ -63,6 +66,9 @@ func Count(l *loop.Loop, stack sock.Stack) sock.Stack {
 		udpSockets: map[uint16][]*datagramCounter{},
 		unaccepted: map[route]*countedStream{},
 		holds:      map[*clockHold]struct{}{},
+
+		grace:         inner.Config().Grace,
+		unixListeners: map[string]bool{},
 	}
 	l.AddTransitCheck("loopnet: traffic between the loop's own sockets", t.inTransit)
 	return t
@@ -107,6 +113,9 @@ func (t *tracker) Dial(network string, remote net.Addr, opts sock.Options) (sock
 	case *net.UDPAddr:
 		return &countedMessages{s, t.newDatagramCounter(s, sock.AddrPort(remote))}, nil
 	default:
+		if t.unixListeners[remote.String()] {
+			t.grace.AddOwnSockets(2) // this end, and the one that will be accepted
+		}
 		return s, nil
 	}
 }

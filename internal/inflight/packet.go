@@ -20,6 +20,7 @@ type datagramCounter struct {
 
 func (t *tracker) newDatagramCounter(s sock.Socket, peer netip.AddrPort) *datagramCounter {
 	c := &datagramCounter{tracker: t, local: sock.AddrPort(s.LocalAddr()), peer: peer}
+	t.grace.AddOwnSockets(1) // until a datagram shows otherwise
 	c.hold = clockHold{lossTimeout: datagramLossTimeout, assumeLost: func() { c.add(-c.inFlight) }}
 	t.udpSockets[c.local.Port()] = append(t.udpSockets[c.local.Port()], c)
 	return c
@@ -44,6 +45,15 @@ func (c *datagramCounter) sent(to netip.AddrPort) {
 			return
 		}
 	}
+	c.tracker.grace.AddUnknownPeer()
+}
+
+// received counts a datagram that this socket has read.
+func (c *datagramCounter) received() {
+	if c.inFlight == 0 {
+		c.tracker.grace.AddUnknownPeer()
+	}
+	c.add(-1)
 }
 
 func (c *datagramCounter) close() {
@@ -77,7 +87,7 @@ func (s *countedPacket) Want(want poller.Interest) error {
 func (s *countedPacket) ReadFrom(p []byte) (int, net.Addr, error) {
 	n, from, err := s.Packet.ReadFrom(p)
 	if err == nil {
-		s.counter.add(-1)
+		s.counter.received()
 	}
 	return n, from, err
 }
@@ -109,7 +119,7 @@ func (s *countedMessages) Want(want poller.Interest) error {
 func (s *countedMessages) Read(p []byte) (int, error) {
 	n, err := s.Stream.Read(p)
 	if err == nil {
-		s.counter.add(-1)
+		s.counter.received()
 	}
 	return n, err
 }

@@ -23,6 +23,7 @@ type countedStream struct {
 	sentEOF       bool
 	sawEnd        bool // has read an EOF or an error
 	closed        bool
+	own           bool // it is known to have no peer outside the loop
 }
 
 func (t *tracker) newStream(inner sock.Stream) *countedStream {
@@ -47,11 +48,21 @@ func (t *tracker) countDialled(inner sock.Stream) sock.Stream {
 			}
 		}
 	}
+	if t.unaccepted[s.route()] == s {
+		s.noteOwn()
+	}
 	if s.listener != nil {
 		s.listener.backlog[s] = struct{}{}
 		s.listener.updateHold()
 	}
 	return s
+}
+
+func (s *countedStream) noteOwn() {
+	if !s.own {
+		s.own = true
+		s.tracker.grace.AddOwnSockets(1)
+	}
 }
 
 func (s *countedStream) route() route {
@@ -105,6 +116,7 @@ func (s *countedStream) Connected() error {
 	if err != syscall.EAGAIN {
 		s.connecting = false
 		if err != nil {
+			s.noteOwn()
 			s.leaveBacklog()
 		}
 		s.updateHolds()
@@ -195,8 +207,12 @@ func (t *tracker) AdoptListener(f *os.File) (sock.Listener, error) {
 }
 
 func (t *tracker) countListener(inner sock.Listener, shared bool) sock.Listener {
+	t.grace.AddOwnSockets(1)
 	addr := sock.AddrPort(inner.LocalAddr())
 	if !addr.IsValid() {
+		if t.grace != nil {
+			t.unixListeners[inner.LocalAddr().String()] = true
+		}
 		return inner
 	}
 	ln := &countedListener{Listener: inner, tracker: t, shared: shared, backlog: map[*countedStream]struct{}{}}
@@ -233,6 +249,7 @@ func (ln *countedListener) Accept() (sock.Stream, error) {
 	dialler.leaveBacklog()
 	s := ln.tracker.newStream(inner)
 	s.peer, dialler.peer = dialler, s
+	s.noteOwn()
 	s.updateHolds()
 	return s, nil
 }
