@@ -12,6 +12,9 @@ import (
 // not called from a task of the file's loop.
 var ErrNoTask = errors.New("loopfs: file call outside a task")
 
+// ErrLocked is wrapped by the error of [File.Lock] while another File has the lock.
+var ErrLocked = disk.ErrLocked
+
 // A File is an open file, and belongs to the loop that opened it. Its methods are
 // those of *os.File, and suspend the running task.
 //
@@ -97,6 +100,14 @@ func (f *File) Stat() (fs.FileInfo, error) {
 	r := f.call(&disk.Request{Op: disk.StatFile})
 	return r.Info, r.Err
 }
+
+// Lock takes an exclusive lock on the file, as flock does, until Close or the end of
+// the process. It does not wait: if another File has the lock, in this process or any
+// other, it fails with [ErrLocked]. Locking the same File again succeeds.
+//
+// The lock is advisory, so it keeps out only those who ask for it. It belongs to the
+// file and not to its name: to guard a file that gets replaced, lock another beside it.
+func (f *File) Lock() error { return f.call(&disk.Request{Op: disk.Lock}).Err }
 
 // Close closes the file after the calls that were made before it. It does not sync.
 //

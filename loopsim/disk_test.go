@@ -151,14 +151,14 @@ func TestBadDiskSettingsPanic(t *testing.T) {
 func TestAFileCallEndsDuringAStallAndReturnsAfterIt(t *testing.T) {
 	var returnedAt time.Duration
 	w := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
-		err := loopfs.MkdirAll(task, "d", 0o755)
+		_, err := loopfs.Create(task, "f")
 		returnedAt = elapsed(task)
 		return err
 	})
 	run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
 		w.Stall("server", time.Minute)
 		sleep(task, time.Second)
-		testutil.Equal(t, tree(w.Disk("server")), "d/")
+		testutil.Equal(t, tree(w.Disk("server")), "f=")
 		return task.Sleep(time.Hour)
 	})
 	testutil.Equal(t, returnedAt, time.Minute)

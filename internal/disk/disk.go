@@ -5,16 +5,22 @@
 package disk
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 )
+
+// ErrLocked is why File.Lock fails while another open file has the lock.
+var ErrLocked = errors.New("file is locked")
 
 // A Disk runs file calls without blocking its loop.
 type Disk interface {
 	// Start begins c, and calls c.Done on the loop once c has its results. That may
 	// be before Start returns. A File must have at most one call in progress.
 	Start(c *Call)
+	// Abs returns name as a clean path from the root. It reads nothing, so it follows no link.
+	Abs(name string) string
 	// Abandon is for a closing loop that will wait no longer. Calls in progress are
 	// never reported done, and a file that one of them opens is closed. The error
 	// names those that still occupy a goroutine.
@@ -25,9 +31,11 @@ type Disk interface {
 type FS interface {
 	OpenFile(name string, flag int, perm fs.FileMode) (File, error)
 	ReadFile(name string) ([]byte, error)
-	MkdirAll(name string, perm fs.FileMode) error
+	Mkdir(name string, perm fs.FileMode) error
 	ReadDir(name string) ([]fs.DirEntry, error)
 	Stat(name string) (fs.FileInfo, error)
+	Lstat(name string) (fs.FileInfo, error)
+	Readlink(name string) (string, error)
 	Rename(from, to string) error
 	Remove(name string) error
 	SyncDir(name string) error
@@ -44,24 +52,40 @@ type File interface {
 	Sync() error
 	Stat() (fs.FileInfo, error)
 
+	// Lock takes the file's exclusive advisory lock until Close, or fails with ErrLocked.
+	Lock() error
+	// CheckName fails with fs.ErrNotExist if the name that the file was opened with no longer leads to it.
+	CheckName() error
+	// CopyAccess gives the file the owner and mode of another.
+	CopyAccess(from fs.FileInfo) error
+
+	// InterruptReads has reads that wait for input, now or later, fail with fs.ErrClosed.
+	// It does not block, and may be called during a call.
+	InterruptReads()
 	// ReadCached fills p from off if it can do so without blocking, and reports
 	// whether it did. The file must be open, with no call in progress.
 	ReadCached(p []byte, off int64) bool
 }
 
-// An Op is a method of FS or of File.
+// An Op is a method of FS or of File, or a compound of them.
 type Op uint8
 
-// The methods of FS, and then those of File.
+// The methods of FS, then the compounds, and then the methods of File.
 const (
 	Open Op = iota
 	ReadFile
-	MkdirAll
+	Mkdir
 	ReadDir
 	Stat
+	Lstat
+	Readlink
 	Rename
 	Remove
 	SyncDir
+
+	MkdirAll
+	WriteFile
+	ReplaceFile
 
 	Read
 	ReadAt
@@ -71,17 +95,25 @@ const (
 	Truncate
 	Sync
 	StatFile
+	Lock
+	CheckName
+	CopyAccess
 	Close
 )
 
 var opNames = [...]string{
-	Open: "open", ReadFile: "read", MkdirAll: "mkdir", ReadDir: "readdir", Stat: "stat",
-	Rename: "rename", Remove: "remove", SyncDir: "syncdir",
+	Open: "open", ReadFile: "read", Mkdir: "mkdir", ReadDir: "readdir", Stat: "stat",
+	Lstat: "stat", Readlink: "readlink", Rename: "rename", Remove: "remove", SyncDir: "syncdir",
+	MkdirAll: "mkdir", WriteFile: "write", ReplaceFile: "replace",
 	Read: "read", ReadAt: "read", Write: "write", WriteAt: "write", Seek: "seek",
 	Truncate: "truncate", Sync: "sync", StatFile: "stat", Close: "close",
+	Lock: "lock", CheckName: "stat", CopyAccess: "chmod",
 }
 
 func (op Op) String() string { return opNames[op] }
+
+// IsCompound reports whether op is made of several calls. A crash may come between any two.
+func (op Op) IsCompound() bool { return MkdirAll <= op && op <= ReplaceFile }
 
 // A Request is an Op with its arguments. Each Op uses the fields that its method has.
 type Request struct {
@@ -91,7 +123,8 @@ type Request struct {
 	Flag          int    // of Open; the whence of Seek
 	Perm          fs.FileMode
 	Buffer        []byte
-	Offset        int64 // the size of Truncate
+	Offset        int64       // the size of Truncate
+	From          fs.FileInfo // of CopyAccess
 }
 
 // A Result is what a method returned. Each Op sets the fields that its method has.
@@ -99,6 +132,7 @@ type Result struct {
 	N       int64 // a count of bytes, or the offset after Seek
 	Opened  File
 	Data    []byte
+	Target  string // of a link
 	Entries []fs.DirEntry
 	Info    fs.FileInfo
 	Err     error
@@ -118,18 +152,28 @@ func (c *Call) Run(fsys FS) {
 		c.Opened, c.Err = fsys.OpenFile(c.Name, c.Flag, c.Perm)
 	case ReadFile:
 		c.Data, c.Err = fsys.ReadFile(c.Name)
-	case MkdirAll:
-		c.Err = fsys.MkdirAll(c.Name, c.Perm)
+	case Mkdir:
+		c.Err = fsys.Mkdir(c.Name, c.Perm)
 	case ReadDir:
 		c.Entries, c.Err = fsys.ReadDir(c.Name)
 	case Stat:
 		c.Info, c.Err = fsys.Stat(c.Name)
+	case Lstat:
+		c.Info, c.Err = fsys.Lstat(c.Name)
+	case Readlink:
+		c.Target, c.Err = fsys.Readlink(c.Name)
 	case Rename:
 		c.Err = fsys.Rename(c.Name, c.NewName)
 	case Remove:
 		c.Err = fsys.Remove(c.Name)
 	case SyncDir:
 		c.Err = fsys.SyncDir(c.Name)
+	case MkdirAll:
+		c.Err = mkdirAll(fsys, c.Name, c.Perm)
+	case WriteFile:
+		c.Err = writeFile(fsys, c.Name, c.Buffer, c.Perm)
+	case ReplaceFile:
+		c.Err = replaceFile(fsys, c.Name, c.Buffer, c.Perm)
 	case Read:
 		c.setCount(c.File.Read(c.Buffer))
 	case ReadAt:
@@ -146,6 +190,12 @@ func (c *Call) Run(fsys FS) {
 		c.Err = c.File.Sync()
 	case StatFile:
 		c.Info, c.Err = c.File.Stat()
+	case Lock:
+		c.Err = c.File.Lock()
+	case CheckName:
+		c.Err = c.File.CheckName()
+	case CopyAccess:
+		c.Err = c.File.CopyAccess(c.From)
 	case Close:
 		c.Err = c.File.Close()
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
+	"syscall"
 
 	"github.com/tickloop/tickloop/internal/disk"
 	"github.com/tickloop/tickloop/internal/env"
@@ -28,9 +30,21 @@ func New(l *loop.Loop) disk.Disk {
 
 func (d *osDisk) Start(c *disk.Call) { d.calls.Add((*job)(c), nil) }
 
+// Abs does not use filepath.Abs, which looks at the working directory and so can block.
+func (*osDisk) Abs(name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	dir, _ := syscall.Getwd() // if it is gone, relative names still equal each other
+	return filepath.Join(dir, name)
+}
+
 func (d *osDisk) Abandon() error {
 	var errs []error
 	for _, j := range d.calls.Abandon() {
+		if f, ok := j.File.(*osFile); ok {
+			f.unlockAtClose.Store(false) // the lock must outlast this call
+		}
 		errs = append(errs, fmt.Errorf("loopfs: Close left a goroutine: %v %q has not returned", j.Op, j.Name))
 	}
 	return errors.Join(errs...)

@@ -11,12 +11,6 @@ import (
 // osFS is the disk.FS of package os.
 type osFS struct{}
 
-// An osFile is the kernel's File.
-type osFile struct {
-	*os.File
-	pageCache
-}
-
 func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
 	f, err := os.OpenFile(name, flag, perm)
 	if err != nil {
@@ -25,11 +19,13 @@ func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error)
 	return &osFile{File: f, pageCache: newPageCache(f, flag)}, nil
 }
 
-func (osFS) ReadFile(name string) ([]byte, error)         { return os.ReadFile(name) }
-func (osFS) MkdirAll(name string, perm fs.FileMode) error { return os.MkdirAll(name, perm) }
-func (osFS) Rename(from, to string) error                 { return os.Rename(from, to) }
-func (osFS) Remove(name string) error                     { return os.Remove(name) }
-func (osFS) Stat(name string) (fs.FileInfo, error)        { return os.Stat(name) }
+func (osFS) ReadFile(name string) ([]byte, error)      { return os.ReadFile(name) }
+func (osFS) Mkdir(name string, perm fs.FileMode) error { return os.Mkdir(name, perm) }
+func (osFS) Rename(from, to string) error              { return os.Rename(from, to) }
+func (osFS) Remove(name string) error                  { return os.Remove(name) }
+func (osFS) Stat(name string) (fs.FileInfo, error)     { return os.Stat(name) }
+func (osFS) Lstat(name string) (fs.FileInfo, error)    { return os.Lstat(name) }
+func (osFS) Readlink(name string) (string, error)      { return os.Readlink(name) }
 
 // ReadDir looks up every entry now. The Info method of package os's own entries
 // would make that system call later, on the loop.

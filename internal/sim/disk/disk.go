@@ -108,6 +108,7 @@ type inode struct {
 	parent   *inode
 	linked   bool // it has a name
 	handles  int
+	lockedBy *handle
 }
 
 func (d *Disk) newInode(mode fs.FileMode) *inode {

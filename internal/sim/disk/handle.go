@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/disk"
 )
 
 // Package os has these errors too, but does not export them.
@@ -166,11 +167,44 @@ func (h *handle) Stat() (fs.FileInfo, error) {
 	return h.node.info(path.Base(h.name)), nil
 }
 
+func (h *handle) Lock() error {
+	switch {
+	case h.node == nil:
+		return h.fail("lock", fs.ErrClosed)
+	case h.node.lockedBy != nil && h.node.lockedBy != h:
+		return h.fail("lock", disk.ErrLocked)
+	}
+	h.node.lockedBy = h
+	return nil
+}
+
+func (h *handle) CheckName() error {
+	if n, err := h.session.disk.find(h.name); err != nil || n != h.node {
+		return h.fail("stat", syscall.ENOENT)
+	}
+	return nil
+}
+
+// CopyAccess copies only the mode, since all files have one owner.
+func (h *handle) CopyAccess(from fs.FileInfo) error {
+	if h.node == nil {
+		return h.fail("chmod", fs.ErrClosed)
+	}
+	h.node.mode = h.node.mode.Type() | from.Mode().Perm()
+	return nil
+}
+
+// InterruptReads does nothing, since no simulated read waits for input.
+func (*handle) InterruptReads() {}
+
 func (h *handle) Close() error {
 	if h.node == nil {
 		return h.fail("close", fs.ErrClosed)
 	}
 	h.session.handles.Remove(&h.listed)
+	if h.node.lockedBy == h {
+		h.node.lockedBy = nil
+	}
 	h.node.handles--
 	h.session.disk.freeIfUnused(h.node)
 	h.node = nil

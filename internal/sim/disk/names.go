@@ -83,22 +83,11 @@ func (s *sessionFS) ReadFile(name string) ([]byte, error) {
 	return data, err
 }
 
-func (s *sessionFS) MkdirAll(name string, perm fs.FileMode) error {
-	if n, err := s.disk.find(name); err == nil && n.isDir() {
-		return nil
-	} else if err == nil {
-		return pathError("mkdir", name, syscall.ENOTDIR)
-	}
-	if end := strings.LastIndex(strings.TrimRight(name, "/"), "/"); end > 0 {
-		if err := s.MkdirAll(name[:end], perm); err != nil {
-			return err
-		}
-	}
-	return pathError("mkdir", name, s.disk.ensureDir(name, perm))
+func (s *sessionFS) Mkdir(name string, perm fs.FileMode) error {
+	return pathError("mkdir", name, s.disk.mkdir(name, perm))
 }
 
-// ensureDir makes one directory, unless it exists.
-func (d *Disk) ensureDir(name string, perm fs.FileMode) error {
+func (d *Disk) mkdir(name string, perm fs.FileMode) error {
 	at, err := d.locate(name)
 	if err != nil {
 		return err
@@ -106,11 +95,10 @@ func (d *Disk) ensureDir(name string, perm fs.FileMode) error {
 	switch n, err := at.lookUp(); {
 	case err != nil:
 		return err
-	case n == nil:
-		d.create(at, fs.ModeDir|perm)
-	case !n.isDir():
+	case n != nil:
 		return syscall.EEXIST
 	}
+	d.create(at, fs.ModeDir|perm)
 	return nil
 }
 
@@ -136,6 +124,14 @@ func (s *sessionFS) Stat(name string) (fs.FileInfo, error) {
 		return nil, pathError("stat", name, err)
 	}
 	return n.info(path.Base(name)), nil
+}
+
+// Lstat is Stat, since there are no links.
+func (s *sessionFS) Lstat(name string) (fs.FileInfo, error) { return s.Stat(name) }
+
+func (s *sessionFS) Readlink(name string) (string, error) {
+	_, err := s.disk.find(name)
+	return "", pathError("readlink", name, cmp.Or[error](err, syscall.EINVAL))
 }
 
 func (s *sessionFS) Remove(name string) error {

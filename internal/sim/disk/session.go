@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"os"
+	"path"
 	"syscall"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -66,6 +67,10 @@ func (s *Session) Start(c *disk.Call) {
 		c.Done()
 		return
 	}
+	if c.Op.IsCompound() {
+		disk.StartInSteps(s, c)
+		return
+	}
 	p := s.newPendingCall()
 	p.call, p.syncing = c, false
 	s.waiting.Push(&p.listed, p)
@@ -75,6 +80,9 @@ func (s *Session) Start(c *disk.Call) {
 		s.Dispatch()
 	}
 }
+
+// Abs implements disk.Disk. The working directory is the root.
+func (*Session) Abs(name string) string { return path.Join("/", name) }
 
 func (s *Session) newPendingCall() *pendingCall {
 	if p, ok := s.spare.Get(); ok {
