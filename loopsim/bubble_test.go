@@ -111,7 +111,7 @@ func TestALargeMessageBetweenGoroutinesTakesNoMoreStepsThanASmallOne(t *testing.
 			})
 		}).Digest()
 	}
-	testutil.Equal(t, digest(1<<20), digest(1))
+	testutil.Equal(t, digest(144<<10), digest(1)) // the most that every world's socket buffers hold
 }
 
 func TestWhatGoroutinesAskForIsAppliedInOrderOfHostAndSocket(t *testing.T) {

@@ -11,7 +11,7 @@
 //			return err
 //		}
 //		w.Partition("client", "server")
-//		t.Loop().CallLater(time.Hour, func() { w.Heal("client", "server") })
+//		t.Loop().CallLater(time.Minute, func() { w.Heal("client", "server") })
 //
 //		start := t.Loop().Now()
 //		fmt.Fprintln(c, "hello")

@@ -26,7 +26,7 @@ func echoServer(t *loop.Task, n *loopnet.Network) error {
 	})
 }
 
-// A stream waits out a partition, and loses nothing.
+// A stream waits out a short partition, and loses nothing.
 func Example() {
 	w := loopsim.New(1)
 	w.SetLatency(10*time.Millisecond, 10*time.Millisecond)
@@ -38,7 +38,7 @@ func Example() {
 			return err
 		}
 		w.Partition("client", "server")
-		t.Loop().CallLater(time.Hour, func() { w.Heal("client", "server") })
+		t.Loop().CallLater(time.Minute, func() { w.Heal("client", "server") })
 
 		start := t.Loop().Now()
 		fmt.Fprintln(c, "hello")
@@ -48,7 +48,7 @@ func Example() {
 	})
 	fmt.Println("error:", err)
 	// Output:
-	// "hello\n" after 1h0m0.02s
+	// "hello\n" after 1m0.02s
 	// error: <nil>
 }
 
@@ -98,10 +98,10 @@ func ExampleWorld_SetTrace() {
 	// 0.002000000s  client    receive #2 SYN-ACK server:7 -> client:32768
 	// 0.002000000s  client    send #3 ACK client:32768 -> server:7
 	// 0.002000000s  server    crash
-	// 0.002000000s  server    send #4 RST server:7 -> client:32768
 	// 0.002000000s  server    boot
 	// 0.003000000s  server    receive #3 ACK client:32768 -> server:7
-	// 0.003000000s  client    receive #4 RST server:7 -> client:32768
+	// 0.003000000s  server    send #4 RST server:7 -> client:32768
+	// 0.004000000s  client    receive #4 RST server:7 -> client:32768
 	// read tcp 10.0.0.1:32768->10.0.0.2:7: read: connection reset by peer
 }
 
@@ -111,7 +111,11 @@ func ExampleWorld_Storm() {
 	for seed := range uint64(100) {
 		w, acknowledged := loopsim.New(seed), 0
 		w.Host("counter", func(t *loop.Task, _ *loopnet.Network) error {
-			if stored, _ := loopfs.ReadFile(t, "count"); len(stored) < acknowledged {
+			stored, err := loopfs.ReadFile(t, "count")
+			if err != nil && !errors.Is(err, os.ErrNotExist) {
+				return err
+			}
+			if len(stored) < acknowledged {
 				return errors.New("an acknowledged count was lost")
 			}
 			for t.Sleep(time.Second) == nil {

@@ -27,7 +27,7 @@ func (w *World) SetLoss(p float64) { w.net.SetLoss(checkProbability("SetLoss", p
 func (w *World) SetDuplication(p float64) { w.net.Duplication = checkProbability("SetDuplication", p) }
 
 // Partition cuts both directions between a and b, for messages already on their
-// way too. Datagrams vanish, and streams wait for Heal.
+// way too. Datagrams vanish, and streams wait for Heal or time out.
 func (w *World) Partition(a, b string) {
 	x, y := w.linkEnds("Partition", a, b)
 	w.net.Cut(x, y)
@@ -54,7 +54,8 @@ func (w *World) ResetConns(a, b string) { w.net.ResetConns(w.linkEnds("ResetConn
 // SetTCPTimeouts turns the kernel's own timeouts on or off. While they are on, a
 // stream whose peer cannot be reached fails with ETIMEDOUT: after 150 s of silence
 // if it is idle, as with package net's keep-alive, or after 925 s if it has bytes
-// undelivered. They are off by default, so a stream waits for ever.
+// undelivered. They are on by default. While they are off no keep-alive probe is sent
+// either, so a stream may wait for ever, and only the daemon's own timeouts end it.
 func (w *World) SetTCPTimeouts(on bool) { w.net.SetTCPTimeouts(on) }
 
 // linkEnds returns the nodes of two different hosts, or panics.

@@ -189,7 +189,7 @@ func TestACrashIsSilentAndARestartResets(t *testing.T) {
 		w.Crash("server")
 		w.Crash("server")
 		got.Want(t, "deferred", "deferred")
-		testutil.ErrorIs(t, task.Timeout(time.Hour, func() error { return echo(talking, "anyone?") }), loop.ErrElapsed)
+		testutil.ErrorIs(t, task.Timeout(time.Minute, func() error { return echo(talking, "anyone?") }), loop.ErrElapsed)
 
 		waiting := n.DialAsync("tcp", "server:7")
 		sleep(task, time.Second)

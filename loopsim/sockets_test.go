@@ -138,7 +138,7 @@ func TestTheSeedCutsAStreamIntoReads(t *testing.T) {
 	}
 }
 
-func TestAStreamHoldsOneMebibyteForASlowReader(t *testing.T) {
+func TestAStreamHoldsOnlyItsBuffersForASlowReader(t *testing.T) {
 	const total = 3 << 20
 	run(t, steadyWorld(serve(func(task *loop.Task, c *loopnet.Conn) error {
 		sleep(task, time.Minute)
@@ -148,7 +148,7 @@ func TestAStreamHoldsOneMebibyteForASlowReader(t *testing.T) {
 		testutil.Check(t, c.SetWriteDeadline(task.Loop().Now().Add(time.Second)))
 		written, err := c.Write(data)
 		testutil.ErrorIs(t, err, os.ErrDeadlineExceeded)
-		testutil.Equal(t, written, 1<<20)
+		testutil.Equal(t, written, 144<<10) // this seed draws the smallest
 
 		testutil.Check(t, errors.Join(c.SetWriteDeadline(time.Time{}), testutil.Second(c.Write(data[written:])), c.CloseWrite()))
 		testutil.Equal(t, string(testutil.Must(io.ReadAll(c))), fmt.Sprint(total))

@@ -7,6 +7,7 @@ import (
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/network"
 	"github.com/tickloop/tickloop/internal/sim/storm"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -22,12 +23,12 @@ const (
 	Kills                         // processes die, as with Kill, and are restarted
 	Crashes                       // one host, several or all at once lose power, and are restarted
 	ClockDrift                    // clocks run at rates within 10% of true
-	DiskErrors                    // writes and syncs fail with EIO
+	DiskErrors                    // file calls fail with EIO
 
 	// UsualFaults are those that every daemon should survive.
-	UsualFaults = Partitions | Delays | Resets | Stalls | Kills | Crashes
+	UsualFaults = Partitions | Delays | Resets | Stalls | Kills | Crashes | DiskErrors
 
-	allFaults = UsualFaults | ClockDrift | DiskErrors
+	allFaults = UsualFaults | ClockDrift
 )
 
 // Storm suspends t for d of the world's time, while it causes faults among hosts. Then
@@ -39,9 +40,8 @@ const (
 // are 10 to 80 faults in all. Some are aimed at the moment after a write, a sync or a
 // send. They add to what the script has set, and leave those settings as they were.
 //
-// With no hosts named, the storm has all but "client". It touches only its hosts and
-// the links between them. Naming "client" adds the links to it, which a lone server
-// needs, but the client itself never fails.
+// With no hosts named, the storm has them all. It touches only its hosts and the links
+// between them. Of "client" it touches only the links: the client itself never fails.
 //
 // When a seed fails, [Explore] finds out which of its faults were needed.
 func (w *World) Storm(t *loop.Task, d time.Duration, faults Faults, hosts ...string) error {
@@ -78,7 +78,7 @@ func (w *World) Storm(t *loop.Task, d time.Duration, faults Faults, hosts ...str
 // stormHosts returns the hosts that names stand for, each once and in the order in which they were added.
 func (w *World) stormHosts(names []string) []*host {
 	if len(names) == 0 {
-		return w.hosts[1:]
+		return w.hosts
 	}
 	var hosts []*host
 	for _, name := range names {
@@ -194,6 +194,9 @@ func (s *activeStorm) applyToLinks(f *storm.Fault) (undos []func()) {
 		w.net.AddOverlay(from, to, o)
 		undos = append(undos, func() { w.net.RemoveOverlay(from, to, o) })
 	}
+	if f.Kind == storm.Reset || f.Kind == storm.Partition {
+		s.adviseClient(f)
+	}
 	for _, name := range f.Hosts {
 		for _, peer := range f.Peers {
 			switch a, b := w.net.Node(name), w.net.Node(peer); {
@@ -209,6 +212,20 @@ func (s *activeStorm) applyToLinks(f *storm.Fault) (undos []func()) {
 		}
 	}
 	return undos
+}
+
+const adviceClientLink trace.Advice = "lost its link or its connections to the client, which a storm includes unless it is " +
+	"given other hosts. A request or its reply may be lost: dial again, and make a repeated request harmless."
+
+// adviseClient explains f if it breaks one of the client's links.
+func (s *activeStorm) adviseClient(f *storm.Fault) {
+	w, others := s.world, f.Hosts
+	if slices.Contains(f.Hosts, clientName) {
+		others = f.Peers
+	} else if !slices.Contains(f.Peers, clientName) {
+		return
+	}
+	w.log.Advise(w.agenda.Now(), w.hosts[0].node.ID, others[len(others)-1], adviceClientLink)
 }
 
 // applyToHost causes f on h, which is f.Hosts[i].

@@ -18,7 +18,7 @@ import (
 	"github.com/tickloop/tickloop/loopsim"
 )
 
-const everyFault = loopsim.UsualFaults | loopsim.ClockDrift | loopsim.DiskErrors
+const everyFault = loopsim.UsualFaults | loopsim.ClockDrift
 
 func stormFor(w *loopsim.World, d time.Duration, faults loopsim.Faults, hosts ...string) hostFunc {
 	return func(task *loop.Task, _ *loopnet.Network) error { return w.Storm(task, d, faults, hosts...) }
@@ -69,7 +69,8 @@ func TestAStormCausesOnlyTheFaultsThatAreAllowed(t *testing.T) {
 func TestAStormTouchesOnlyItsHosts(t *testing.T) {
 	hostFault := regexp.MustCompile(`client +(crash|kill|stall|clock)|disk[a-z ]* on [^\n]*client`)
 	for seed := range uint64(5) {
-		testutil.Equal(t, strings.Contains(stormTrace(t, seed, everyFault), "client"), false)
+		testutil.Equal(t, strings.Contains(stormTrace(t, seed, everyFault, "a", "b"), "client"), false)
+		testutil.Equal(t, hostFault.FindString(stormTrace(t, seed, everyFault)), "")
 		trace := stormTrace(t, seed, everyFault, "A", "client", "a")
 		testutil.Equal(t, regexp.MustCompile(`\b(b|c|bystander)\b`).FindString(trace), "")
 		testutil.Equal(t, hostFault.FindString(trace), "")

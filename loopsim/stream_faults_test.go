@@ -174,7 +174,6 @@ func TestTCPTimeouts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := fixedLatency()
 			withConnection(t, w, func(task *loop.Task, client, _ *loopnet.Conn) {
-				w.SetTCPTimeouts(true)
 				sleep(task, time.Hour)
 				err, after := closeError(w, client)
 				c.fault(w)
@@ -193,6 +192,5 @@ func TestTCPTimeouts(t *testing.T) {
 
 func TestTCPTimeoutsHideNoDeadlock(t *testing.T) {
 	w := steadyWorld(echoServer)
-	w.SetTCPTimeouts(true)
 	testutil.ErrorIs(t, w.Run(func(task *loop.Task, n *loopnet.Network) error { return readByte(dial(task, n)) }), loop.ErrDeadlock)
 }

@@ -24,15 +24,6 @@ func (s *stream) connect() {
 	s.send(trace.Syn, nil)
 }
 
-// timeOut ends the connection with ETIMEDOUT. The reset stands for the answer that
-// the peer's next segment or keep-alive probe would get.
-func (s *stream) timeOut() {
-	s.fail(syscall.ETIMEDOUT)
-	if s.peer != nil {
-		s.send(trace.Reset, nil)
-	}
-}
-
 func (s *stream) Connected() error {
 	switch {
 	case s.established:
@@ -75,7 +66,8 @@ func (s *stream) answerSyn() {
 	peer := s.to.stack.newStream(s.reverse(), s.remote, s.local)
 	s.peer, peer.peer, peer.listener = peer, s, s.target()
 	if peer.listener == nil {
-		peer.abort()
+		peer.closeLocal()
+		peer.answerWithReset()
 	} else {
 		if s.opaque || peer.listener.opaque {
 			s.makeOpaque()
@@ -95,7 +87,8 @@ func (s *stream) finishDial() {
 // joinBacklog completes the listening end when the ACK arrives.
 func (s *stream) joinBacklog() {
 	if ln := s.listener; ln.closed {
-		s.abort()
+		s.closeLocal()
+		s.answerWithReset()
 	} else {
 		s.established = true
 		s.updateTimeout(true)

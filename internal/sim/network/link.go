@@ -20,6 +20,7 @@ type link struct {
 	cut      bool
 	overlays []*Overlay
 	blocked  container.List[*stream] // streams that wait for the link to heal
+	streams  container.List[*stream] // those of from.streams that send on it
 
 	source seeded.Timed
 	rng    rand.Rand // on source; both are values so that a message touches one object
@@ -70,8 +71,8 @@ func (l *link) change(edit func(*link)) {
 	default:
 		n.recordLink(trace.Partition, l.from, l.to)
 	}
-	l.from.updateTimeouts()
-	l.to.updateTimeouts()
+	l.updateTimeouts()
+	l.to.linkTo(l.from).updateTimeouts()
 }
 
 func (l *link) isCut() bool {

@@ -29,6 +29,7 @@ type Net struct {
 
 	loss     float64
 	timeouts bool
+	windows  windows
 
 	agenda *agenda.Agenda
 	log    *trace.Log
@@ -49,7 +50,8 @@ func (s Span) Draw(r *rand.Rand) time.Duration {
 
 // New returns a network with no nodes, latency or faults. All its draws derive from key.
 func New(a *agenda.Agenda, log *trace.Log, key seeded.Key) *Net {
-	return &Net{agenda: a, log: log, key: key, names: map[string]*Node{}}
+	const forWindows = maxNodes // the keys below it are the nodes'
+	return &Net{agenda: a, log: log, key: key, names: map[string]*Node{}, timeouts: true, windows: drawWindows(key.Child(forWindows).Rand())}
 }
 
 // SetLatency gives one direction a latency of its own.
@@ -57,8 +59,9 @@ func (n *Net) SetLatency(from, to *Node, latency Span) { from.linkTo(to).latency
 
 // SetLoss sets the probability that a message between two different nodes is lost.
 func (n *Net) SetLoss(p float64) {
+	wasTotal := n.loss == 1
 	n.loss = p
-	if n.timeouts {
+	if wasTotal != (p == 1) {
 		n.updateAllTimeouts()
 	}
 }
@@ -107,6 +110,7 @@ type Node struct {
 	latestArrival time.Duration   // of the message that another node sent to it last
 	ip            netip.Addr
 
+	name    string
 	rand    *rand.Rand              // for where reads stop, and what a crash drops
 	streams container.List[*stream] // those that are open, or still have something to send
 	held    container.List[*stream] // streams of other nodes that wait for it to boot
@@ -125,7 +129,7 @@ func (n *Net) AddNode(name string) (*Node, error) {
 	case len(n.nodes) == maxNodes:
 		return nil, errors.New("no address is left")
 	}
-	node := &Node{ID: n.log.AddHost(name), net: n, links: map[int32]*link{}, lastPort: lastEphemeralPort}
+	node := &Node{ID: n.log.AddHost(name), name: name, net: n, links: map[int32]*link{}, lastPort: lastEphemeralPort}
 	node.rand = rand.New(n.key.Child(uint64(node.ID)).Timed(n.agenda))
 	var ip [4]byte
 	binary.BigEndian.PutUint32(ip[:], firstAddress+uint32(node.ID))
@@ -151,8 +155,8 @@ func (n *Net) nodeAt(ip netip.Addr) *Node {
 	return nil
 }
 
-// Boot gives a node a new stack, after a Crash or a Kill. After a Crash it resets the
-// earlier connections. The stack calls wake when one of its sockets becomes ready.
+// Boot gives a node a new stack, after a Crash or a Kill. After a Crash it knows nothing of
+// the earlier connections, and answers their segments with a reset. The stack calls wake when one of its sockets becomes ready.
 func (n *Node) Boot(wake func()) *Stack {
 	crashed := n.stack == nil
 	n.stack = &Stack{node: n, wake: wake, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
@@ -160,8 +164,12 @@ func (n *Node) Boot(wake func()) *Stack {
 		return n.stack
 	}
 	for s := range n.streams.All() {
-		if s.peer != nil && !s.peer.reset {
-			s.send(trace.Reset, nil)
+		switch peer := s.peer; {
+		case peer == nil || peer.reset:
+		case !peer.established: // it is still repeating its part of the handshake
+			s.answerWithReset()
+		case !peer.closed:
+			peer.advise(adviceForgotten)
 		}
 		s.retireIfDone()
 	}
@@ -186,7 +194,7 @@ func (n *Node) Crash() {
 	n.stack.down, n.stack = true, nil
 	for s := range n.streams.All() {
 		s.closeLocal()
-		s.reset = s.peer != nil // Boot sends it
+		s.reset = s.peer != nil
 		s.stopRetransmitting()
 		s.dropLaterPieces()
 	}

@@ -13,14 +13,8 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-const (
-	// window bounds the bytes that one end has written and the other has not read.
-	window = 1 << 20
-	// A stream counts as writable while it has at least this much room.
-	writableRoom = window / 4
-	// One read in shortReadOdds stops short at a seeded place.
-	shortReadOdds = 4
-)
+// One read in shortReadOdds stops short at a seeded place.
+const shortReadOdds = 4
 
 // A stream is one end of a TCP or Unix connection. Its errors are Linux's.
 type stream struct {
@@ -31,11 +25,13 @@ type stream struct {
 	listener     *listener // the one that accepts it or, for a Unix dialler, that it dials
 	connectTimer agenda.Entry
 	entry        container.Node[*stream] // in its node's streams
+	linkEntry    container.Node[*stream] // in its link's
 	listed       bool
 	timeout      timeout
 
 	wire    wire
 	payload trace.Message // what Write sends
+	window  int           // the most that unread can be
 	unread  int           // bytes written that the peer has not read
 	input   container.Queue[*message]
 
@@ -52,6 +48,10 @@ var (
 
 func (st *Stack) newStream(r route, local, remote net.Addr) *stream {
 	s := &stream{socket: socket{stack: st, local: local}, route: r, remote: remote, payload: trace.Data}
+	s.window = st.node.net.windows.tcp
+	if s.isUnix() {
+		s.window = st.node.net.windows.unix
+	}
 	s.readiness, s.wire.next.Fire = s.ready, s.transmit
 	return s
 }
@@ -74,7 +74,7 @@ func (s *stream) isUnix() bool { return !s.dst.IsValid() }
 
 func (s *stream) ready() poller.Interest {
 	ready := readableIf(s.input.Len() > 0 || s.gotFin || s.reset)
-	if s.reset || s.established && (s.sentFin || window-s.unread >= writableRoom) {
+	if s.reset || s.established && (s.sentFin || s.hasRoom()) {
 		ready |= poller.Write
 	}
 	return ready
@@ -145,11 +145,14 @@ func (s *stream) Write(p []byte) (int, error) {
 	case len(p) == 0:
 		return 0, nil
 	case s.payload == trace.Handshake: // its size varies, so it must not fill the window
-	case s.unread == window:
+	case s.unread == s.window:
 		return 0, syscall.EAGAIN
 	default:
-		p = p[:min(len(p), window-s.unread)]
+		p = p[:min(len(p), s.window-s.unread)]
 		s.unread += len(p)
+		if s.unread == s.window && s.peer != nil && !s.peer.hasRoom() {
+			s.advise(adviceBothFull)
+		}
 	}
 	s.sendPayload(p)
 	return len(p), nil
@@ -221,6 +224,16 @@ func (s *stream) sendReset() {
 	}
 }
 
+// answerWithReset answers a segment that has found no socket.
+func (s *stream) answerWithReset() {
+	s.sendReset()
+	if s.wire.segments.Len() == 0 { // an earlier reset was lost, or a crash sent none
+		s.wire.orphaned = true
+		s.send(trace.Reset, nil)
+	}
+	s.wire.answering = true
+}
+
 // closeLocal closes this end, and sends nothing to the peer.
 func (s *stream) closeLocal() {
 	s.unbind()
@@ -240,13 +253,15 @@ func (s *stream) fail(err error) {
 // receive handles a segment from the peer, and takes ownership of it.
 func (s *stream) receive(m *message) {
 	switch kind := m.kind; {
+	case s.reset && (kind == trace.Reset || s.peer.reset):
 	case s.reset:
+		s.answerWithReset()
 	case kind == trace.Reset:
 		s.fail(s.resetError())
 	case kind == trace.Fin:
 		s.gotFin = true
 	case s.closed:
-		s.sendReset()
+		s.answerWithReset()
 	case kind == trace.SynAck:
 		s.finishDial()
 	case kind == trace.Ack:

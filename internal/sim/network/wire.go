@@ -19,12 +19,13 @@ const (
 // A wire holds the segments that a stream has sent and its peer has not received.
 // They arrive in order, so only the first is on the agenda.
 type wire struct {
-	segments container.Queue[*message]
-	next     agenda.Entry
-	backoff  time.Duration            // not zero after a loss
-	heldIn   *container.List[*stream] // while a partition or the peer's crash blocks it
-	heldNode container.Node[*stream]  // in heldIn
-	orphaned bool                     // the sending socket is gone, so only a reset is still retransmitted
+	segments  container.Queue[*message]
+	next      agenda.Entry
+	backoff   time.Duration            // not zero after a loss
+	heldIn    *container.List[*stream] // while a partition or the peer's crash blocks it
+	heldNode  container.Node[*stream]  // in heldIn
+	orphaned  bool                     // the sending socket is gone, so nothing is retransmitted
+	answering bool                     // it ends with a reset that answers a segment, which the peer would repeat until one arrived
 }
 
 // awaitsRetransmission reports whether the segments will arrive only if they are sent again.
@@ -55,6 +56,7 @@ func (s *stream) send(kind trace.Message, data []byte) *message {
 	if !s.listed {
 		s.listed = true
 		s.from.streams.Push(&s.entry, s)
+		s.link.streams.Push(&s.linkEntry, s)
 	}
 	s.updateTimeout(false)
 	return m
@@ -101,6 +103,7 @@ func (s *stream) delay(cause trace.Cause) {
 	}
 	if w.segments.Len() == 0 {
 		s.retireIfDone()
+		s.updatePeerTimeout()
 		return
 	}
 	n.record(trace.Delay, *w.segments.At(0), cause)
@@ -116,11 +119,11 @@ func (s *stream) delay(cause trace.Cause) {
 	s.updateTimeout(false)
 }
 
-// dropUnsendable drops the segments of an orphaned wire. It keeps a reset while the
-// node is up, as that stands for the answer to whatever the peer sends next.
+// dropUnsendable drops the segments of an orphaned wire. While the node is up it keeps a
+// reset that is an answer, as that stands for the answers to the peer's retransmissions.
 func (s *stream) dropUnsendable(cause trace.Cause) {
 	for segments := &s.wire.segments; segments.Len() > 0; {
-		if (*segments.At(0)).kind == trace.Reset && s.from.stack != nil {
+		if (*segments.At(0)).kind == trace.Reset && s.wire.answering && s.from.stack != nil {
 			return
 		}
 		s.net().drop(segments.Pop(), cause)
@@ -191,95 +194,18 @@ func (w *wire) unhold() {
 func (s *stream) clearWire() {
 	w := &s.wire
 	w.unhold()
-	w.segments, w.backoff = container.Queue[*message]{}, 0
+	w.segments, w.backoff, w.answering = container.Queue[*message]{}, 0, false
 	s.net().agenda.Cancel(&w.next)
 	s.updateTimeout(false)
 }
 
 // retireIfDone removes a stream from its node's list once it has nothing more to
-// send. While the node is down all stay, as Boot must reset them.
+// send. While the node is down all stay, as Boot looks for dials among them.
 func (s *stream) retireIfDone() {
 	if s.listed && (s.closed || s.reset) && s.wire.segments.Len() == 0 && s.from.stack != nil {
 		s.listed = false
 		s.from.streams.Remove(&s.entry)
+		s.link.streams.Remove(&s.linkEntry)
 		s.updateTimeout(false)
-	}
-}
-
-const (
-	// keepAliveTimeout is package net's 15 s of idleness and nine probes 15 s apart.
-	keepAliveTimeout = 150 * time.Second
-	// retransmitTimeout is how long Linux retransmits with the default tcp_retries2.
-	retransmitTimeout = 925 * time.Second
-)
-
-// A timeout ends an established stream whose peer cannot be reached. Probes are not
-// simulated: the timer runs only while they would fail. So a healthy idle stream
-// costs nothing, and does not hide a deadlock.
-type timeout struct {
-	entry  agenda.Entry
-	length time.Duration // of the timer that is running; zero if none is
-}
-
-// SetTCPTimeouts turns the keep-alive and retransmission timeouts on or off, for open streams too.
-func (n *Net) SetTCPTimeouts(on bool) {
-	n.timeouts = on
-	n.updateAllTimeouts()
-}
-
-func (n *Net) updateAllTimeouts() {
-	for _, node := range n.nodes {
-		for s := range node.streams.All() {
-			s.updateTimeout(false)
-		}
-	}
-}
-
-// updateTimeouts must be called when a link from or to n is cut or healed.
-func (n *Node) updateTimeouts() {
-	if n.net.timeouts {
-		for s := range n.streams.All() {
-			s.updateTimeout(false)
-		}
-	}
-}
-
-// updatePeersTimeouts must be called when a node has crashed or booted.
-func (n *Node) updatePeersTimeouts() {
-	if n.net.timeouts {
-		n.net.updateAllTimeouts()
-	}
-}
-
-// updateTimeout starts, stops or changes the timer to suit the stream's state.
-// received says that a segment has just arrived, which restarts the keep-alive timer.
-func (s *stream) updateTimeout(received bool) {
-	n, t := s.net(), &s.timeout
-	if !n.timeouts && t.length == 0 {
-		return
-	}
-	switch length := s.timeoutLength(); {
-	case length == 0:
-		t.length = 0
-		n.agenda.Cancel(&t.entry)
-	case length != t.length || received && length == keepAliveTimeout:
-		t.length, t.entry.Fire = length, s.timeOut
-		n.agenda.Set(&t.entry, n.agenda.After(length))
-	}
-}
-
-// timeoutLength returns the length of the timer that should be running, or zero.
-func (s *stream) timeoutLength() time.Duration {
-	switch n := s.net(); {
-	case !n.timeouts || !s.listed || !s.established || s.reset || s.from == s.to:
-		return 0
-	case s.wire.awaitsRetransmission():
-		return retransmitTimeout
-	case s.to.stack != nil && n.loss < 1 && !s.isCut() && !s.peer.isCut():
-		return 0
-	case s.wire.segments.Len() > 0 || s.timeout.length == retransmitTimeout:
-		return retransmitTimeout // bytes that cross a one-way cut are not acknowledged
-	default:
-		return keepAliveTimeout
 	}
 }
