@@ -37,10 +37,10 @@ api: $(APIDIFF)
 		(cd "$$base" && $(APIDIFF) -m -w exported $(MODULE)) && $(APIDIFF) -m -incompatible "$$base/exported" $(MODULE); } \
 		2>"$$base/log" || { cat "$$base/log"; exit 1; }
 
-# Linux only: the kqueue back end, over a stand-in for the kernel's kevent.
+# Linux only: the code for the BSDs, over a stand-in for their kqueue and their sockets.
 kqueue:
 	internal/testutil/kqueue/overlay.sh .tools/kqueue
-	go test -overlay .tools/kqueue/overlay.json ./poller ./loop ./loopnet
+	go test -overlay .tools/kqueue/overlay.json ./poller ./loop ./internal/kernel/network ./internal/inflight ./loopnet ./loopstd ./cmd/loopdemo
 
 demo:
 	go run ./cmd/loopdemo

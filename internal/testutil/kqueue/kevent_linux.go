@@ -28,11 +28,12 @@ type Kevent_t struct {
 	Ident  uint64
 	Filter int16
 	Flags  uint16
+	_      [52]byte // FreeBSD's has 64 bytes
 }
 
 // SetKevent fills in a change.
 func SetKevent(k *Kevent_t, fd, filter, flags int) {
-	*k = Kevent_t{uint64(fd), int16(filter), uint16(flags)}
+	*k = Kevent_t{Ident: uint64(fd), Filter: int16(filter), Flags: uint16(flags)}
 }
 
 // queues holds each *queue by its descriptor, until another takes that number.
@@ -51,6 +52,7 @@ type note struct {
 	fd     int
 	filter int16
 	file   fileID
+	always bool // it is ready whatever Linux says
 }
 
 // A fileID shows when a descriptor has been closed, which deletes its notes.
@@ -128,7 +130,7 @@ func (q *queue) apply(change Kevent_t) error {
 		q.brokenPipes++
 	}
 	if err == nil {
-		q.notes = append(q.notes, note{fd, change.Filter, file})
+		q.notes = append(q.notes, note{fd, change.Filter, file, change.Filter == EVFILT_WRITE && protocolOf(fd) == unixgram})
 	}
 	return err
 }
@@ -147,14 +149,20 @@ func (q *queue) wait(events []Kevent_t, timeout *unix.Timespec) (count int, err 
 		if n.filter == EVFILT_WRITE {
 			mask = unix.POLLOUT
 		}
+		if n.always {
+			timeout = new(unix.Timespec)
+		}
 		q.polled = append(q.polled, unix.PollFd{Fd: int32(n.fd), Events: mask})
+	}
+	if timeout == nil || timeout.Nano() > 0 {
+		deliver()
 	}
 	if _, err := unix.Ppoll(q.polled, timeout, nil); err != nil {
 		return -1, err
 	}
 	open := q.notes[:0]
 	for i, n := range q.notes {
-		if q.polled[i].Revents != 0 && count < len(events) {
+		if (n.always || q.polled[i].Revents != 0) && count < len(events) {
 			if !n.file.isOpenAs(n.fd) {
 				continue
 			}

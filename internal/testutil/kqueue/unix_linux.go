@@ -20,13 +20,10 @@ const (
 // Stat_t is Linux's own.
 type Stat_t = unix.Stat_t
 
-// Close is Linux's own, as are the functions that follow.
-func Close(fd int) error { return unix.Close(fd) }
+// CloseOnExec is Linux's own, as are the functions that follow.
+func CloseOnExec(fd int) { unix.CloseOnExec(fd) }
 
-func CloseOnExec(fd int)                      { unix.CloseOnExec(fd) }
 func Fstat(fd int, stat *Stat_t) error        { return unix.Fstat(fd, stat) }
 func NsecToTimespec(nsec int64) unix.Timespec { return unix.NsecToTimespec(nsec) }
 func Pipe(fds []int) error                    { return unix.Pipe(fds) }
-func Read(fd int, p []byte) (int, error)      { return unix.Read(fd, p) }
 func SetNonblock(fd int, on bool) error       { return unix.SetNonblock(fd, on) }
-func Write(fd int, p []byte) (int, error)     { return unix.Write(fd, p) }
