@@ -249,7 +249,7 @@ func (c *Conn) checkLinger() {
 		return
 	}
 	e, l := c.ending, c.loop()
-	loopClosing, delivered := c.origin.network.open.closing, c.stream.Delivered()
+	loopClosing, delivered := c.origin.network.open.closing, c.delivered()
 	silent, timeLeft := e.discarded == e.discardedAtCheck, e.deadline.Sub(l.Now())
 	if delivered || loopClosing && e.discarded == 0 {
 		e.graceChecks++
@@ -267,7 +267,20 @@ func (c *Conn) checkLinger() {
 
 // discardsInput reports whether a closed connection should go on reading.
 func (c *Conn) discardsInput() bool {
-	return c.socketInput != exhausted && c.ending.discarded < maxDiscarded
+	return c.socketInput != exhausted && c.ending.discarded < maxDiscarded && !c.shared()
+}
+
+// shared reports whether the socket may have another holder. If so, closing must neither
+// shut it down nor take its input.
+func (c *Conn) shared() bool {
+	s, ok := c.stream.(sock.Shareable)
+	return ok && s.Shared()
+}
+
+// delivered reports whether the peer has all that was written. A shared socket sends no EOF
+// while it lingers, so it does not keep the peer waiting for the sake of an acknowledgement.
+func (c *Conn) delivered() bool {
+	return c.stream.Delivered() || c.shared() && c.stream.Queued().Unsent == 0
 }
 
 // stopDiscarding has c read nothing more from its peer once it is closed.

@@ -1,7 +1,6 @@
 package loopnet
 
 import (
-	"crypto/tls"
 	"net"
 	"net/netip"
 	"os"
@@ -70,7 +69,7 @@ func (d *dialer) dial(t *loop.Task) (c *Conn, err error) {
 		return c, err
 	}
 	d.errAddr = c.RemoteAddr()
-	if err := c.handshake(t, tls.Client, clientConfig(d.origin.TLS, d.address)); err != nil {
+	if err := c.handshake(t, clientSide, clientConfig(d.origin.TLS, d.address)); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -1,7 +1,6 @@
 package loopnet
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -376,7 +375,7 @@ func (ln *Listener) startHandshake(c *Conn) {
 	}
 	node := h.pending.Add(c)
 	loop.Spawn(c.loop(), func(t *loop.Task) (secured bool, err error) {
-		err = c.handshake(t, tls.Server, ln.origin.TLS)
+		err = c.handshake(t, serverSide, ln.origin.TLS)
 		if t.IsCancellation(err) {
 			return false, nil
 		}

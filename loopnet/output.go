@@ -104,6 +104,8 @@ func (c *Conn) endOutput() {
 	complete, next := c.writeState != cutShort, eofPending
 	if !complete && c.phase != open && c.kind == sock.Bytes { // a half-closed connection must go on reading
 		next = resetPending
+	} else if c.phase != open && c.shared() { // the last holder's close sends the EOF
+		next = eofSent
 	}
 	c.tls.endStream(complete)
 	c.writeState = max(c.writeState, next) // unless a write has just failed

@@ -348,6 +348,9 @@ func (c *Conn) endsInput(err error) bool { return err == io.EOF || c.kind != soc
 
 // fill moves what one read gives into c.in, and reports whether it gave any bytes.
 func (c *Conn) fill() (gotBytes bool) {
+	if c.kind == sock.Messages {
+		return c.fillMessage()
+	}
 	if c.unsplice() {
 		return true
 	}

@@ -70,7 +70,7 @@ func (c *Conn) StartTLSServer(t *loop.Task, cfg *tls.Config) error {
 		c.beginClose(err)
 		return err
 	}
-	return c.opError("handshake", c.handshake(t, tls.Server, cfg))
+	return c.opError("handshake", c.handshake(t, serverSide, cfg))
 }
 
 // StartTLSClient is [Conn.StartTLSServer] for the client's side. A nil config is the default
@@ -83,7 +83,7 @@ func (c *Conn) StartTLSClient(t *loop.Task, cfg *tls.Config) error {
 	if peer := sock.AddrPort(c.RemoteAddr()); address == "" && peer.IsValid() {
 		address = peer.String()
 	}
-	return c.opError("handshake", c.handshake(t, tls.Client, clientConfig(cmp.Or(cfg, new(tls.Config)), address)))
+	return c.opError("handshake", c.handshake(t, clientSide, clientConfig(cmp.Or(cfg, new(tls.Config)), address)))
 }
 
 // checkStartTLS does not yield, as other waits do first, since another task could then read the peer's hello.
@@ -124,8 +124,8 @@ func withFixedRecordSize(cfg *tls.Config) *tls.Config {
 
 func (c *Conn) startingTLS() bool { return c.tlsStart != notStarting }
 
-// handshake puts TLS on the connection, or else closes it. The side is tls.Client or tls.Server.
-func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Conn, cfg *tls.Config) (err error) {
+// handshake puts TLS on the connection, or else closes it.
+func (c *Conn) handshake(t *loop.Task, side tlsSide, cfg *tls.Config) (err error) {
 	s := &session{conn: c, handshaker: t}
 	c.tlsStart = awaitingWrites
 	c.unsplice()
@@ -145,12 +145,15 @@ func (c *Conn) handshake(t *loop.Task, side func(net.Conn, *tls.Config) *tls.Con
 		if err := c.finishPlaintext(t); err != nil {
 			return err
 		}
+		if err := c.awaitSystemRoots(t, side, cfg); err != nil {
+			return err
+		}
 		if replayed, ok := c.stream.(sock.Replayed); ok {
 			cfg = withFixedRecordSize(cfg)
 			replayed.Handshaking(true)
 			defer replayed.Handshaking(false)
 		}
-		c.tlsStart, s.engine = handshaking, side(s, cfg)
+		c.tlsStart, s.engine = handshaking, side.newEngine(s, cfg)
 		return s.engine.Handshake()
 	})
 	switch {

@@ -98,6 +98,12 @@ type Native interface {
 	Descriptor() int
 }
 
+// Shareable is implemented by a Stream that may have been adopted.
+type Shareable interface {
+	// Shared reports whether it was, so that the socket or pipe may have another holder.
+	Shared() bool
+}
+
 // A Splicer is a Stream whose bytes can move to and from other descriptors without passing through user space.
 //
 // Its methods return errors.ErrUnsupported, having moved nothing, in every case that

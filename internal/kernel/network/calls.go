@@ -14,6 +14,9 @@ import (
 // Package syscall tells the race detector that a write happens before the read
 // that sees it, which tests with a peer from package net rely on.
 
+// transfersFollowMode says that receive and send wait if the socket is blocking.
+const transfersFollowMode = true
+
 func receive(fd int, p []byte) (int, error) {
 	n, err := syscall.Read(fd, p)
 	return max(n, 0), err

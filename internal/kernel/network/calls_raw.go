@@ -17,6 +17,8 @@ import (
 // descriptor makes the socket blocking. Unlike read and write, recvfrom and sendto also skip
 // the kernel's file layer.
 
+const transfersFollowMode = false
+
 func receive(fd int, p []byte) (int, error) { return transfer(unix.SYS_RECVFROM, fd, p, 0) }
 
 func send(fd int, p []byte) (int, error) { return transfer(unix.SYS_SENDTO, fd, p, unix.MSG_NOSIGNAL) }
@@ -91,7 +93,7 @@ func (a *rawIPSockaddr) addrPort() netip.AddrPort {
 // set is ipSockaddr for the kernel's form. It returns the size of the address.
 func (a *rawIPSockaddr) set(ap netip.AddrPort, ipv6 bool) (size uintptr, err error) {
 	binary.BigEndian.PutUint16(a.portBytes(), ap.Port())
-	ip := orUnspecified(ap.Addr())
+	ip := orUnspecified(ap.Addr(), ipv6)
 	if ip.Is4() && !ipv6 {
 		a.Family, a.asIPv4().Addr = unix.AF_INET, ip.As4()
 		return unix.SizeofSockaddrInet4, nil

@@ -38,13 +38,14 @@ func (ln *listener) Accept() (s sock.Stream, err error) {
 }
 
 func (ln *listener) acceptNext() (sock.Stream, error) {
-	if ln.isIP() && !ln.adopted {
+	if ln.isIP() && ln.sharing == exclusive {
 		fd, peer, err := acceptIP(ln.fd())
 		if err != nil {
 			return nil, err
 		}
 		return newIPStream(ln.prepare(fd), unix.SOCK_STREAM, peer), nil
 	}
+	ln.ensureNonblocking()
 	fd, peer, err := accept(ln.fd())
 	if err != nil {
 		return nil, err

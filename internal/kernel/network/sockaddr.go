@@ -29,7 +29,7 @@ func sockaddrOf(addr net.Addr, ipv6 bool) (syscall.Sockaddr, error) {
 }
 
 func ipSockaddr(ap netip.AddrPort, ipv6 bool) (syscall.Sockaddr, error) {
-	ip := orUnspecified(ap.Addr())
+	ip := orUnspecified(ap.Addr(), ipv6)
 	if ip.Is4() && !ipv6 {
 		return &syscall.SockaddrInet4{Port: int(ap.Port()), Addr: ip.As4()}, nil
 	}
@@ -37,12 +37,16 @@ func ipSockaddr(ap netip.AddrPort, ipv6 bool) (syscall.Sockaddr, error) {
 	return &syscall.SockaddrInet6{Port: int(ap.Port()), Addr: ip.As16(), ZoneId: uint32(zone)}, err
 }
 
-// orUnspecified gives an address with no IP the meaning that it has in package net.
-func orUnspecified(ip netip.Addr) netip.Addr {
-	if !ip.IsValid() {
+// orUnspecified gives a missing IP, and 0.0.0.0, the meaning that they have in package net: the wildcard of the socket's family.
+func orUnspecified(ip netip.Addr, ipv6 bool) netip.Addr {
+	switch {
+	case ip.IsValid() && ip != netip.IPv4Unspecified():
+		return ip
+	case ipv6:
+		return netip.IPv6Unspecified()
+	default:
 		return netip.IPv4Unspecified()
 	}
-	return ip
 }
 
 func zoneIndex(zone string) (int, error) {

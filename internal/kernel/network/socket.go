@@ -20,7 +20,7 @@ type descriptor struct {
 	local      net.Addr
 	number     int32
 	wouldBlock bool // the last read or write returned EAGAIN
-	adopted    bool // it is a duplicate of the user's file, through which it could be made blocking
+	sharing    sharing
 
 	// Only streams use these. They are here because they fit in the padding.
 	sotype     uint8
@@ -166,6 +166,9 @@ func (s *socket) peer() (none netip.AddrPort, err error) {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
+	if transfersFollowMode {
+		s.ensureNonblocking()
+	}
 	n, err := receive(s.fd(), p)
 	s.noteResult(err)
 	if n == 0 && err == nil && s.sotype != unix.SOCK_DGRAM {
@@ -175,6 +178,9 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (s *socket) Write(p []byte) (int, error) {
+	if transfersFollowMode {
+		s.ensureNonblocking()
+	}
 	n, err := send(s.fd(), p)
 	s.noteResult(err)
 	return n, err
@@ -203,6 +209,7 @@ func (*pipe) Delivered() bool        { return true }
 func (p *pipe) Abort() error         { return p.Close() }
 
 func (p *pipe) Read(b []byte) (int, error) {
+	p.ensureNonblocking()
 	n, err := unix.Read(p.fd(), b)
 	if n == 0 && err == nil || err == unix.EBADF { // a write end has nothing to read
 		return 0, io.EOF
@@ -211,6 +218,7 @@ func (p *pipe) Read(b []byte) (int, error) {
 }
 
 func (p *pipe) Write(b []byte) (int, error) {
+	p.ensureNonblocking()
 	n, err := unix.Write(p.fd(), b)
 	return max(n, 0), err
 }
@@ -222,11 +230,10 @@ func (s *socket) Queued() sock.Queued {
 
 // Queued counts the pipe's contents as unsent for its write end, and as unread for the other.
 func (p *pipe) Queued() sock.Queued {
-	n := orZero(unreadBytes(p.fd()))
 	if orZero(unix.FcntlInt(uintptr(p.fd()), unix.F_GETFL, 0))&unix.O_ACCMODE == unix.O_WRONLY {
-		return sock.Queued{Unsent: n}
+		return sock.Queued{Unsent: orZero(unsentInPipe(p.fd()))}
 	}
-	return sock.Queued{Unread: n}
+	return sock.Queued{Unread: orZero(unreadBytes(p.fd()))}
 }
 
 func orZero(n int, err error) int {
@@ -242,6 +249,10 @@ type packet struct {
 }
 
 func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
+	if len(p) == 0 { // the BSDs would return at once, as if a datagram had come
+		_, from, err := s.ReadFrom(make([]byte, 1))
+		return 0, from, err
+	}
 	if !s.isIP() {
 		n, from, err := syscall.Recvfrom(s.fd(), p, 0)
 		return max(n, 0), addrOf(from, unix.SOCK_DGRAM), err

@@ -80,6 +80,7 @@ func (d *descriptor) SpliceFrom(pipe, size int) (int, error) {
 
 // SendFile implements sock.Splicer.
 func (d *descriptor) SendFile(file, size int) (int, error) {
+	d.ensureNonblocking()
 	return d.writeResult(sendfile(d.fd(), file, size))
 }
 

@@ -19,7 +19,8 @@ func NewSplicePipe() (*SplicePipe, error) {
 // splice moves bytes between d and a pipe. It bypasses the Go scheduler unless d could have been made blocking.
 func (d *descriptor) splice(from, to, size int) (int, error) {
 	call := unix.RawSyscall6
-	if d.adopted {
+	if d.sharing != exclusive {
+		d.ensureNonblocking()
 		call = unix.Syscall6
 	}
 	for {

@@ -4,7 +4,6 @@ package network
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"net"
 	"os"
@@ -106,7 +105,7 @@ func setOptions(fd int, network string, opts sock.Options) error {
 		setTCPDefaults(fd)
 	}
 	if opts.ReusePort && !strings.HasPrefix(network, "unix") { // newer kernels refuse the option on a Unix socket
-		return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
+		return os.NewSyscallError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, reusePortOption, 1))
 	}
 	return nil
 }
@@ -120,7 +119,7 @@ func setTCPDefaults(fd int) {
 	}
 }
 
-// duplicate returns a non-blocking, close-on-exec copy of c's descriptor.
+// duplicate returns a close-on-exec copy of c's descriptor.
 func (st *stack) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
 	raw, err := c.SyscallConn()
 	if err != nil {
@@ -132,9 +131,6 @@ func (st *stack) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
 	}
 	if err != nil {
 		return descriptor{}, os.NewSyscallError("fcntl", err)
-	}
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return descriptor{}, errors.Join(os.NewSyscallError("fcntl", err), unix.Close(fd))
 	}
 	return newDescriptor(st.loop, fd, local), nil
 }
@@ -212,90 +208,3 @@ type rawConn int
 func (c rawConn) Control(fn func(fd uintptr)) error { fn(uintptr(c)); return nil }
 func (rawConn) Read(func(uintptr) bool) error       { return errors.ErrUnsupported }
 func (rawConn) Write(func(uintptr) bool) error      { return errors.ErrUnsupported }
-
-var errSilentFIFO = fmt.Errorf("this system's poller does not report the end of a named FIFO, so a reader would wait for ever: %w", errors.ErrUnsupported)
-
-// isNamedFIFO relies on macOS, where a pipe from pipe(2) is on no device.
-func isNamedFIFO(info os.FileInfo) bool {
-	return info.Mode()&os.ModeNamedPipe != 0 && info.Sys().(*syscall.Stat_t).Dev != 0
-}
-
-func (st *stack) AdoptStream(f *os.File) (sock.Stream, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Mode()&(os.ModeSocket|os.ModeNamedPipe|os.ModeCharDevice) == 0 {
-		return nil, errors.New("not a socket or a pipe")
-	}
-	if st.refuseFIFOs && isNamedFIFO(info) {
-		return nil, errSilentFIFO
-	}
-	d, err := st.adopt(f, fileAddr(f.Name()))
-	if err != nil {
-		return nil, err
-	}
-	if info.Mode()&os.ModeSocket == 0 {
-		return &pipe{d}, nil
-	}
-	sotype, err := d.identify()
-	var peer syscall.Sockaddr
-	if err == nil {
-		peer, err = syscall.Getpeername(d.fd())
-		err = os.NewSyscallError("getpeername", err)
-	}
-	if err != nil {
-		_ = d.Close()
-		return nil, err
-	}
-	return newStream(d, sotype, peer), nil
-}
-
-func (st *stack) AdoptListener(f *os.File) (sock.Listener, error) {
-	d, err := st.adopt(f, nil)
-	if err != nil {
-		return nil, err
-	}
-	sotype, err := d.identify()
-	if err == nil && !mayBeListening(d.fd(), sotype) {
-		err = errors.New("the socket is not listening")
-	}
-	if err != nil {
-		_ = d.Close()
-		return nil, err
-	}
-	return &listener{descriptor: d, mayHaveOldClients: true}, nil
-}
-
-func (st *stack) adopt(f *os.File, local net.Addr) (descriptor, error) {
-	d, err := st.duplicate(f, local)
-	d.adopted = true
-	return d, err
-}
-
-// mayBeListening gives a stream socket the benefit of the doubt on systems that
-// lack SO_ACCEPTCONN. If it is not listening, its first Accept fails.
-func mayBeListening(fd, sotype int) bool {
-	listening, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
-	return sotype != unix.SOCK_DGRAM && (err != nil || listening != 0)
-}
-
-// identify finds an adopted socket's type and local address, and sets the default TCP options.
-func (d *descriptor) identify() (sotype int, err error) {
-	sotype, err = unix.GetsockoptInt(d.fd(), unix.SOL_SOCKET, unix.SO_TYPE)
-	if err != nil {
-		return 0, os.NewSyscallError("getsockopt", err)
-	}
-	name, err := syscall.Getsockname(d.fd())
-	if err != nil {
-		return 0, os.NewSyscallError("getsockname", err)
-	}
-	d.local = addrOf(name, sotype)
-	if d.local == nil {
-		return 0, unix.EPROTONOSUPPORT
-	}
-	if d.local.Network() == "tcp" {
-		setTCPDefaults(d.fd())
-	}
-	return sotype, nil
-}

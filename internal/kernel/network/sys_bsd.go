@@ -11,6 +11,9 @@ import (
 // These systems differ in which TCP options an accepted socket inherits, so none is relied on.
 const acceptInheritsOptions = false
 
+// loopbackIsQueued says that a packet for this host may arrive after the call that sent it has returned.
+const loopbackIsQueued = true
+
 // fionread is FIONREAD of <sys/filio.h>: _IOR('f', 127, int).
 const fionread = 0x4004667f
 

@@ -4,6 +4,9 @@ import "golang.org/x/sys/unix"
 
 const fifoEOFIsSilent = false
 
+// reusePortOption spreads connections among the listeners. With SO_REUSEPORT one would get them all.
+const reusePortOption = unix.SO_REUSEPORT_LB
+
 var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
 
 // fionwrite is FIONWRITE of <sys/filio.h>: _IOR('f', 119, int).

@@ -10,6 +10,8 @@ import (
 const (
 	acceptInheritsOptions = true
 	fifoEOFIsSilent       = false
+	loopbackIsQueued      = false
+	reusePortOption       = unix.SO_REUSEPORT
 )
 
 var keepAliveOptions = map[int]int{unix.TCP_KEEPIDLE: 15, unix.TCP_KEEPINTVL: 15, unix.TCP_KEEPCNT: 9}
@@ -48,6 +50,8 @@ func queueSize(fd int, request uintptr) (int, error) {
 }
 
 func unreadBytes(fd int) (int, error) { return queueSize(fd, unix.SIOCINQ) }
+
+func unsentInPipe(fd int) (int, error) { return unreadBytes(fd) }
 
 // acknowledged reports whether the peer has acknowledged all data. It is called after
 // CloseWrite, so one unacknowledged sequence number is only the FIN.

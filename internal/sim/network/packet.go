@@ -90,7 +90,11 @@ func (s *packet) WriteTo(p []byte, to net.Addr) error {
 	if !ok || addr == nil || addr.Port == 0 {
 		return syscall.EINVAL
 	}
-	r, err := s.stack.routeTo(sock.AddrPort(addr))
+	dst := sock.AddrPort(addr)
+	if ip := dst.Addr(); s.binding.addr.Addr().Is6() && !s.binding.dualStack && (!ip.IsValid() || ip.IsUnspecified()) {
+		dst = netip.AddrPortFrom(netip.IPv6Unspecified(), dst.Port()) // the wildcard of the socket's family
+	}
+	r, err := s.stack.routeTo(dst)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,58 @@
+//go:build !darwin
+
+package loopnet_test
+
+import (
+	"crypto/tls"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// The roots are read once in a process, so each case has a process of its own. Their file
+// is a FIFO, which ends only after a timer of the loop has fired.
+func TestSystemRootsAreReadOffTheLoop(t *testing.T) {
+	const sideVariable = "LOOPNET_TEST_ROOTS_SIDE"
+	side := os.Getenv(sideVariable)
+	if side == "" {
+		for _, side := range []string{"client", "server"} {
+			fifo := filepath.Join(t.TempDir(), "roots")
+			testutil.Check(t, syscall.Mkfifo(fifo, 0o600))
+			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=20s")
+			child.Env = append(os.Environ(), sideVariable+"="+side, "SSL_CERT_FILE="+fifo, "SSL_CERT_DIR="+t.TempDir())
+			if out, err := child.CombinedOutput(); err != nil {
+				t.Errorf("%s: %v\n%s", side, err, out)
+			}
+		}
+		return
+	}
+	onRealTime(t, tcp, func(r *rig) {
+		server, client := serverTLS.Clone(), clientTLS.Clone()
+		if side == "client" {
+			client.RootCAs = nil
+		} else {
+			server.ClientCAs = nil
+			server.ClientAuth, client.Certificates = tls.RequireAndVerifyClientCert, server.Certificates
+		}
+		ln := r.listen(loopnet.WithTLS(server))
+		ln.OnAccept(echo)
+		dialling := r.start(func(t *loop.Task) error {
+			c, err := r.net.Dial(t, "tcp", ln.Addr().String(), loopnet.WithTLS(client))
+			if err != nil {
+				return err
+			}
+			return readError(c)
+		})
+		r.sleep(200 * time.Millisecond)
+		testutil.Equal(t, dialling.Ready(), false)
+		r.check(os.WriteFile(os.Getenv("SSL_CERT_FILE"), nil, 0))
+		testutil.Contains(t, r.await(dialling), "certificate")
+	})
+}
