@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopnet"
 	"github.com/tickloop/tickloop/loopsim"
 )
@@ -65,5 +67,55 @@ func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 				return nil
 			}))
 		})
+	}
+}
+
+// askLoneNode sends lines to a cluster of one node, and returns its replies and the size of its log.
+func askLoneNode(t *testing.T, lines ...string) (replies []string, logSize int64) {
+	w := loopsim.New(1)
+	testutil.Check(t, w.Run(func(task *loop.Task, network *loopnet.Network) error {
+		n := newNode(config{id: 1, peers: []string{":7000"}, dir: "data", clientAddr: ":6000", snapshotEvery: 1000, log: w.Logger("client")})
+		task.Loop().Go(func(task *loop.Task) error { return n.serve(task, network) })
+		testutil.Check(t, task.Sleep(requestTimeout))
+		c := testutil.Must(network.Dial(task, "tcp", "127.0.0.1:6000"))
+		testutil.Check(t, c.Send([]byte(strings.Join(lines, "\n")+"\n")))
+		testutil.Check(t, c.CloseWrite())
+		text, err := io.ReadAll(c)
+		replies = strings.Split(strings.TrimSpace(string(text)), "\n")
+		testutil.Check(t, task.Sleep(requestTimeout))
+		logSize = testutil.Must(loopfs.Stat(task, "data/log")).Size()
+		return err
+	}))
+	testutil.Equal(t, len(replies), len(lines))
+	return replies, logSize
+}
+
+func put(key, value string) string {
+	return fmt.Sprintf(`{"op":"put","key":"%s","value":"%s"}`, key, value)
+}
+
+func TestBadTextAndLongLinesAreInvalid(t *testing.T) {
+	bad := []string{
+		put("\xff", "v"), put("k", "\xfe"), put(`\ud800`, "v"), put(`\udc00\ud800`, "v"), put("k", `\ud800x`),
+		put("k", strings.Repeat("x", 1<<20)), strings.Repeat(" ", 1<<20) + put("k", "v"),
+	}
+	good := []string{put(`\ud83d\ude00`, `\\ud800`), put("\ufffd", `\ufffd`), put("k", strings.Repeat(`\u0000`, maxValueSize))}
+	replies, _ := askLoneNode(t, append(bad, good...)...)
+	for i, reply := range replies {
+		if i < len(bad) {
+			testutil.Contains(t, reply, `"code":"invalid"`)
+		} else {
+			testutil.Equal(t, reply, `{"code":"ok"}`)
+		}
+	}
+}
+
+func TestLargeWritesCompactTheLog(t *testing.T) {
+	lines := make([]string, compactionSize/maxValueSize+10)
+	for i := range lines {
+		lines[i] = put("k", strings.Repeat("x", maxValueSize))
+	}
+	if _, size := askLoneNode(t, lines...); size > compactionSize/2 {
+		t.Errorf("the log of one value has %d bytes", size)
 	}
 }

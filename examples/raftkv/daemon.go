@@ -18,6 +18,7 @@ type config struct {
 	clientAddr    string // optional
 	httpAddr      string // optional
 	snapshotEvery uint64
+	descriptors   int // how many files the process may have open, or 0 for any number
 	log           *slog.Logger
 }
 
@@ -41,6 +42,10 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 	if err := n.validate(); err != nil {
 		return err
 	}
+	limits, err := n.connLimits()
+	if err != nil {
+		return err
+	}
 	// Listening comes first, so that a second copy of this node fails before it touches the log.
 	peers, err := network.Listen("tcp", n.peers[n.id-1], loopnet.WithReceiveLimit(frameHeaderSize+maxMessageSize))
 	if err != nil {
@@ -51,15 +56,15 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 		return err
 	}
 	defer n.wal.close()
-	accept(peers, maxPeerConns, n.receiveFrom)
+	accept(peers, limits.peers, n.receiveFrom)
 
 	if n.clientAddr != "" {
-		clients, err := network.Listen("tcp", n.clientAddr, loopnet.WithReceiveLimit(maxLineSize))
+		clients, err := network.Listen("tcp", n.clientAddr, loopnet.WithReceiveLimit(2*maxLineSize))
 		if err != nil {
 			return err
 		}
 		defer clients.Close()
-		accept(clients, maxClientConns, func(c *loopnet.Conn) { n.serveClient(t.Loop(), c) })
+		accept(clients, limits.clients, func(c *loopnet.Conn) { n.serveClient(t.Loop(), c) })
 	}
 	return t.Group(func(g *loop.Group) error {
 		for i, addr := range n.peers {
@@ -69,7 +74,7 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 			}
 		}
 		if n.httpAddr != "" {
-			g.Go(n.serveHTTP)
+			g.Go(func(t *loop.Task) error { return n.serveHTTP(t, limits.clients) })
 		}
 		t.SetName("raft")
 		return n.run(t)

@@ -31,14 +31,14 @@ var httpStatus = map[code]int{
 }
 
 // serveHTTP runs the HTTP API until t is cancelled, and then waits for its handlers.
-func (n *node) serveHTTP(t *loop.Task) error {
+func (n *node) serveHTTP(t *loop.Task, maxConns int) error {
 	server := &http.Server{
 		Handler:        n.routes(t.Loop()),
 		ReadTimeout:    httpTimeout,
 		WriteTimeout:   httpTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderSize,
-		ConnState:      limitConns(maxClientConns),
+		ConnState:      limitConns(int64(maxConns)),
 		ErrorLog:       slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
 	}
 	return loopstd.Run(t, func(ctx context.Context, network *loopstd.Net) error {

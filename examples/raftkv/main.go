@@ -6,7 +6,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"log"
 	"log/slog"
@@ -26,16 +25,21 @@ func main() {
 	flag.StringVar(&cfg.dir, "dir", "", "the `directory` for this node's log; its parent must exist")
 	flag.StringVar(&cfg.clientAddr, "listen", "", "the `address` for clients that send lines of JSON (default none)")
 	flag.StringVar(&cfg.httpAddr, "http", "", "the `address` of the HTTP API (default none)")
-	flag.Uint64Var(&cfg.snapshotEvery, "snapshot-every", 1000, "compact the log after this many `entries`")
+	flag.Uint64Var(&cfg.snapshotEvery, "snapshot-every", 1000, "compact the log after this many `entries`, or sooner if they are large")
 	flag.Parse()
 	cfg.peers = strings.Split(*peers, ",")
+	descriptors, err := descriptorLimit()
+	if err != nil {
+		log.Fatal(err)
+	}
+	cfg.descriptors = descriptors
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	err := loop.Run(ctx, func(t *loop.Task) error {
+	err = loop.Run(ctx, func(t *loop.Task) error {
 		return newNode(cfg).serve(t, loopnet.New(t.Loop()))
 	})
-	if err != nil && !errors.Is(err, context.Canceled) {
+	if err != nil && err != context.Canceled { // errors.Is would hide a failure that is joined to the cancellation
 		log.Fatal(err)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -92,5 +93,44 @@ func TestThreeProcessesSurviveKills(t *testing.T) {
 	}
 	for _, cmd := range daemons {
 		testutil.Check(t, cmd.Wait())
+	}
+}
+
+func TestIdleClientsLeaveDescriptorsForTheLog(t *testing.T) {
+	const descriptors = 128
+	addrs := freeAddresses(3)
+	cmd := exec.Command("sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh", testutil.Must(os.Executable()),
+		"-id", "1", "-peers", addrs[0], "-listen", addrs[1], "-http", addrs[2], "-dir", t.TempDir(), "-snapshot-every", "2")
+	cmd.Env, cmd.Stderr = append(os.Environ(), daemonVariable+"=1"), t.Output()
+	testutil.Check(t, cmd.Start())
+	defer func() {
+		testutil.Check(t, cmd.Process.Signal(syscall.SIGTERM))
+		testutil.Check(t, cmd.Wait())
+	}()
+	dial := func(addr string) net.Conn {
+		c, err := net.Dial("tcp", addr)
+		for start := time.Now(); err != nil && time.Since(start) < time.Minute; c, err = net.Dial("tcp", addr) {
+			time.Sleep(tickInterval)
+		}
+		testutil.Check(t, err)
+		t.Cleanup(func() { c.Close() })
+		return c
+	}
+	client := dial(addrs[1])
+	for _, addr := range addrs {
+		for range descriptors {
+			dial(addr)
+		}
+	}
+	replies := bufio.NewReader(client)
+	for written := 0; written < 10; {
+		testutil.Must(fmt.Fprintln(client, put("k", "v")))
+		reply, err := replies.ReadString('\n')
+		if err != nil {
+			t.Fatal(err)
+		}
+		if strings.Contains(reply, `"ok"`) {
+			written++
+		}
 	}
 }

@@ -22,6 +22,9 @@ const (
 	maxAppendSize      = 256 << 10
 	maxInflightAppends = 64
 	maxUncommittedSize = 16 << 20
+
+	// compactionSize is how many bytes of applied entries make a compaction due, unless the snapshot is larger.
+	compactionSize = 8 << 20
 )
 
 // A node is one replica. Only the task that calls run drives Raft and writes the log.
@@ -33,6 +36,8 @@ type node struct {
 	store *store
 	links map[uint64]*link // by peer
 	inbox *loopsync.Chan[*raftpb.Message]
+
+	appliedSize int // of the entries applied since the snapshot
 
 	status   status
 	advanced loopsync.Event          // pulses after each Ready
@@ -142,6 +147,7 @@ func (n *node) handleReady(t *loop.Task, rd raft.Ready) error {
 
 func (n *node) apply(entry *raftpb.Entry) error {
 	n.status.Applied = entry.GetIndex()
+	n.appliedSize += len(entry.GetData())
 	if len(entry.GetData()) == 0 { // a new leader's first entry
 		return nil
 	}
@@ -155,14 +161,17 @@ func (n *node) apply(entry *raftpb.Entry) error {
 
 func (n *node) loadSnapshot(snapshot *raftpb.Snapshot) (err error) {
 	n.status.Applied = snapshot.GetMetadata().GetIndex()
+	n.appliedSize = 0
 	n.store, err = decodeStore(snapshot.GetData())
 	return err
 }
 
 func (n *node) compactIfDue(t *loop.Task) error {
-	if n.status.Applied-n.wal.snapshot.GetMetadata().GetIndex() < n.snapshotEvery {
+	entries := n.status.Applied - n.wal.snapshot.GetMetadata().GetIndex()
+	if entries < n.snapshotEvery && n.appliedSize < max(compactionSize, len(n.wal.snapshot.GetData())) {
 		return nil
 	}
+	n.appliedSize = 0
 	data, err := json.Marshal(n.store)
 	if err != nil {
 		return err

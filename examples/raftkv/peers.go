@@ -14,7 +14,6 @@ import (
 const (
 	maxMessageSize = 32 << 20 // enough for the snapshot of a full store
 	maxUnsent      = 4 << 20  // to one peer; while there is more, messages are dropped
-	maxPeerConns   = 64
 	dialTimeout    = 2 * electionTicks * tickInterval
 	redialDelay    = 2 * tickInterval
 )

@@ -85,8 +85,12 @@ func (w *wal) replay(data []byte) (torn int, err error) {
 		record, size, err := parseFrame(rest)
 		if err != nil {
 			// No crash explains these cases, and going on would forget what the node has promised.
+			offset := len(data) - len(rest)
 			if first || containsFrame(rest) {
-				return 0, fmt.Errorf("the record at byte %d is damaged: %w", len(data)-len(rest), err)
+				return 0, fmt.Errorf("the record at byte %d is damaged: %w", offset, err)
+			}
+			if outlastsRecord(rest, offset) {
+				return 0, fmt.Errorf("the record at byte %d is damaged, and so is all that follows it: %w", offset, err)
 			}
 			break
 		}
@@ -100,14 +104,4 @@ func (w *wal) replay(data []byte) (torn int, err error) {
 		rest = rest[size:]
 	}
 	return len(rest), nil
-}
-
-// containsFrame reports whether a valid frame begins anywhere in data.
-func containsFrame(data []byte) bool {
-	for i := range data {
-		if _, _, err := parseFrame(data[i:]); err == nil {
-			return true
-		}
-	}
-	return false
 }

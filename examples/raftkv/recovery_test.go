@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"os"
 	"reflect"
 	"slices"
@@ -119,4 +121,54 @@ func TestLogOfVersion1OpensWhole(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+// withRecords returns a log with more records, each with an entry of the given size, and their offsets.
+func withRecords(log []byte, count, size int) (data []byte, offsets []int) {
+	w := &wal{id: 1, state: &raftpb.HardState{Term: new(uint64(1)), Commit: new(uint64(1))}}
+	data = slices.Clone(log)
+	for i := range uint64(count) {
+		entry := &raftpb.Entry{Index: new(4 + i), Term: w.state.Term, Data: bytes.Repeat([]byte("x"), size)}
+		offsets = append(offsets, len(data))
+		data = testutil.Must(appendFrame(data, w.record(nil, []*raftpb.Entry{entry})))
+	}
+	return data, offsets
+}
+
+func TestRecoveryRefusesALogThatIsZeroedFromInsideAnEarlierRecord(t *testing.T) {
+	withLog(t, func(task *loop.Task, data []byte, _ int) {
+		data, offsets := withRecords(data, 100, 40)
+		for start := offsets[53] + lengthSize; start < offsets[54]; start++ {
+			zeroed := slices.Concat(data[:start], make([]byte, len(data)-start))
+			testutil.Contains(t, testutil.Second(recoverFrom(task, zeroed, 1, clusterSize)), "is damaged")
+			testutil.Equal(t, bytes.Equal(testutil.Must(loopfs.ReadFile(task, "data/log")), zeroed), true)
+		}
+	})
+}
+
+func TestRecoveryDropsALastRecordThatHasLostAnySector(t *testing.T) {
+	withLog(t, func(task *loop.Task, data []byte, _ int) {
+		for padding := 200; padding < 200+sectorSize; padding++ { // so that it begins at every place in a sector
+			synced, _ := withRecords(data, 1, padding)
+			whole, _ := withRecords(synced, 1, 700)
+			for sector := len(synced) / sectorSize * sectorSize; sector < len(whole); sector += sectorSize {
+				torn := slices.Clone(whole)
+				clear(torn[max(sector, len(synced)):min(sector+sectorSize, len(torn))])
+				testutil.Check(t, testutil.Second(recoverFrom(task, torn, 1, clusterSize)))
+			}
+		}
+	})
+}
+
+func TestRecoveryDropsARandomTail(t *testing.T) {
+	tail := make([]byte, 10<<20)
+	testutil.Must(rand.NewChaCha8([32]byte{}).Read(tail))
+	withLog(t, func(task *loop.Task, data []byte, _ int) {
+		testutil.Equal(t, testutil.Must(recoverFrom(task, slices.Concat(data, tail), 1, clusterSize)), 3)
+	})
+}
+
+func TestRecoveryDoesNotCheckEveryNearMiss(t *testing.T) {
+	nearMiss := []byte{0, 1, 0, 0, 1, 2, 3, 4, fromTag, 1, termTag}
+	testutil.Equal(t, containsFrame(bytes.Repeat(nearMiss, 100_000)), true)
 }
