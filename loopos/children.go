@@ -1,14 +1,15 @@
 package loopos
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -21,6 +22,7 @@ type childSet struct {
 	running    container.List[*Process]
 	delivering container.List[*lineWriter] // those with lines left for a later turn
 	closed     chan struct{}
+	reaping    atomic.Bool // close is waiting for the children's last output
 }
 
 func childrenOf(l *loop.Loop) *childSet { return loop.Local(l, newChildSet) }
@@ -58,17 +60,19 @@ func (s *childSet) afterLines(child *streams, fn func()) {
 // close kills and reaps the children. It blocks the loop instead of starting a
 // task, so that it works even when the loop's close timeout has been used up.
 func (s *childSet) close() error {
+	s.reaping.Store(true)
+	defer s.reaping.Store(false)
 	close(s.closed)
 	var errs []error
 	for p := range s.running.All() {
 		errs = append(errs, p.signalIfAlive(os.Kill))
 	}
-	timeout, cancel := context.WithTimeout(context.Background(), reapTimeout)
-	defer cancel()
+	timeout, stop := realtime.After(reapTimeout)
+	defer stop()
 	for p := range s.running.All() {
 		select {
 		case <-p.reaped:
-		case <-timeout.Done():
+		case <-timeout:
 		}
 		if !isClosed(p.reaped) {
 			errs = append(errs, fmt.Errorf("loopos: Close left %s: it has not exited, or its Stdout or Stderr blocks", p.name))

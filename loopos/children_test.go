@@ -1,6 +1,9 @@
 package loopos_test
 
 import (
+	"fmt"
+	"io"
+	"os"
 	"os/exec"
 	"syscall"
 	"testing"
@@ -83,4 +86,20 @@ func TestAnOnCloseHookCanStillUseChildren(t *testing.T) {
 	testutil.Equal(t, ran, true)
 	wantKilledBy(t, older, syscall.SIGTERM)
 	wantKilledBy(t, left, syscall.SIGKILL)
+}
+
+func TestCloseDeliversAllThatAChildHasWritten(t *testing.T) {
+	const backlog, inPipe = 256 << 10, 4 << 10
+	l, got := looptest.New(t), 0
+	written, signal, err := os.Pipe()
+	testutil.Check(t, err)
+	defer written.Close()
+	// The pause keeps the last lines out of the write that fills the backlog.
+	cmd := shell(fmt.Sprintf("yes | head -c %d; sleep 0.05; yes | head -c %d; exec sleep 60 3>&-", backlog, inPipe))
+	cmd.Stdout, cmd.ExtraFiles = loopos.Lines(l, func([]byte) { got += len("y\n") }), []*os.File{signal}
+	testutil.Must(loopos.Start(l, cmd))
+	signal.Close()
+	testutil.Must(io.ReadAll(written))
+	testutil.Check(t, l.Close())
+	testutil.Equal(t, got, backlog+inPipe)
 }

@@ -14,6 +14,8 @@ const (
 	maxLine         = 1 << 20
 	maxBacklog      = 256 << 10 // bytes written that the loop has yet to take
 	maxLinesPerTurn = 128
+	// maxClosingBacklog is room for what a child has left in its two pipes when a closing loop kills it.
+	maxClosingBacklog = 3 * maxLeftover
 )
 
 // Lines returns a writer for a command's Stdout or Stderr that calls fn on the
@@ -74,8 +76,8 @@ func (w *lineWriter) forChild(child *streams) *lineWriter {
 
 // Write fails only if it would have to wait for a loop that is closed.
 func (w *lineWriter) Write(p []byte) (int, error) {
-	for {
-		taken := w.tryWrite(p)
+	for limit := maxBacklog; ; {
+		taken := w.tryWrite(p, limit)
 		if taken == nil {
 			w.notify()
 			return len(p), nil
@@ -83,16 +85,19 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 		select {
 		case <-taken:
 		case <-w.children.closed:
-			return 0, loop.ErrClosed
+			if !w.children.reaping.Load() || limit > maxBacklog {
+				return 0, loop.ErrClosed
+			}
+			limit += maxClosingBacklog
 		}
 	}
 }
 
 // tryWrite takes p, or else returns what to wait for.
-func (w *lineWriter) tryWrite(p []byte) (taken <-chan struct{}) {
+func (w *lineWriter) tryWrite(p []byte, limit int) (taken <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.backlog >= maxBacklog {
+	if w.backlog >= limit {
 		return w.taken
 	}
 	w.backlog += len(p)

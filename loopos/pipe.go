@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
 // maxLeftover is the most that a pipe holds, unless root has enlarged it. Reading
@@ -41,20 +43,25 @@ func (p *pipe) run() {
 	p.done <- err
 }
 
-// finish ends the copying once the child has exited, and returns its error.
-func (p *pipe) finish(stdinDelay time.Duration) error {
-	if p.dst != nil {
-		_ = p.parentEnd.SetReadDeadline(time.Unix(1, 0)) // fails only if the copying is over
-		return <-p.done
-	}
+// finishInput ends the copying to a child that has exited, and returns its error.
+func (p *pipe) finishInput(delay time.Duration) error {
 	p.parentEnd.Close() // interrupts a write, but nothing can interrupt src
+	elapsed, stop := realtime.After(delay)
+	defer stop()
 	select {
 	case err := <-p.done:
 		return err
-	case <-time.After(stdinDelay):
+	case <-elapsed:
 		return fmt.Errorf("loopos: a Read of Stdin outlasted the child: %w", exec.ErrWaitDelay)
 	}
 }
+
+// stopWaiting has the copying of output end with what the pipe holds.
+func (p *pipe) stopWaiting() {
+	_ = p.parentEnd.SetReadDeadline(time.Unix(1, 0)) // fails only if the copying is over
+}
+
+var errOutputHeld = fmt.Errorf("loopos: a descendant of the child still had its Stdout or Stderr open: %w", exec.ErrWaitDelay)
 
 var errStdinClosed = errors.New("the child takes no more input")
 
@@ -69,8 +76,8 @@ func (w inputWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// An outputReader reads a pipe until its deadline, which marks the child's exit,
-// and then what is left in it.
+// An outputReader reads a pipe until its deadline, and then what is left in it.
+// It returns io.EOF only if nobody can write any more.
 type outputReader struct {
 	pipe     *os.File
 	leftover int // bytes read since the deadline
@@ -81,15 +88,15 @@ func (r *outputReader) Read(p []byte) (int, error) {
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
-	if r.leftover >= maxLeftover {
-		return 0, io.EOF
+	if r.leftover > maxLeftover {
+		return 0, errOutputHeld
 	}
 	n, err = readWithoutWaiting(r.pipe, p)
 	r.leftover += n
 	return n, err
 }
 
-// readWithoutWaiting reads a non-blocking file, and returns io.EOF if it is empty.
+// readWithoutWaiting reads a non-blocking pipe, and returns errOutputHeld if it would have to wait.
 func readWithoutWaiting(f *os.File, p []byte) (n int, err error) {
 	raw, err := f.SyscallConn()
 	if err != nil {
@@ -101,8 +108,10 @@ func readWithoutWaiting(f *os.File, p []byte) (n int, err error) {
 	switch {
 	case n > 0:
 		return n, nil
-	case err == nil || err == syscall.EAGAIN:
+	case err == nil:
 		return 0, io.EOF
+	case err == syscall.EAGAIN:
+		return 0, errOutputHeld
 	default:
 		return 0, &os.PathError{Op: "read", Path: f.Name(), Err: err}
 	}

@@ -1,13 +1,14 @@
 package loopos
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -18,6 +19,8 @@ type Process struct {
 	child   *os.Process
 	name    string
 	release func() // ends the current Hold or KeepAlive
+
+	canceller *canceller // nil unless the command has a context
 
 	reaped chan struct{} // closed by the goroutine that waits for the child, once err is set
 	err    error
@@ -32,13 +35,16 @@ var _ loop.Awaitable = (*Process)(nil)
 //
 // As in package exec, a Stdin, Stdout or Stderr that is not an *os.File is used
 // from another goroutine, so it must not touch the loop's state: see [Lines].
-// Unlike there, the copying ends with the child. All that it wrote is delivered,
-// and a descendant that still has the pipe finds it closed.
+// All that the child wrote is delivered, however slow the writer. A descendant that
+// has inherited the pipe gets one second more, or cmd.WaitDelay if that is set and shorter,
+// and none if the child failed. Then it finds the pipe closed, and if the child
+// succeeded the error of Wait matches [exec.ErrWaitDelay].
 func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 	children := childrenOf(l)
 	if isClosed(children.closed) {
 		return nil, fmt.Errorf("loopos: start %q: %w", cmd.Path, loop.ErrClosed)
 	}
+	canceller := newCanceller(cmd)
 	streams, err := startPiped(cmd)
 	if err != nil {
 		return nil, err
@@ -50,6 +56,8 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 		name:   fmt.Sprintf("process %d (%s)", cmd.Process.Pid, cmd.Path),
 		reaped: make(chan struct{}),
 		exit:   exit,
+
+		canceller: canceller,
 	}
 	p.release = l.Hold(p.name)
 	node := children.running.Add(p)
@@ -62,8 +70,7 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 	})
 	go func() {
 		defer close(p.reaped)
-		err := cmd.Wait()
-		p.err = cmp.Or(err, streams.finish())
+		p.err = streams.finish(cmd.Wait())
 		notifyExit()
 	}()
 	return p, nil
@@ -71,8 +78,26 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 
 // Wait waits until the child has exited and its output has been delivered, and
 // returns the error of [exec.Cmd.Wait]. Any number of tasks may call it, at any
-// time. If t is cancelled it returns context.Canceled, and the child runs on.
+// time. If t is cancelled it returns context.Canceled, and the child runs on
+// unless the same cancellation has ended the context of [exec.CommandContext].
 func (p *Process) Wait(t *loop.Task) error {
+	err := p.wait(t)
+	if cancelled := p.endedByCancellation(t); cancelled != nil {
+		return cancelled
+	}
+	return err
+}
+
+// endedByCancellation returns t's cancellation if the child has exited after its
+// command's context ended, so that its result says nothing about its work.
+func (p *Process) endedByCancellation(t *loop.Task) error {
+	if p.Ready() && p.canceller.interrupted(p.err) && t.IsCancellation(context.Canceled) {
+		return context.Canceled
+	}
+	return nil
+}
+
+func (p *Process) wait(t *loop.Task) error {
 	if err := t.CheckpointFor(p); err != nil {
 		return err
 	}
@@ -97,7 +122,7 @@ func (p *Process) Stop(t *loop.Task, sig os.Signal, grace time.Duration) error {
 		return err
 	}
 	defer p.loop.Hold("stopping " + p.name)()
-	defer p.killAfter(grace).Stop()
+	defer p.killAfter(grace)()
 	return p.waitOrKill(t)
 }
 
@@ -134,9 +159,9 @@ func (p *Process) Unsubscribe(w loop.Waker) {
 }
 
 // killAfter kills the child after d of real time.
-func (p *Process) killAfter(d time.Duration) *time.Timer {
+func (p *Process) killAfter(d time.Duration) (stop func()) {
 	// If the child has exited there is nothing to do, and nothing can be done if it may not be signalled.
-	return time.AfterFunc(d, func() { _ = p.child.Kill() })
+	return realtime.AfterFunc(d, func() { _ = p.child.Kill() })
 }
 
 // waitOrKill is a Wait that leaves no child behind.

@@ -176,3 +176,12 @@ func TestNilProcessIsNeverReady(t *testing.T) {
 		return nil
 	})
 }
+
+func TestStopKillsAfterItsGraceInABubble(t *testing.T) {
+	looptest.Bubble(t, func(t *testing.T, task *loop.Task) error {
+		cmd := shell(ignoresTerm)
+		testutil.Contains(t, startReady(t, task, cmd).Stop(task, syscall.SIGTERM, 20*time.Millisecond), "killed")
+		wantKilledBy(t, cmd, syscall.SIGKILL)
+		return nil
+	})
+}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"reflect"
-	"sync"
 
 	"github.com/tickloop/tickloop/loop"
 )
@@ -24,27 +22,24 @@ func Run(t *loop.Task, cmd *exec.Cmd) error {
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
-	if cmd.Cancel != nil {
-		cmd.Cancel = sync.OnceValue(cmd.Cancel)
-	}
 	p, err := Start(t.Loop(), cmd)
 	if err != nil {
 		return err
 	}
-	if !hasContext(cmd) || cmd.Cancel == nil && cmd.WaitDelay == 0 {
+	if p.canceller == nil || cmd.Cancel == nil && cmd.WaitDelay == 0 {
 		return p.waitOrKill(t)
 	}
 	err = p.Wait(t)
-	if p.Ready() {
+	if p.Ready() && p.endedByCancellation(t) == nil {
 		return err
 	}
 	var cancelErr error
 	exitErr := t.Shield(func() error {
 		cancelErr = p.callCancel(t, cmd.Cancel)
 		if cmd.WaitDelay != 0 {
-			defer p.killAfter(cmd.WaitDelay).Stop()
+			defer p.killAfter(cmd.WaitDelay)()
 		}
-		return p.Wait(t)
+		return p.wait(t)
 	})
 	switch {
 	case cancelErr == nil:
@@ -54,31 +49,4 @@ func Run(t *loop.Task, cmd *exec.Cmd) error {
 	default:
 		return errors.Join(err, fmt.Errorf("loopos: cancel %s: %w", p.name, cancelErr))
 	}
-}
-
-// hasContext reports whether cmd came from exec.CommandContext. If its Cancel has
-// been set to nil, to rely on WaitDelay alone, no exported field shows that.
-func hasContext(cmd *exec.Cmd) bool {
-	ctx := reflect.ValueOf(cmd).Elem().FieldByName("ctx")
-	return cmd.Cancel != nil || ctx.IsValid() && !ctx.IsZero()
-}
-
-// callCancel calls a command's Cancel, which may be nil and may block. It does not
-// use Offload, which a closing loop cancels.
-func (p *Process) callCancel(t *loop.Task, cancel func() error) error {
-	if cancel == nil {
-		return nil
-	}
-	defer p.loop.Hold("cancelling " + p.name)()
-	returned, settle := loop.NewPromise[struct{}](p.loop)
-	notify := p.loop.Notice(func() { settle(struct{}{}, nil) })
-	var cancelErr error
-	go func() {
-		cancelErr = cancel()
-		notify()
-	}()
-	if _, err := returned.Await(t); err != nil {
-		return err
-	}
-	return cancelErr
 }

@@ -126,3 +126,32 @@ func TestCloseLetsARunningCommandUseItsCancel(t *testing.T) {
 	})
 	testutil.Equal(t, cmd.ProcessState.ExitCode(), 0)
 }
+
+func TestAChildThatItsTasksContextEndsWithinTheTurnIsACancellation(t *testing.T) {
+	for name, call := range map[string]func(*loop.Task, *exec.Cmd) error{
+		"Run": loopos.Run,
+		"Wait": func(task *loop.Task, cmd *exec.Cmd) error {
+			return testutil.Must(loopos.Start(task.Loop(), cmd)).Wait(task)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			looptest.Run(t, func(task *loop.Task) error {
+				var err error
+				running := task.Loop().Go(func(task *loop.Task) error {
+					err = call(task, terminable(task.Context(), "exec sleep 60"))
+					return nil
+				})
+				// The task resumes in the turn after this callback, and so after the exit has been seen.
+				task.Loop().CallLater(time.Millisecond, func() {
+					task.Loop().CallSoon(func() {
+						running.Cancel()
+						time.Sleep(50 * time.Millisecond)
+					})
+				})
+				testutil.Must(running.Await(task))
+				testutil.Equal(t, err, context.Canceled)
+				return nil
+			})
+		})
+	}
+}

@@ -7,22 +7,28 @@ import (
 	"os/exec"
 	"reflect"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/realtime"
 )
 
-// defaultStdinDelay is used when WaitDelay is zero.
-const defaultStdinDelay = time.Second
+const (
+	// defaultWaitDelay is used when WaitDelay is zero.
+	defaultWaitDelay = time.Second
+	// maxOutputDelay bounds the wait for a child's descendants, which no cancellation cuts short.
+	maxOutputDelay = time.Second
+)
 
 // streams copies between a child and those of its standard streams that are not
 // files. Package exec would wait for every descendant to close the pipes, or with
 // a WaitDelay drop what a slow writer had yet to take.
 type streams struct {
-	pipes      []*pipe
-	stdinDelay time.Duration
+	pipes     []*pipe
+	waitDelay time.Duration
 }
 
 // startPiped is cmd.Start, except that this package copies the streams.
 func startPiped(cmd *exec.Cmd) (*streams, error) {
-	s := &streams{stdinDelay: cmp.Or(cmd.WaitDelay, defaultStdinDelay)}
+	s := &streams{waitDelay: cmp.Or(cmd.WaitDelay, defaultWaitDelay)}
 	stdin, stdout, stderr := cmd.Stdin, cmd.Stdout, cmd.Stderr
 	err := s.redirect(cmd)
 	if err == nil {
@@ -40,10 +46,26 @@ func startPiped(cmd *exec.Cmd) (*streams, error) {
 	return s, err
 }
 
-// finish ends the copying once the child has exited, and returns its first error.
-func (s *streams) finish() (err error) {
+// finish ends the copying once the child has exited, and returns exitErr or else the copying's
+// first error. The descendants of a child that succeeded get a moment to finish its output.
+func (s *streams) finish(exitErr error) error {
+	var outputDelay time.Duration
+	if exitErr == nil {
+		outputDelay = min(s.waitDelay, maxOutputDelay)
+	}
+	stop := realtime.AfterFunc(outputDelay, func() {
+		for _, p := range s.pipes {
+			p.stopWaiting()
+		}
+	})
+	defer stop()
+	err := exitErr
 	for _, p := range s.pipes {
-		err = cmp.Or(err, p.finish(s.stdinDelay))
+		if p.dst != nil {
+			err = cmp.Or(err, <-p.done)
+		} else {
+			err = cmp.Or(err, p.finishInput(s.waitDelay))
+		}
 	}
 	return err
 }

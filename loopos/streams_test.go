@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -35,8 +36,44 @@ func TestGrandchildThatHoldsStdoutDoesNotHoldWait(t *testing.T) {
 	var out strings.Builder
 	cmd := shell("cat <&3 & printf 'last words'")
 	cmd.Stdout, cmd.ExtraFiles = &out, pipeOpenUntilCleanup(t)
-	testutil.Check(t, run(t, cmd))
+	cmd.WaitDelay = 20 * time.Millisecond
+	testutil.ErrorIs(t, run(t, cmd), exec.ErrWaitDelay)
 	testutil.Equal(t, out.String(), "last words")
+}
+
+func TestGrandchildsOutputArrivesOrItsLossIsReported(t *testing.T) {
+	for _, script := range []string{"(sleep 0.02; echo late) &", "(sleep 0.02; echo late >&2) &"} {
+		var out strings.Builder
+		cmd := shell(script)
+		cmd.Stdout, cmd.Stderr = writerFunc(out.Write), writerFunc(out.Write)
+		if err := run(t, cmd); !errors.Is(err, exec.ErrWaitDelay) {
+			testutil.Check(t, err)
+			testutil.Equal(t, out.String(), "late\n")
+		}
+	}
+}
+
+func TestEveryCallThatWaitsReportsDroppedOutput(t *testing.T) {
+	for name, call := range map[string]func(*loop.Task, *exec.Cmd) error{
+		"Run": loopos.Run,
+		"Wait": func(task *loop.Task, cmd *exec.Cmd) error {
+			return testutil.Must(loopos.Start(task.Loop(), cmd)).Wait(task)
+		},
+		"Stop": func(task *loop.Task, cmd *exec.Cmd) error {
+			return testutil.Must(loopos.Start(task.Loop(), cmd)).Stop(task, syscall.SIGCONT, time.Minute)
+		},
+	} {
+		test := func(t *testing.T, task *loop.Task) error {
+			cmd := shell("while echo more; do sleep 0.005; done &")
+			cmd.Stdout, cmd.WaitDelay = loopos.Lines(task.Loop(), func([]byte) {}), 20*time.Millisecond
+			testutil.ErrorIs(t, call(task, cmd), exec.ErrWaitDelay)
+			return nil
+		}
+		t.Run(name, func(t *testing.T) {
+			looptest.Run(t, func(task *loop.Task) error { return test(t, task) })
+			looptest.Bubble(t, test)
+		})
+	}
 }
 
 func TestGrandchildThatFloodsStdoutDoesNotHoldWait(t *testing.T) {
@@ -45,7 +82,8 @@ func TestGrandchildThatFloodsStdoutDoesNotHoldWait(t *testing.T) {
 		time.Sleep(time.Millisecond) // so that the pipe is never found empty
 		return len(p), nil
 	})
-	testutil.Check(t, run(t, cmd))
+	cmd.WaitDelay = 20 * time.Millisecond
+	testutil.ErrorIs(t, run(t, cmd), exec.ErrWaitDelay)
 }
 
 func TestGrandchildThatHoldsStdinDoesNotHoldWait(t *testing.T) {
@@ -58,12 +96,12 @@ func TestSlowWriterGetsAllThatPrecededTheExit(t *testing.T) {
 	input := strings.Repeat("0123456789", 20_000)
 	var out strings.Builder
 	cmd := shell("cat <&3 & exec cat")
-	cmd.Stdin, cmd.ExtraFiles, cmd.WaitDelay = strings.NewReader(input), pipeOpenUntilCleanup(t), time.Minute
+	cmd.Stdin, cmd.ExtraFiles, cmd.WaitDelay = strings.NewReader(input), pipeOpenUntilCleanup(t), 200*time.Millisecond
 	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
 		time.Sleep(20 * time.Millisecond)
 		return out.Write(p)
 	})
-	testutil.Check(t, run(t, cmd))
+	testutil.ErrorIs(t, run(t, cmd), exec.ErrWaitDelay)
 	if out.String() != input {
 		t.Errorf("got %d bytes, want the %d that went in", out.Len(), len(input))
 	}

@@ -3,6 +3,7 @@
 package realtime
 
 import (
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,4 +37,35 @@ func kernelClock() time.Duration {
 func Sleep(d time.Duration) {
 	timeout := unix.NsecToTimeval(int64(d))
 	_, _ = unix.Select(0, nil, nil, nil, &timeout) // with no descriptors it can only be interrupted
+}
+
+// stopCheck is how long a bubble's AfterFunc may take to notice that it was stopped.
+const stopCheck = 2 * time.Millisecond
+
+// AfterFunc calls fn on a goroutine after d of real time, unless stop is called first.
+// A bubble's clock stands still meanwhile.
+func AfterFunc(d time.Duration, fn func()) (stop func()) {
+	if !InBubble() {
+		timer := time.AfterFunc(d, fn)
+		return func() { timer.Stop() }
+	}
+	var stopped atomic.Bool
+	start := Now()
+	go func() {
+		for !stopped.Load() {
+			left := max(d, 0) - (Now() - start)
+			if left <= 0 {
+				fn()
+				return
+			}
+			Sleep(min(left, stopCheck))
+		}
+	}()
+	return func() { stopped.Store(true) }
+}
+
+// After returns a channel that is closed after d of real time, unless stop is called first.
+func After(d time.Duration) (elapsed <-chan struct{}, stop func()) {
+	ch := make(chan struct{})
+	return ch, AfterFunc(d, func() { close(ch) })
 }
