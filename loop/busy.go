@@ -57,6 +57,7 @@ func (l *Loop) AddTransitCheck(name string, check func() bool) (remove func()) {
 }
 
 func (l *Loop) addCheck(e *busyEntry) (remove func()) {
+	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: "+e.kind, e.check != nil)
 	l.busy.addCheck(e)
 	return func() { l.busy.removeCheck(e) }

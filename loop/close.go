@@ -18,6 +18,7 @@ const maxDrainTurns = 128
 // something, fn may start a task that uses Shield; Close runs it, and then any
 // function that was added meanwhile.
 func (l *Loop) OnClose(fn func() error) (remove func()) {
+	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: OnClose", fn != nil)
 	return l.closer.addHook(env.UserHooks, fn)
 }

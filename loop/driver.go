@@ -223,6 +223,7 @@ type runnable struct {
 // CallSoon runs fn in the next ready phase, after what is queued already. On a
 // closed loop it does nothing.
 func (l *Loop) CallSoon(fn func()) {
+	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: CallSoon", fn != nil)
 	if !l.closer.done() {
 		l.enqueue(runnable{fn: fn})

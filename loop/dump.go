@@ -51,10 +51,8 @@ func (l *Loop) Dump(w io.Writer) {
 			fmt.Fprintf(&b, "may hold the clock: %v\n", c)
 		}
 	}
-	for _, g := range goroutines {
-		if !answered && g.task == 0 && !g.Suspended() {
-			fmt.Fprintf(&b, "\nthe loop is in a callback:\n%s\n", g.Goroutine)
-		}
+	if g, ok := active(goroutines); ok && !answered && g.task == 0 {
+		fmt.Fprintf(&b, "\nthe loop is in a callback:\n%s\n", g.Goroutine)
 	}
 	l.describeTasks(&b, goroutines)
 	_, _ = io.WriteString(w, b.String()) // Dump has nowhere to report a failure
@@ -111,7 +109,7 @@ func (l *Loop) describeTasks(b *strings.Builder, goroutines []goroutine) {
 	for _, g := range goroutines {
 		switch {
 		case g.task == 0:
-		case g.Suspended():
+		case g.Parked():
 			call, frames := g.waitSite()
 			fmt.Fprintf(b, "\ntask%s waits in %s:\n%s\n", names[g.task], call, strings.Join(frames, "\n"))
 		default:
@@ -157,26 +155,40 @@ type goroutine struct {
 
 // goroutines stops the world for as long as it takes to trace every goroutine of the process.
 func (l *Loop) goroutines() (found []goroutine) {
-	for i, g := range traceback.All() {
+	all := traceback.All()
+	entered, caller := traceback.Entered(all), all[0].ID()
+	for _, g := range all {
 		if task, ok := g.Runs(traceback.Address(l)); ok {
-			found = append(found, goroutine{g, task, i == 0})
+			g = entered.Follow(g)
+			found = append(found, goroutine{g, task, g.ID() == caller})
 		}
 	}
 	return found
 }
 
-// activeStack returns the traceback of the code that is running on the loop.
-func (l *Loop) activeStack() []byte {
-	var stack []byte
-	for _, g := range l.goroutines() {
-		if !g.Suspended() {
-			return []byte(g.Goroutine + "\n")
-		}
+// active returns the task that has the loop, or else the driver, and whether the loop is running.
+func active(goroutines []goroutine) (found goroutine, ok bool) {
+	for _, g := range goroutines {
 		if g.task == 0 {
-			stack = []byte(g.Goroutine + "\n")
+			found, ok = g, true
+		} else if !g.Parked() {
+			return g, true
 		}
 	}
-	return stack
+	return found, ok
+}
+
+// waitsForCaller reports whether the loop cannot go on until the caller does.
+func (l *Loop) waitsForCaller() bool {
+	return slices.ContainsFunc(l.goroutines(), func(g goroutine) bool { return g.caller })
+}
+
+// activeStack returns the traceback of the code that is running on the loop.
+func (l *Loop) activeStack() []byte {
+	if g, ok := active(l.goroutines()); ok {
+		return []byte(g.Goroutine + "\n")
+	}
+	return nil
 }
 
 // waitSite returns, for a suspended task, the call of this module that it waits

@@ -2,6 +2,8 @@ package loop_test
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -47,7 +49,30 @@ var snags = map[string]struct {
 	"repeating timer":       {func(r *rig, s *snag) { r.repeatSoon(s.onChannel) }, "(*snag).onChannel", "the loop is in a callback"},
 	"awaited task":          {func(r *rig, s *snag) { r.awaitNamed("culprit", s.onChannel) }, "(*snag).onChannel", `task "culprit" has the loop`},
 	"task on a channel":     {func(r *rig, s *snag) { r.goNamed("culprit", s.onChannel) }, "(*snag).onChannel", `task "culprit" has the loop`},
+	"task in iter.Pull":     {func(r *rig, s *snag) { r.goNamed("culprit", pulled(pulled(s.onChannel))) }, "(*snag).onChannel", `task "culprit" has the loop`},
+	"callback in iter.Pull": {func(r *rig, s *snag) { r.CallSoon(pulled(s.onChannel)) }, "(*snag).onChannel", "the loop is in a callback"},
 	"task on a mutex":       {func(r *rig, s *snag) { r.goNamed("culprit", s.onMutex) }, "(*snag).onMutex", `task "culprit" has the loop`},
+}
+
+// pulled returns a function that calls fn in a coroutine, beside another that has yielded.
+func pulled(fn func()) func() {
+	return func() {
+		for _, seq := range []iter.Seq[int]{slices.Values([]int{1}), func(func(int) bool) { fn() }} {
+			next, stop := iter.Pull(seq)
+			defer stop()
+			next()
+		}
+	}
+}
+
+func TestDumpShowsWhereATaskWaitsInsideACoroutine(t *testing.T) {
+	r := fakeRig(t)
+	r.Go(func(task *loop.Task) error {
+		pulled(func() { _ = parkForEver(task) })()
+		return nil
+	})
+	r.once()
+	testutil.Contains(t, r.dump(), "task waits in loop.(*Task).Park", "parkForEver")
 }
 
 func (r *rig) repeatSoon(fn func()) {

@@ -131,6 +131,7 @@ type reporter struct {
 // Report passes err, unless it is nil, to the error handler. With no handler
 // it ends the current or next Run call, which returns it.
 func (l *Loop) Report(err error) {
+	l.mustBeOnLoop()
 	l.errors.report(err)
 }
 

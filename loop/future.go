@@ -30,6 +30,7 @@ type outcome struct {
 func NewPromise[T any](l *Loop) (f *Future[T], settle func(T, error)) {
 	f = &Future[T]{outcome: outcome{loop: l}}
 	return f, func(value T, err error) {
+		l.mustBeOnLoop()
 		if !f.done {
 			f.value = value
 			f.settle(err)
@@ -65,6 +66,7 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 
 // OnDone has fn called with the result. The call is always queued, even if the future is done.
 func (f *Future[T]) OnDone(fn func(T, error)) {
+	f.loop.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: OnDone", fn != nil)
 	f.expected = true
 	call := func() {
@@ -84,6 +86,7 @@ func (f *Future[T]) OnDone(fn func(T, error)) {
 // helper job's future is settled at once, with context.Canceled. Cancel does
 // nothing to a future that is done.
 func (f *Future[T]) Cancel() {
+	f.loop.mustBeOnLoop()
 	if f.source != nil {
 		f.source.cancel()
 	} else if !f.done {

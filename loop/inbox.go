@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
@@ -47,7 +48,7 @@ func (l *Loop) runPosted() {
 }
 
 // Submit runs fn as a task on l and waits for its result. It is for goroutines
-// other than the loop's: on the loop it would wait for itself.
+// other than the loop's: on the loop it panics, as it would wait for itself.
 //
 // If ctx ends before the task starts, it never does, and Submit returns ctx's
 // error. If ctx ends later, Submit cancels the task and still waits for it, so
@@ -55,6 +56,10 @@ func (l *Loop) runPosted() {
 func Submit[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) (T, error) {
 	misuse.MustHaveFunc("loop: Submit", fn != nil)
 	var zero T
+	var recheck <-chan time.Time
+	if unsure := l.mustBeOffLoop(); unsure {
+		recheck = time.After(submitRecheck)
+	}
 	if err := ctx.Err(); err != nil {
 		return zero, err
 	}
@@ -62,17 +67,28 @@ func Submit[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) (T, 
 	if err := l.Post(func() { l.start(&s.task, s, nil) }); err != nil {
 		return zero, err
 	}
-	select {
-	case <-s.done:
-	case <-ctx.Done():
-		if s.claimed.CompareAndSwap(false, true) {
-			return zero, ctx.Err()
+	for {
+		select {
+		case <-s.done:
+			return s.value, s.err
+		case <-recheck:
+			if !s.claimed.Load() && l.waitsForCaller() {
+				s.claimed.Store(true)
+				panic(submittedOnLoop)
+			}
+		case <-ctx.Done():
+			if s.claimed.CompareAndSwap(false, true) {
+				return zero, ctx.Err()
+			}
+			l.inbox.notify(s.task.root.cancel)
+			<-s.done
+			return s.value, s.err
 		}
-		l.inbox.notify(s.task.root.cancel)
-		<-s.done
 	}
-	return s.value, s.err
 }
+
+// submitRecheck is how long Submit waits in a coroutine before it stops the process to see whether the loop waits for it.
+const submitRecheck = time.Second
 
 type submission[T any] struct {
 	task    Task

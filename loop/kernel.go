@@ -67,6 +67,8 @@ func (k *kernel) Wait(d time.Duration) (quiet bool) {
 // sleepOnChannel reports whether timeout, which may be nil, came before a wake-up.
 func (k *kernel) sleepOnChannel(timeout <-chan time.Time) (timedOut bool) {
 	k.loop.watchdog.rest()
+	k.loop.asleep.Store(true)
+	defer k.loop.asleep.Store(false)
 	defer k.asleep.Store(awake)
 	for k.asleep.Store(onChannel); !k.loop.inbox.wasWoken(); k.asleep.Store(onChannel) {
 		select {
@@ -84,6 +86,8 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 		return false
 	}
 	l.watchdog.rest()
+	l.asleep.Store(true)
+	defer l.asleep.Store(false)
 	defer k.asleep.Store(awake)
 	var start time.Duration
 	if d != poller.Forever {

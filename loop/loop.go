@@ -23,6 +23,7 @@ const (
 //
 // Its methods belong to that goroutine, and to the callbacks and tasks it runs,
 // unless they say otherwise. While it is not running, its owner may call any.
+// A call from another goroutine panics if the loop is waiting, and is otherwise a data race.
 type Loop struct {
 	config   env.Config
 	env      env.Environment
@@ -42,7 +43,8 @@ type Loop struct {
 
 	state    atomic.Int32
 	stopping atomic.Bool
-	watchdog *watchdog // nil without a stall handler
+	asleep   atomic.Bool // the loop's goroutine is blocked in its wait
+	watchdog *watchdog   // nil without a stall handler
 
 	values context.Context // has the values of the latest Run call's context, and never ends
 	rand   *rand.Rand
@@ -87,6 +89,7 @@ func Run(ctx context.Context, main func(*Task) error, opts ...Option) (err error
 // Rand returns the loop's random number generator. It is seeded by WithSeed, by
 // looptest and in a simulation, so jitter drawn from it replays. It is not for secrets.
 func (l *Loop) Rand() *rand.Rand {
+	l.mustBeOnLoop()
 	if l.rand == nil {
 		l.rand = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	}
@@ -99,6 +102,7 @@ func Local[T any](l *Loop, create func(*Loop) *T) *T {
 	key := reflect.TypeFor[T]()
 	value, ok := l.locals[key].(*T)
 	if !ok {
+		l.mustBeOnLoop()
 		value = create(l)
 		l.locals[key] = value
 	}
@@ -117,6 +121,7 @@ func (v *moduleView) AddCloseError(err error)   { v.closer.addError(err) }
 func (v *moduleView) Runnable() bool            { return (*Loop)(v).hasWork() || v.tasks.settling.Len() > 0 }
 func (v *moduleView) Call(fn func())            { (*Loop)(v).call(fn) }
 func (v *moduleView) PollWatches() (quiet bool) { return v.watcher.poll() }
+func (v *moduleView) MustBeOnLoop()             { (*Loop)(v).mustBeOnLoop() }
 func (v *moduleView) DispatchWatches()          { v.watcher.dispatch() }
 
 func (v *moduleView) Process() env.Process {

@@ -17,6 +17,7 @@ import (
 // that has not started never does. Past the limits of WithHelperLimits the
 // future's error matches ErrBacklog. A panic becomes a *PanicError.
 func Offload[T any](l *Loop, job func(context.Context) (T, error)) *Future[T] {
+	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: Offload", job != nil)
 	f := &Future[T]{outcome: outcome{loop: l}}
 	if l.closer.expired() {

@@ -25,6 +25,7 @@ type Waker struct {
 // Wake queues the task, or does nothing if w is stale. It belongs to the loop's goroutine.
 func (w Waker) Wake() {
 	if t := w.task; t != nil && t.epoch == w.epoch {
+		t.loop.mustBeOnLoop()
 		t.woken = true
 		t.unpark()
 	}
@@ -205,6 +206,7 @@ func (t *Task) cancelError() error {
 
 func (t *Task) mustBeRunning() {
 	if t.loop.tasks.current != t {
+		t.loop.mustBeOnLoop()
 		panic("loop: wait on a task that is not the running one; a *Task is only for the function it was passed to")
 	}
 	t.checkUnwinding()

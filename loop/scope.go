@@ -218,6 +218,7 @@ func SpawnIn[T any](g *Group, fn func(*Task) (T, error)) *Future[T] {
 // Cancel cancels the group's body and children. That is no failure.
 func (g *Group) Cancel() {
 	if !g.ended {
+		g.scope.task.loop.mustBeOnLoop()
 		g.scope.cancel()
 	}
 }

@@ -108,6 +108,7 @@ func (a *Alarm) Reset(d time.Duration) { a.set(a.timer.owner.loop.clock.after(d)
 func (a *Alarm) ResetAt(when time.Time) { a.set(a.timer.owner.loop.clock.at(when)) }
 
 func (a *Alarm) set(when instant) {
+	a.timer.owner.loop.mustBeOnLoop()
 	a.when = when
 	if !a.waiters.Empty() {
 		a.timer.arm(when)

@@ -54,7 +54,10 @@ type taskBody interface {
 }
 
 // Current returns the running task, or nil in a callback.
-func (l *Loop) Current() *Task { return l.tasks.current }
+func (l *Loop) Current() *Task {
+	l.mustBeOnLoop()
+	return l.tasks.current
+}
 
 // Loop returns the loop that t runs on.
 func (t *Task) Loop() *Loop { return t.loop }
@@ -69,6 +72,7 @@ func (t *Task) SetName(name string) {
 
 // start queues t to run body, as a child of g if that is not nil.
 func (l *Loop) start(t *Task, body taskBody, g *Group) {
+	l.mustBeOnLoop()
 	t.loop, t.body, t.group, t.scope, t.root.task = l, body, g, &t.root, t
 	if l.closer.expired() {
 		t.state = taskEnded

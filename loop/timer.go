@@ -44,7 +44,9 @@ func (tm *Timer) Cancel() bool {
 	if !tm.pending() {
 		return false
 	}
-	tm.owner.loop.timers.cancel(tm)
+	l := tm.owner.loop
+	l.mustBeOnLoop()
+	l.timers.cancel(tm)
 	return true
 }
 
@@ -60,6 +62,7 @@ func (tm *Timer) Reset(d time.Duration) bool {
 // NextTimeout returns the time left until the earliest pending timer, which is
 // never negative, and whether there is one.
 func (l *Loop) NextTimeout() (d time.Duration, ok bool) {
+	l.mustBeOnLoop()
 	if l.timers.count() == 0 {
 		return 0, false
 	}
@@ -80,6 +83,7 @@ func (tm *Timer) wakesTask() bool { return tm.key.tag&forTask != 0 }
 // arm makes tm pending at when, unless it is a callback's and the loop is closing.
 func (tm *Timer) arm(when instant) {
 	l := tm.owner.loop
+	l.mustBeOnLoop()
 	if !l.closer.begun() || tm.wakesTask() {
 		l.timers.set(tm, when)
 		l.noteWork()

@@ -25,6 +25,7 @@ type Watch struct {
 // for a descriptor that is watched already. The descriptor stays the caller's,
 // who should close the Watch before the descriptor.
 func (l *Loop) Watch(fd int, want poller.Interest, fn func(ready poller.Interest)) (*Watch, error) {
+	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: Watch", fn != nil)
 	if l.Closed() {
 		return nil, ErrClosed
@@ -35,6 +36,7 @@ func (l *Loop) Watch(fd int, want poller.Interest, fn func(ready poller.Interest
 // Set changes the directions that are watched; zero suspends the Watch. It makes
 // no system call if they are the same. On a closed Watch it returns ErrClosed.
 func (w *Watch) Set(want poller.Interest) error {
+	w.watcher.loop.mustBeOnLoop()
 	if w.fn == nil {
 		return ErrClosed
 	}
@@ -43,6 +45,7 @@ func (w *Watch) Set(want poller.Interest) error {
 
 // Close ends the calls, even for an event of the current turn. It is idempotent.
 func (w *Watch) Close() error {
+	w.watcher.loop.mustBeOnLoop()
 	if w.fn == nil {
 		return nil
 	}

@@ -9,6 +9,9 @@ type Loop interface {
 	Process() Process
 	// SkipsIdleTime is the method of the loop's Environment.
 	SkipsIdleTime() bool
+	// MustBeOnLoop panics, naming the cure, if the caller cannot be on the loop's goroutine. It
+	// costs one load, and begins the calls that belong to the loop. Loop.Current includes it.
+	MustBeOnLoop()
 	// Turn returns the number of the turn in progress.
 	Turn() uint64
 	// NoteUserCode says that the running callback or task is only a wrapper for fn, the

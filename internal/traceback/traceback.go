@@ -20,6 +20,9 @@ const (
 	taskFrame   = "/loop.taskFrame("
 )
 
+// suspendFrame is on the stack of every task that waits.
+const suspendFrame = "/loop.(*Task).suspend("
+
 // A Goroutine is the text of one goroutine's traceback.
 type Goroutine string
 
@@ -57,6 +60,51 @@ func (g Goroutine) ID() uint64 {
 
 // Suspended reports whether g has handed control to another coroutine.
 func (g Goroutine) Suspended() bool { return strings.Contains(g.header(), "[coroutine") }
+
+// IsCoroutine reports whether iter.Pull or iter.Pull2 made g.
+func (g Goroutine) IsCoroutine() bool { return strings.Contains(string(g), "\ncreated by iter.Pull") }
+
+// Parked reports whether g is a task that waits, or the coroutine in which one does.
+func (g Goroutine) Parked() bool { return g.yielded() && strings.Contains(string(g), suspendFrame) }
+
+// yielded reports whether g is a coroutine that has called its yield function, and not the next function of another.
+func (g Goroutine) yielded() bool {
+	_, frames, _ := strings.Cut(string(g), "\n")
+	top, _, _ := strings.Cut(frames, "\n")
+	if strings.HasPrefix(top, "runtime.") { // GOTRACEBACK=system shows the runtime's own frames
+		_, top, _ = strings.Cut(frames, "\niter.")
+		top, _, _ = strings.Cut(top, "\n")
+	}
+	return g.Suspended() && strings.Contains(top, "].func1.1(")
+}
+
+// Coroutines holds coroutines by the ID of the goroutine that made them.
+type Coroutines map[uint64][]Goroutine
+
+// Entered returns the coroutines among all that a goroutine has called and that have not yielded to it.
+func Entered(all []Goroutine) Coroutines {
+	entered := Coroutines{}
+	for _, g := range all {
+		_, creator, ok := strings.Cut(string(g), "\ncreated by iter.Pull")
+		if ok && (!g.yielded() || g.Parked() && !strings.Contains(string(g), taskFrame)) {
+			creator, _, _ = strings.Cut(creator, "\n")
+			id, _ := strconv.ParseUint(creator[strings.LastIndexByte(creator, ' ')+1:], 10, 64)
+			entered[id] = append(entered[id], g)
+		}
+	}
+	return entered
+}
+
+// Follow returns g with the frames of the coroutine that it waits for, if any, on top
+// of its own, and with that one's header. A traceback does not say which that is, so
+// Follow finds only one that g made.
+func (c Coroutines) Follow(g Goroutine) Goroutine {
+	if !g.Suspended() || g.yielded() || len(c[g.ID()]) == 0 {
+		return g
+	}
+	inner, _, _ := strings.Cut(string(c.Follow(c[g.ID()][0])), "\ncreated by ")
+	return Goroutine(inner) + g[len(g.header()):]
+}
 
 // Durable reports whether g is durably blocked in a synctest bubble.
 func (g Goroutine) Durable() bool { return strings.Contains(g.header(), "(durable)") }
