@@ -25,15 +25,21 @@ type connection struct {
 	// Only the loop touches these.
 	conn                *loopnet.Conn
 	inputEnd, outputEnd error // why nothing more will arrive, or be sent
+	sentEOF             bool
 
 	readErr, writeErr error // the same, once published
+	writeClosed       bool
 }
 
 // newWrapper takes over conn.
 func newWrapper(b *bridge, conn *loopnet.Conn) net.Conn {
 	switch conn.LocalAddr().Network() {
-	case "udp", "unixgram", "unixpacket":
+	case "udp":
 		c := new(messageConn)
+		c.init(b, c, conn)
+		return c
+	case "unixgram", "unixpacket":
+		c := new(unixMessageConn)
 		c.init(b, c, conn)
 		return c
 	default:
@@ -48,7 +54,7 @@ func dialWrapper(t *loop.Task, b *bridge, network, address string) (net.Conn, er
 	var c net.Conn
 	// Only a message socket has errors that do not close it, and so reach the handler.
 	onError := loopnet.WithErrorHandler(func(err error) {
-		if c, ok := c.(*messageConn); ok {
+		if c, ok := c.(interface{ onError(error) }); ok {
 			c.onError(err)
 		}
 	})
@@ -96,10 +102,7 @@ func (c *connection) publish() {
 		}
 	})
 	c.readErr, c.writeErr = c.inputEnd, c.outputEnd
-	if c.readable() {
-		c.readers.wakeAll()
-	}
-	c.writers.wakeAll()
+	c.wakeNext()
 }
 
 func (c *connection) readable() bool { return c.hasInput() || c.readErr != nil }
@@ -124,15 +127,42 @@ func (c *connection) read(p []byte, take func(p []byte) (int, error)) (int, erro
 	return n, c.opError("read", err)
 }
 
-// release closes the loop's socket, which sends what it was given.
-func (c *connection) release() {
+func (c *connection) closeWrite() error {
+	c.lock()
+	defer c.unlock()
+	if err := c.checkOpen(); err != nil {
+		return c.opError("close", err)
+	}
+	c.writeClosed = true
+	c.noteCall()
+	return nil
+}
+
+// writeError returns why nothing more can be written, or nil.
+func (c *connection) writeError() error {
+	if c.writeClosed {
+		return syscall.EPIPE
+	}
+	return c.writeErr
+}
+
+// sendEOFIfAsked is called when the loop's socket has all that was written.
+func (c *connection) sendEOFIfAsked() {
+	if c.writeClosed && !c.sentEOF {
+		c.sentEOF = true
+		_ = c.conn.CloseWrite() // it fails only on a connection whose failure OnClose reports
+	}
+}
+
+// detach ends the wrapper, and leaves the loop's socket for the caller to close.
+func (c *connection) detach() {
 	c.conn.OnClose(func(error) {}) // as in package net, a failure after Close is nobody's error
-	c.conn.Close()
+	c.conn.OnData(func(data []byte) int { return len(data) })
 	c.input = input{}
 	c.markDisconnected()
 }
 
 func (c *connection) abort() {
+	c.detach()
 	c.conn.Abort()
-	c.release()
 }

@@ -2,6 +2,8 @@ package loopstd
 
 import (
 	"net"
+	"os"
+	"strings"
 
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -17,6 +19,7 @@ type listener struct {
 	ln      *loopnet.Listener
 	arrived []net.Conn
 
+	file      string // of a real Unix socket, or ""
 	published []net.Conn
 }
 
@@ -27,6 +30,9 @@ func newListener(b *bridge, network, address string) (net.Listener, error) {
 	}
 	ln := &listener{ln: inner}
 	ln.init(b, ln, inner.Addr(), nil)
+	if _, unix := inner.Addr().(*net.UnixAddr); unix && b.inner.Config().Sockets == nil && !strings.HasPrefix(address, "@") {
+		ln.file = address
+	}
 	inner.OnAccept(ln.onAccept)
 	return ln, nil
 }
@@ -37,6 +43,17 @@ func (ln *listener) onAccept(conn *loopnet.Conn) {
 }
 
 func (ln *listener) Addr() net.Addr { return ln.local }
+
+// Close removes a Unix socket's file before it returns, as in package net.
+func (ln *listener) Close() error {
+	ln.lock()
+	if ln.file != "" && !ln.disconnected {
+		_ = os.Remove(ln.file) // as in package net, a failure does not fail Close
+		ln.file = ""
+	}
+	ln.unlock()
+	return ln.socket.Close()
+}
 
 func (ln *listener) Accept() (net.Conn, error) {
 	ln.lock()
@@ -63,7 +80,7 @@ func (ln *listener) exchange() {
 	} else {
 		ln.ln.OnAccept(nil)
 	}
-	ln.readers.wakeAll()
+	ln.wakeNext()
 }
 
 // disconnect resets the connections that were never accepted, as the kernel does.

@@ -2,10 +2,12 @@ package loopstd
 
 import (
 	"cmp"
+	"fmt"
 	"net"
+	"syscall"
 )
 
-// A messageConn wraps a dialled UDP or Unix datagram socket, or of a
+// A messageConn wraps a dialled UDP or Unix datagram socket, or a
 // Unix packet socket. Its Write does not wait for the loop, so a failure to send
 // is reported by the next call, as the kernel reports a refusal.
 type messageConn struct {
@@ -43,8 +45,8 @@ func (c *messageConn) WriteTo(_ []byte, to net.Addr) (int, error) {
 func (c *messageConn) Write(p []byte) (int, error) {
 	c.lock()
 	defer c.unlock()
-	err := c.await(&c.writers, func() bool { return c.output.hasRoom() || c.writeErr != nil })
-	err = cmp.Or(err, c.writeErr, checkDatagramSize(p, c.remote))
+	err := c.await(&c.writers, func() bool { return c.output.hasRoom() || c.writeError() != nil })
+	err = cmp.Or(err, c.writeError(), checkDatagramSize(p, c.remote))
 	if err == nil {
 		err = c.takeSendError()
 	}
@@ -77,6 +79,9 @@ func (c *messageConn) exchange() {
 	}
 	c.send()
 	c.output.retryLater(&c.wrapper)
+	if len(c.output.queued) == 0 {
+		c.sendEOFIfAsked()
+	}
 	c.publish()
 }
 
@@ -87,6 +92,20 @@ func (c *messageConn) send() {
 }
 
 func (c *messageConn) disconnect() {
+	if c.disconnected {
+		return
+	}
 	c.send()
-	c.release()
+	c.detach()
+	c.conn.ResumeReading()             // a peer that is flushing too needs room
+	if c.sendErr == syscall.EMSGSIZE { // no Write is left to say so
+		c.bridge.loop.Report(fmt.Errorf("loopstd: a message was dropped: %w", c.opError("write", c.sendErr)))
+	}
+	c.output.closeAfterSending(c.bridge, c.conn, func(m message) (int, error) { return c.conn.Write(m.data) })
 }
+
+// A unixMessageConn is a messageConn with the half-close of a *net.UnixConn.
+type unixMessageConn struct{ messageConn }
+
+// CloseWrite sends an EOF after what has been written. It never waits.
+func (c *unixMessageConn) CloseWrite() error { return c.closeWrite() }

@@ -14,7 +14,7 @@ import (
 //
 // On the real clock, outside a bubble, the sockets are package net's own.
 // Elsewhere they are wrappers around the loop's sockets, with the same errors, with
-// CloseWrite on streams, and with deadlines on package time's clock. A wrapper's
+// CloseWrite on TCP and Unix connections, and with deadlines on package time's clock. A wrapper's
 // Write takes 16 MiB before it waits, and its Close and deadline setters never wait.
 type Net struct {
 	ctx     context.Context // Run's

@@ -2,9 +2,14 @@ package loopstd
 
 import (
 	"bytes"
+	"fmt"
 	"net"
+	"os"
 	"syscall"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/loop"
 )
 
 const (
@@ -56,6 +61,47 @@ func (out *messageOutput) retryLater(w *wrapper) {
 	w.bridge.loop.CallLater(sendRetry, func() {
 		out.retrying = false
 		w.noteEvent()
+	})
+}
+
+// A messageSocket is one of the loop's sockets.
+type messageSocket interface {
+	LocalAddr() net.Addr
+	SetWriteDeadline(time.Time) error
+	Close() error
+}
+
+// closeAfterSending closes socket once write, which waits for room, has sent the queued messages.
+// The peer cannot tell that any are missing, so the loop is told of those that it gives up.
+func (out *messageOutput) closeAfterSending(b *bridge, socket messageSocket, write func(message) (int, error)) {
+	queued := out.queued
+	out.queued, out.unsent = nil, 0
+	if len(queued) == 0 {
+		socket.Close()
+		return
+	}
+	dropped := func(count int, why error) error {
+		return fmt.Errorf("loopstd: dropped %d messages that were written to %v before its Close: %w", count, socket.LocalAddr(), why)
+	}
+	removeHook := b.inner.AtClose(env.SocketsAndChildren, func() error { return dropped(len(queued), loop.ErrClosed) })
+	_ = socket.SetWriteDeadline(b.loop.Now().Add(linger)) // if the socket has closed, write says so
+	b.loop.Go(func(t *loop.Task) error {
+		t.SetName("loopstd: flushing a closed socket")
+		return t.Shield(func() error {
+			for ; len(queued) > 0; queued = queued[1:] {
+				// Any other failure means that the peer has gone, which after Close is nobody's error.
+				_, err := write(queued[0])
+				if err := cause(err); err == os.ErrDeadlineExceeded {
+					b.loop.Report(dropped(len(queued), err))
+					break
+				} else if err == syscall.EMSGSIZE {
+					b.loop.Report(dropped(1, err))
+				}
+			}
+			removeHook()
+			socket.Close()
+			return nil
+		})
 	})
 }
 

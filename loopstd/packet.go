@@ -17,18 +17,24 @@ import (
 type packetConn struct {
 	socket
 	input
-	conn *loopnet.PacketConn // only the loop touches it
+	conn    *loopnet.PacketConn // only the loop touches it
+	network string
 
 	output messageOutput
 	failed message // the last datagram that could not be sent, until WriteTo reports it
 }
 
+// As in package net, it is also a net.Conn.
+var _ net.Conn = (*packetConn)(nil)
+
 func newPacketConn(b *bridge, network, address string) (net.PacketConn, error) {
-	conn, err := b.network().ListenPacket(network, address, wrapperOptions...)
+	c := new(packetConn)
+	onError := loopnet.WithErrorHandler(func(err error) { c.receive(message{err: cause(err)}) })
+	conn, err := b.network().ListenPacket(network, address, append(slices.Clip(wrapperOptions), onError)...)
 	if err != nil {
 		return nil, err
 	}
-	c := &packetConn{conn: conn}
+	c.conn, c.network = conn, network
 	c.init(b, c, conn.LocalAddr(), nil)
 	c.setPaused(false)
 	return c, nil
@@ -39,10 +45,30 @@ func (c *packetConn) setPaused(paused bool) {
 		c.conn.OnPacket(nil)
 		return
 	}
-	c.conn.OnPacket(func(data []byte, from net.Addr) {
-		c.arrived = append(c.arrived, message{data: bytes.Clone(data), peer: from})
-		c.noteEvent()
-	})
+	c.conn.OnPacket(func(data []byte, from net.Addr) { c.receive(message{data: bytes.Clone(data), peer: from}) })
+}
+
+func (c *packetConn) receive(m message) {
+	c.arrived = append(c.arrived, m)
+	c.noteEvent()
+}
+
+func (c *packetConn) RemoteAddr() net.Addr { return nil }
+
+func (c *packetConn) Read(p []byte) (int, error) {
+	n, _, err := c.ReadFrom(p)
+	return n, err
+}
+
+// Write fails as the kernel's does on a socket with no peer.
+func (c *packetConn) Write([]byte) (int, error) {
+	c.lock()
+	defer c.unlock()
+	noPeer := syscall.EDESTADDRREQ
+	if c.network == "unixgram" {
+		noPeer = syscall.ENOTCONN
+	}
+	return 0, c.opError("write", cmp.Or(c.check(&c.writers), error(noPeer)))
 }
 
 func (c *packetConn) ReadFrom(p []byte) (int, net.Addr, error) {
@@ -55,7 +81,7 @@ func (c *packetConn) ReadFrom(p []byte) (int, net.Addr, error) {
 	if c.roomMade() {
 		c.noteCall()
 	}
-	return copy(p, m.data), m.peer, nil
+	return copy(p, m.data), m.peer, c.opError("read", m.err)
 }
 
 func (c *packetConn) WriteTo(p []byte, to net.Addr) (int, error) {
@@ -94,9 +120,15 @@ func (c *packetConn) writeUDP(p []byte, addr net.Addr) error {
 	return nil
 }
 
+// checkFamily refuses an address that the socket cannot reach. Package net lets either family have no IP, or 0.0.0.0.
 func (c *packetConn) checkFamily(to *net.UDPAddr) error {
-	if c.local.(*net.UDPAddr).IP.To4() != nil && len(to.IP) > 0 && to.IP.To4() == nil {
-		return syscall.EAFNOSUPPORT
+	local := c.local.(*net.UDPAddr).IP
+	switch {
+	case len(to.IP) == 0 || to.IP.Equal(net.IPv4zero):
+	case local.To4() != nil && to.IP.To4() == nil:
+		return &net.AddrError{Err: "non-IPv4 address", Addr: to.IP.String()}
+	case local.To4() == nil && to.IP.To4() != nil && (c.network == "udp6" || !local.IsUnspecified()):
+		return syscall.ENETUNREACH
 	}
 	return nil
 }
@@ -126,7 +158,7 @@ func (c *packetConn) exchange() {
 	c.send()
 	c.output.retryLater(&c.wrapper)
 	c.publish(c.setPaused)
-	c.wakeAll()
+	c.wakeNext()
 }
 
 // send goes in order of destination, so that it does not matter which goroutine wrote first.
@@ -141,7 +173,8 @@ func (c *packetConn) send() {
 
 func (c *packetConn) disconnect() {
 	c.send()
-	c.conn.Close()
+	c.setPaused(true)
 	c.input = input{}
 	c.markDisconnected()
+	c.output.closeAfterSending(c.bridge, c.conn, func(m message) (int, error) { return c.conn.WriteTo(m.data, m.peer) })
 }

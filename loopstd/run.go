@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/errtree"
 	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/traceback"
@@ -22,9 +23,9 @@ var errGoexit = errors.New("loopstd: the function given to Run was ended by runt
 //
 // When t is cancelled, ctx ends, and then the listeners and packet sockets of n
 // are closed, so that a Serve returns. Run still waits for fn, which can finish
-// its connections and dial new ones. If fn's error then matches net.ErrClosed, Run
-// returns context.Canceled. When fn returns, ctx ends and those sockets are closed
-// too. Connections are always fn's to close.
+// its connections and dial new ones. If fn's error then matches net.ErrClosed, and
+// joins no other failure, Run returns context.Canceled. When fn returns, ctx ends and
+// those sockets are closed too. Connections are always fn's to close.
 //
 // Loop.Close waits for fn until its close timeout, and names fn in its error if it
 // is still running. A simulated crash or kill, and the end of a world, wait for
@@ -97,7 +98,7 @@ func (r *run) call(notify func()) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = loop.NewPanicError(value)
-		} else if r.ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
+		} else if r.ctx.Err() != nil && errors.Is(err, net.ErrClosed) && errtree.EveryLeaf[*loop.PanicError](err, followsCancellation) {
 			err = context.Canceled
 		}
 		r.stop()
@@ -111,6 +112,10 @@ func (r *run) call(notify func()) {
 		}
 	}()
 	err = r.fn(r.ctx, r.net)
+}
+
+func followsCancellation(err error) bool {
+	return errors.Is(err, net.ErrClosed) || errors.Is(err, context.Canceled)
 }
 
 // stop ends the context first, so that a Serve which returns finds it ended.

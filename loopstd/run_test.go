@@ -193,3 +193,24 @@ func TestAnOnCloseHookCanStillRunGoroutines(t *testing.T) {
 		})
 	}
 }
+
+func TestACancelledRunKeepsAFailureThatIsJoinedToAClosedListener(t *testing.T) {
+	errFlush := errors.New("cannot flush")
+	everywhere(t, func(t *testing.T, task *loop.Task) error {
+		cancelledRun := func(other error) (err error) {
+			testutil.Check(t, task.Group(func(g *loop.Group) error {
+				cancel := task.Loop().Notice(g.Cancel)
+				err = loopstd.Run(task, func(_ context.Context, n *loopstd.Net) error {
+					ln := testutil.Must(n.Listen("tcp", anyPort))
+					cancel()
+					return errors.Join(testutil.Second(ln.Accept()), other)
+				})
+				return nil
+			}))
+			return err
+		}
+		testutil.ErrorIs(t, cancelledRun(errFlush), errFlush)
+		testutil.Equal(t, cancelledRun(context.Canceled), context.Canceled)
+		return nil
+	})
+}

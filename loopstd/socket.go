@@ -22,11 +22,16 @@ type socket struct {
 func (s *socket) init(b *bridge, owner exchanger, local, remote net.Addr) {
 	b.add(&s.wrapper, owner)
 	s.local, s.remote = local, remote
-	s.readers.changed.L, s.writers.changed.L = &b.mu, &b.mu
+	s.readers.mu, s.writers.mu = &b.mu, &b.mu
 }
 
-func (s *socket) lock()   { s.bridge.mu.Lock() }
-func (s *socket) unlock() { s.bridge.mu.Unlock() }
+func (s *socket) lock() { s.bridge.mu.Lock() }
+
+// unlock ends a call, which may have let the next one proceed.
+func (s *socket) unlock() {
+	s.wakeNext()
+	s.bridge.mu.Unlock()
+}
 
 func (s *socket) LocalAddr() net.Addr { return s.local }
 
@@ -38,7 +43,6 @@ func (s *socket) Close() error {
 		return s.opError("close", net.ErrClosed)
 	}
 	s.closed = true
-	s.wakeAll()
 	s.noteCall()
 	return nil
 }
@@ -53,12 +57,12 @@ func (s *socket) isClosed() bool {
 func (s *socket) markDisconnected() {
 	s.disconnected = true
 	s.bridge.remove(&s.wrapper)
-	s.wakeAll()
+	s.wakeNext()
 }
 
-func (s *socket) wakeAll() {
-	s.readers.wakeAll()
-	s.writers.wakeAll()
+func (s *socket) wakeNext() {
+	s.readers.wakeNext()
+	s.writers.wakeNext()
 }
 
 func (s *socket) SetDeadline(when time.Time) error {
@@ -102,11 +106,18 @@ func (s *socket) check(q *waitQueue) error {
 // await waits in q until ready returns true, the socket closes or the deadline
 // passes. As in package net, a deadline that has passed wins over readiness.
 func (s *socket) await(q *waitQueue, ready func() bool) error {
+	w := q.join()
+	defer q.leave(w)
+	return s.awaitAs(w, q, ready)
+}
+
+// awaitAs is await for a call that has a place in q already.
+func (s *socket) awaitAs(w *waiter, q *waitQueue, ready func() bool) error {
 	for {
-		if err := s.check(q); err != nil || ready() {
+		if err := s.check(q); err != nil || q.isFirst(w) && ready() {
 			return err
 		}
-		q.wait()
+		q.wait(w, func() bool { return s.check(q) != nil || ready() })
 	}
 }
 

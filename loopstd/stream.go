@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"net"
-	"syscall"
+
+	"github.com/tickloop/tickloop/loop"
 )
 
 // sendAhead is how many bytes the loop's socket is given ahead of its peer. The
@@ -17,11 +18,8 @@ type streamConn struct {
 
 	// Only the loop touches these.
 	awaitsDrain bool
-	sentEOF     bool
 
-	output      bytes.Buffer
-	writing     bool // a Write is waiting for room, and others must not come between its bytes
-	writeClosed bool
+	output bytes.Buffer
 }
 
 var _ net.Conn = (*streamConn)(nil)
@@ -33,17 +31,11 @@ func (c *streamConn) Read(p []byte) (int, error) {
 func (c *streamConn) Write(p []byte) (n int, err error) {
 	c.lock()
 	defer c.unlock()
-	if err := c.await(&c.writers, func() bool { return !c.writing }); err != nil {
-		return 0, c.opError("write", err)
-	}
-	c.writing = true
-	defer func() {
-		c.writing = false
-		c.writers.wakeAll()
-	}()
+	place := c.writers.join() // kept to the end, so that no other Write comes between these bytes
+	defer c.writers.leave(place)
 	for {
-		err := c.await(&c.writers, func() bool { return c.sendError() != nil || c.output.Len() < maxUnsent })
-		err = cmp.Or(err, c.sendError())
+		err := c.awaitAs(place, &c.writers, func() bool { return c.writeError() != nil || c.output.Len() < maxUnsent })
+		err = cmp.Or(err, c.writeError())
 		if err != nil || len(p) == 0 {
 			return n, c.opError("write", err)
 		}
@@ -57,25 +49,8 @@ func (c *streamConn) Write(p []byte) (n int, err error) {
 	}
 }
 
-func (c *streamConn) sendError() error {
-	if c.writeClosed {
-		return syscall.EPIPE
-	}
-	return c.writeErr
-}
-
 // CloseWrite sends an EOF after what has been written. It never waits.
-func (c *streamConn) CloseWrite() error {
-	c.lock()
-	defer c.unlock()
-	if err := c.checkOpen(); err != nil {
-		return c.opError("close", err)
-	}
-	c.writeClosed = true
-	c.writers.wakeAll()
-	c.noteCall()
-	return nil
-}
+func (c *streamConn) CloseWrite() error { return c.closeWrite() }
 
 func (c *streamConn) onDrain() {
 	if c.awaitsDrain {
@@ -90,9 +65,8 @@ func (c *streamConn) exchange() {
 	}
 	c.send(sendAhead - c.conn.Buffered())
 	c.awaitsDrain = c.output.Len() > 0
-	if c.writeClosed && !c.awaitsDrain && !c.sentEOF {
-		c.sentEOF = true
-		_ = c.conn.CloseWrite() // it fails only on a connection whose failure OnClose reports
+	if !c.awaitsDrain {
+		c.sendEOFIfAsked()
 	}
 	c.publish()
 }
@@ -107,7 +81,21 @@ func (c *streamConn) send(limit int) {
 	}
 }
 
+// disconnect closes the socket after what was written. With input unread it sends a reset, as the kernel does.
 func (c *streamConn) disconnect() {
+	if c.disconnected {
+		return
+	}
 	c.send(maxUnsent)
-	c.release()
+	unread := c.hasInput() || len(c.arrived) > 0
+	c.detach()
+	if !unread {
+		c.conn.Close()
+		return
+	}
+	// The task runs after the flush of what was just sent, even in a closing loop.
+	c.bridge.loop.Go(func(*loop.Task) error {
+		c.conn.Abort()
+		return nil
+	})
 }

@@ -1,0 +1,113 @@
+package loopstd_test
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopstd"
+)
+
+// These tests check that what a wrapper has taken arrives, or that somebody is told of its loss.
+
+func needLinuxMessages(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("other systems have no unixpacket, or only small messages")
+	}
+}
+
+func writeMessagesAndClose(t *testing.T, c net.Conn, count int) {
+	for i := range count {
+		testutil.Must(c.Write([]byte{byte(i)}))
+	}
+	testutil.Check(t, c.Close())
+}
+
+func wantMessages(t *testing.T, c net.Conn, count int) {
+	p := make([]byte, 2)
+	for i := range count {
+		if n, err := c.Read(p); err != nil || n != 1 || p[0] != byte(i) {
+			t.Errorf("message %d is %v, with error %v", i, p[:n], err)
+			return
+		}
+	}
+	testutil.Equal(t, testutil.Second(c.Read(p)), io.EOF)
+}
+
+func TestMessagesWrittenBeforeCloseArrive(t *testing.T) {
+	needLinuxMessages(t)
+	withNet(t, onRealSockets, func(t *testing.T, n *loopstd.Net) {
+		a, b := (&probe{Net: n, t: t, dir: socketDir(t)}).pair("unixpacket")
+		defer b.Close()
+		writeMessagesAndClose(t, a, 5000)
+		wantMessages(t, b, 5000)
+	})
+}
+
+// sendToOutside runs a loop whose wrapper writes to a listener of package net, and returns the loop's error.
+func sendToOutside(t *testing.T, closeTimeout time.Duration, write, read func(net.Conn)) error {
+	needLinuxMessages(t)
+	ln := testutil.Must(net.Listen("unixpacket", filepath.Join(socketDir(t), "s")))
+	defer ln.Close()
+	written, peer := make(chan struct{}), make(chan net.Conn)
+	go func() {
+		c := testutil.Must(ln.Accept())
+		<-written
+		read(c)
+		peer <- c
+	}()
+	defer func() { (<-peer).Close() }()
+	return loop.Run(t.Context(), func(task *loop.Task) error {
+		defer close(written)
+		return loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
+			write(testutil.Must(n.DialContext(ctx, "unixpacket", ln.Addr().String())))
+			return nil
+		})
+	}, loop.WithClock(loop.NewFakeClock()), loop.WithCloseTimeout(closeTimeout))
+}
+
+func TestAClosingLoopSendsMessagesOrCountsThem(t *testing.T) {
+	write := func(c net.Conn) { writeMessagesAndClose(t, c, 5000) }
+	testutil.Check(t, sendToOutside(t, time.Minute, write, func(c net.Conn) { wantMessages(t, c, 5000) }))
+	testutil.Contains(t, sendToOutside(t, 20*time.Millisecond, write, func(net.Conn) {}), "loopstd: dropped", "messages")
+}
+
+func TestAMessageThatTheKernelRefusesIsReportedAfterClose(t *testing.T) {
+	write := func(c net.Conn) {
+		testutil.Must(c.Write(make([]byte, 15<<20)))
+		c.Close()
+	}
+	testutil.ErrorIs(t, sendToOutside(t, time.Minute, write, func(net.Conn) {}), syscall.EMSGSIZE)
+}
+
+func TestAStreamThatCloseGivesUpOnEndsInAnError(t *testing.T) {
+	withNet(t, inWorld, func(t *testing.T, n *loopstd.Net) {
+		a, b := pair(t, n)
+		testutil.Must(a.Write(make([]byte, 16<<20)))
+		a.Close()
+		time.Sleep(2 * time.Hour)
+		testutil.ErrorIs(t, testutil.Second(io.Copy(io.Discard, b)), syscall.ECONNRESET)
+	})
+}
+
+func TestADeadlineFailsEveryWaitingWrite(t *testing.T) {
+	withNet(t, inWorld, func(t *testing.T, n *loopstd.Net) {
+		a, _ := pair(t, n)
+		testutil.Check(t, a.SetWriteDeadline(time.Now().Add(time.Minute)))
+		data, results := make([]byte, 32<<20), make(chan error)
+		for range 3 {
+			go func() { results <- testutil.Second(a.Write(data)) }()
+		}
+		for range 3 {
+			testutil.ErrorIs(t, <-results, os.ErrDeadlineExceeded)
+		}
+	})
+}
