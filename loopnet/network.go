@@ -53,10 +53,16 @@ func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
 func (n *Network) Loop() *loop.Loop { return n.loop }
 
 // FileConn returns a connection over a duplicate of f, a connected socket or
-// one end of a pipe. The caller still closes f, which becomes non-blocking too and
-// must stay so: f.Fd undoes that, and so does giving f to a child.
+// one end of a pipe. The caller still closes f.
 //
-// On macOS a named FIFO is refused, because the system does not report its EOF.
+// The socket or pipe may have other holders. So Close flushes and closes only the duplicate:
+// it discards no input, and the peer reads an EOF when the last holder closes, or after CloseWrite.
+// All holders share one mode, which the connection sets to non-blocking whenever it needs
+// that. A pipe that was blocking is so again after the close.
+//
+// On macOS a named FIFO is refused, because the system does not report its EOF. The other
+// BSDs do not show how much a pipe holds, so there a reader that takes too little to make room
+// for a write does not restart the idle timeout.
 func (n *Network) FileConn(f *os.File) (*Conn, error) {
 	stream, err := n.stack.AdoptStream(f)
 	if err != nil {
@@ -68,7 +74,7 @@ func (n *Network) FileConn(f *os.File) (*Conn, error) {
 
 // FileListener returns a listener over a duplicate of f, a listening socket. It refuses a
 // datagram socket. Clients that are queued already get the default TCP options, as later ones do.
-// What FileConn says of f holds here too.
+// The caller still closes f. The socket is made non-blocking, and again if another holder undoes that.
 func (n *Network) FileListener(f *os.File) (*Listener, error) {
 	socket, err := n.stack.AdoptListener(f)
 	if err != nil {

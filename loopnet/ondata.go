@@ -18,6 +18,9 @@ const maxReadsBeforeTimer = 4
 // dropped. The slice is valid only during the call: on virtual time the consumed
 // bytes are then overwritten, so that a test notices a daemon that keeps them.
 //
+// A message comes whole. A Unix one of over 1 MiB is dropped, and reported with an error that
+// matches EMSGSIZE. If a Select has found it, the next Read returns that error.
+//
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 	c.onData = fn
@@ -73,7 +76,7 @@ func (c *Conn) readMessages() {
 // readOnce reads once and delivers. It reports false if the read found nothing.
 // In the common case OnData sees the shared read buffer.
 func (c *Conn) readOnce() (progress bool) {
-	if c.in != nil || c.tls != nil || c.onData == nil {
+	if c.in != nil || c.tls != nil || c.onData == nil || c.kind == sock.Messages {
 		return c.readBehindBuffer()
 	}
 	scratch := borrowScratch()

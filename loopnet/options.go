@@ -41,7 +41,8 @@ func WithTLS(cfg *tls.Config) Option {
 }
 
 // WithReusePort sets SO_REUSEPORT, so that several loops can listen on one
-// address. Linux spreads the connections among them.
+// address. Linux spreads the connections among them, and so does FreeBSD, where the
+// option is SO_REUSEPORT_LB. On macOS one listener gets them all.
 func WithReusePort() Option { return func(s *netopt.Settings) { s.Socket.ReusePort = true } }
 
 // WithControl has fn called on the socket before it is bound or connected, as

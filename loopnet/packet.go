@@ -140,9 +140,11 @@ func (pc *PacketConn) awaitRetry(t *loop.Task, delay time.Duration) error {
 	return err
 }
 
-// OnPacket has fn called with each datagram, of up to 64 KiB. The slice is valid
+// OnPacket has fn called with each datagram, whole. The slice is valid
 // only during the call, and on virtual time is then overwritten. A panic in fn is reported
 // as WithErrorHandler describes, and affects only that datagram. A nil fn stops the calls.
+//
+// A Unix datagram of over 1 MiB is dropped, and reported with an error that matches EMSGSIZE.
 func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
 	pc.onPacket = fn
 	pc.watch()
@@ -248,10 +250,13 @@ func (pc *PacketConn) onReady(poller.Interest) {
 		pc.watch()
 		return
 	}
-	scratch := borrowScratch()
-	defer scratchPool.Put(scratch)
+	scratch := messagePool.Get().(*messageScratch)
+	defer messagePool.Put(scratch)
 	for i := 0; i < maxPacketsPerTurn && pc.onPacket != nil; i++ {
 		n, from, err := pc.receive(scratch[:])
+		if n > maxMessageSize {
+			err = errMessageSize
+		}
 		if err != nil {
 			if err != syscall.EAGAIN {
 				pc.origin.reportSoon(pc.opError("read", nil, err))
@@ -356,12 +361,14 @@ func (c *Conn) paceWrite(t *loop.Task, size int) {
 //
 // When the receiver is full, Linux fails a write with EAGAIN and gives an event
 // later. The BSDs fail it with ENOBUFS and go on calling the socket writable. This
-// type turns that into EAGAIN, and withholds the write events for a while.
+// type turns that into EAGAIN, and from the second refusal in a row withholds the write
+// events for a while. The first costs no time, since a receiver on this loop needs only a turn.
 type unixgramStream struct {
 	sock.Stream
 	loop    *loop.Loop
 	notify  func(poller.Interest)
 	want    poller.Interest
+	refused bool // the last write was
 	backoff time.Duration
 	timer   *loop.Timer // not nil while write events are withheld
 }
@@ -389,11 +396,13 @@ func (s *unixgramStream) Want(want poller.Interest) error {
 
 func (s *unixgramStream) Write(p []byte) (int, error) {
 	n, err := s.Stream.Write(p)
-	if err != syscall.ENOBUFS {
+	again := s.refused
+	s.refused = err == syscall.ENOBUFS
+	if !s.refused {
 		s.backoff = 0
 		return n, err
 	}
-	if s.timer == nil {
+	if again && s.timer == nil {
 		s.backoff = nextWriteRetry(s.backoff)
 		s.timer = s.loop.CallLater(s.backoff, s.endBackoff)
 		if err := s.Want(s.want); err != nil {

@@ -2,7 +2,8 @@
 // one loop, and keeps a fake clock from jumping over it.
 //
 // The clock is held while a connect, bytes, an EOF or a datagram are in flight to
-// a socket that is being watched for them. Unix sockets and pipes are not
+// a socket that is being watched for them. Other traffic cannot be seen to arrive, so
+// before a jump that follows any, the loopback queue is left to empty. Unix sockets and pipes are not
 // counted, because the kernel delivers their data within the call that sends it.
 package inflight
 
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/env"
+	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
@@ -24,6 +26,9 @@ const (
 	streamLossTimeout   = 5 * time.Second
 	datagramLossTimeout = 250 * time.Millisecond
 )
+
+// settleHops covers a segment, the acknowledgement or reset that answers it, and what that releases.
+const settleHops = 3
 
 // A tracker is a Stack that counts what its TCP and UDP sockets send to each other.
 type tracker struct {
@@ -37,6 +42,7 @@ type tracker struct {
 
 	holds      map[*clockHold]struct{} // the active ones
 	progressed bool                    // a hold was taken or renewed since the last call of inTransit
+	unsettled  bool                    // a socket has been used since the loopback queue was last left to empty
 	quietSince time.Duration           // when inTransit last saw progress, in real time
 }
 
@@ -81,12 +87,16 @@ func (t *tracker) setHold(h *clockHold, active bool) {
 	case h.active:
 		delete(t.holds, h)
 	}
-	h.active = active
+	h.active, t.unsettled = active, true
 }
 
 // inTransit reports whether the clock must stand still. It releases the holds whose traffic is overdue.
 func (t *tracker) inTransit() bool {
 	if len(t.holds) == 0 {
+		if t.unsettled {
+			t.unsettled = false
+			kernel.AwaitLoopback(settleHops) // the loop polls once more before it jumps
+		}
 		return false
 	}
 	if t.progressed {
