@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+
+	"github.com/tickloop/tickloop/internal/errtree"
 )
 
 var (
@@ -68,23 +70,7 @@ func (e *PanicError) Unwrap() error {
 
 // everyLeaf reports whether match holds for all the causes at the bottom of err. A panic never matches.
 func everyLeaf(err error, match func(error) bool) bool {
-	switch e := err.(type) {
-	case nil, *PanicError:
-		return false
-	case interface{ Unwrap() error }:
-		if cause := e.Unwrap(); cause != nil {
-			return everyLeaf(cause, match)
-		}
-	case interface{ Unwrap() []error }:
-		causes := e.Unwrap()
-		for _, cause := range causes {
-			if !everyLeaf(cause, match) {
-				return false
-			}
-		}
-		return len(causes) > 0
-	}
-	return match(err)
+	return errtree.EveryLeaf[*PanicError](err, match)
 }
 
 func isCanceled(err error) bool { return errors.Is(err, context.Canceled) }

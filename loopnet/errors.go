@@ -30,6 +30,12 @@ func (timeoutError) Is(target error) bool {
 	return target == os.ErrDeadlineExceeded || target == context.DeadlineExceeded
 }
 
+// An unsentError is Loop.Close's error for the bytes that its timeout dropped.
+type unsentError struct{ timeoutError }
+
+// DroppedUnsent lets a simulation tell this error from a timeout of the user's.
+func (unsentError) DroppedUnsent() {}
+
 // A brokenError is the error of a call on a connection that a failure has closed.
 type brokenError struct{ cause error }
 

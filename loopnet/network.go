@@ -182,7 +182,7 @@ func (r *registry) expire(conns []*Conn) {
 		}
 	}
 	if dropped > 0 {
-		r.inner.AddCloseError(timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, affected)))
+		r.inner.AddCloseError(unsentError{timeoutError(fmt.Sprintf("loopnet: the loop's close timeout ran out: dropped %d bytes unsent on %d of its connections", dropped, affected))})
 	}
 }
 

@@ -88,6 +88,22 @@ func TestAMessageThatTheKernelRefusesIsReportedAfterClose(t *testing.T) {
 	testutil.ErrorIs(t, sendToOutside(t, time.Minute, write, func(net.Conn) {}), syscall.EMSGSIZE)
 }
 
+func TestLargeUnixMessagesArriveWhole(t *testing.T) {
+	needLinuxMessages(t)
+	withNet(t, onRealSockets, func(t *testing.T, n *loopstd.Net) {
+		p := &probe{Net: n, t: t, dir: socketDir(t)}
+		dialled, accepted := p.pair("unixpacket")
+		bound := testutil.Must(n.ListenPacket("unixgram", p.address("unixgram"))).(net.Conn)
+		sender := testutil.Must(n.DialContext(t.Context(), "unixgram", p.address("unixgram")))
+		const size = 100_000
+		for _, ends := range [][2]net.Conn{{dialled, accepted}, {accepted, dialled}, {sender, bound}} {
+			defer ends[0].Close()
+			testutil.Must(ends[0].Write(make([]byte, size)))
+			testutil.Equal(t, testutil.Must(ends[1].Read(make([]byte, 2*size))), size)
+		}
+	})
+}
+
 func TestAStreamThatCloseGivesUpOnEndsInAnError(t *testing.T) {
 	withNet(t, inWorld, func(t *testing.T, n *loopstd.Net) {
 		a, b := pair(t, n)

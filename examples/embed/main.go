@@ -49,7 +49,7 @@ func runDaemon(ctx context.Context, address string, listening func(net.Addr)) er
 	}
 	stats.Set("stats", expvar.Func(func() any { return l.Stats() }))
 	err = l.RunTask(ctx, func(t *loop.Task) error { return serve(t, address, listening) })
-	if errors.Is(err, context.Canceled) {
+	if err == context.Canceled { // errors.Is would hide a failure that is joined to it
 		err = nil // the orderly end
 	}
 	return errors.Join(err, l.Close())

@@ -63,7 +63,7 @@ func run(ctx context.Context, loops []*loop.Loop) error {
 	for i, l := range loops {
 		running.Go(func() {
 			defer cancel()
-			if err := l.Run(ctx); !errors.Is(err, context.Canceled) {
+			if err := l.Run(ctx); err != context.Canceled {
 				errs[i] = err
 			}
 		})
