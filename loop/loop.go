@@ -52,13 +52,16 @@ type Loop struct {
 }
 
 // New returns a loop that is not yet running. It fails if its FakeClock drives
-// another open loop.
+// another open loop, and on a simulated host.
 func New(opts ...Option) (*Loop, error) {
 	l := &Loop{config: newConfig(opts), values: context.Background()}
 	cfg, inBubble := &l.config, realtime.InBubble()
 	l.env, l.rand, l.errors.handler = cfg.Environment, cfg.Rand, cfg.ErrorHandler
 	l.oneShots.loop, l.watcher.loop, l.busy.jobLevel = l, l, working
 	if l.env == nil {
+		if err := env.CheckRealLoop(); err != nil {
+			return nil, err
+		}
 		l.env = kernelFor(l, inBubble)
 	}
 	l.inbox.init(l.env, cfg.MaxPosts) // before the clock, which may wake the loop from any goroutine
@@ -118,7 +121,8 @@ func (v *moduleView) SkipsIdleTime() bool       { return v.env.SkipsIdleTime() }
 func (v *moduleView) Turn() uint64              { return v.gauges.turns.Load() }
 func (v *moduleView) Notify(fn func())          { v.inbox.notify(fn) }
 func (v *moduleView) AddCloseError(err error)   { v.closer.addError(err) }
-func (v *moduleView) Runnable() bool            { return (*Loop)(v).hasWork() || v.tasks.settling.Len() > 0 }
+func (v *moduleView) Runnable() bool            { return (*Loop)(v).hasWork() }
+func (v *moduleView) Settling() bool            { return v.tasks.settling.Len() > 0 }
 func (v *moduleView) Call(fn func())            { (*Loop)(v).call(fn) }
 func (v *moduleView) PollWatches() (quiet bool) { return v.watcher.poll() }
 func (v *moduleView) MustBeOnLoop()             { (*Loop)(v).mustBeOnLoop() }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -21,6 +22,7 @@ import (
 //
 // Repeats of a signal that come before fn has run are merged, but a flood of one
 // signal never causes another to be lost. A fake clock goes on jumping, and no deadlock is reported.
+// In looptest.Bubble a signal is like any peer outside the loop: a test that waits for one needs a Loop.Hold.
 //
 // After stop, which belongs to the loop's goroutine and is idempotent, fn is not called.
 func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
@@ -34,17 +36,19 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 	}
 
 	stopped := false
-	var cleanups []func()
-	for i, sig := range sigs {
-		if slices.Contains(sigs[:i], sig) {
-			continue
+	deliver := func(sig os.Signal) {
+		if !stopped {
+			children.inner.NoteUserCode(fn)
+			fn(sig)
 		}
-		cleanups = append(cleanups, forwardSignal(sig, l.Notice(func() {
-			if !stopped {
-				children.inner.NoteUserCode(fn)
-				fn(sig)
-			}
-		})))
+	}
+	var cleanups []func()
+	if realtime.InBubble() && children.inner.SkipsIdleTime() {
+		cleanups = append(cleanups, forwardIntoBubble(l, distinct(sigs), deliver))
+	} else {
+		for _, sig := range distinct(sigs) {
+			cleanups = append(cleanups, forwardSignal(sig, l.Notice(func() { deliver(sig) })))
+		}
 	}
 	stop = sync.OnceFunc(func() {
 		stopped = true
@@ -75,6 +79,15 @@ func forwardSignal(sig os.Signal, notify func()) (cleanup func()) {
 		close(arrived)
 		running.Wait()
 	}
+}
+
+func distinct(sigs []os.Signal) (once []os.Signal) {
+	for _, sig := range sigs {
+		if !slices.Contains(once, sig) {
+			once = append(once, sig)
+		}
+	}
+	return once
 }
 
 func standardSignals() (sigs []os.Signal) {

@@ -43,6 +43,7 @@ func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 		panicMisuse("Bubble", "it must be called before Host and Run")
 	}
 	w.bubble = bubble.New("loopsim")
+	w.bubble.HasOwnLimits, w.bubble.Position = true, w.describePosition
 	w.bubble.Test(t, func(t *testing.T) {
 		t.Helper()
 		p := newBubblePacer(t, w)
@@ -145,7 +146,7 @@ func (p *bubblePacer) endStep() {
 	if len(p.world.invariants) > 0 { // one may have woken a goroutine
 		p.settle()
 	}
-	if p.tokenWaiters.Load() > 0 {
+	if p.hasWaiters() {
 		p.stepsWaited++
 		if p.stepsWaited == maxStepsBeforeDo {
 			p.lendToken()
@@ -154,7 +155,7 @@ func (p *bubblePacer) endStep() {
 }
 
 func (p *bubblePacer) advance() {
-	if p.tokenWaiters.Load() > 0 {
+	if p.hasWaiters() {
 		p.lendToken()
 		return
 	}
@@ -226,6 +227,8 @@ func (p *bubblePacer) lendToken() {
 	<-p.token
 	p.settle()
 }
+
+func (p *bubblePacer) hasWaiters() bool { return p.tokenWaiters.Load() > 0 }
 
 func (*bubblePacer) admitGoroutines() error { return nil }
 

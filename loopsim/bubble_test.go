@@ -392,7 +392,7 @@ func TestDoPanicsWhereverTheWorldWaitsForItsCaller(t *testing.T) {
 		}
 		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
 			defer do("unwinding")
-			inPrivateLoop(t, func() { do("nested") })
+			do("task")
 			testutil.Must(loop.Offload(task.Loop(), func(context.Context) (int, error) {
 				do("job")
 				return 0, nil
@@ -401,6 +401,7 @@ func TestDoPanicsWhereverTheWorldWaitsForItsCaller(t *testing.T) {
 		})
 		w.Invariant(sync.OnceValue(func() error {
 			do("invariant")
+			inPrivateLoop(t, func() { do("nested") })
 			return nil
 		}))
 		runGoroutine(t, w, func(context.Context, *loopstd.Net) error {
@@ -409,6 +410,6 @@ func TestDoPanicsWhereverTheWorldWaitsForItsCaller(t *testing.T) {
 			time.Sleep(time.Second)
 			return nil
 		})
-		got.Want(t, "nested", "invariant", "job", "unwinding", "nested", "job", "unwinding")
+		got.Want(t, "task", "invariant", "nested", "job", "unwinding", "task", "job", "unwinding")
 	})
 }

@@ -74,6 +74,9 @@ func (e exploredWorld) Log() *trace.Log   { return &e.world.log }
 
 func (e exploredWorld) Outcome() explore.Outcome {
 	w := e.world
+	if err := w.abandoned.Load(); err != nil {
+		return explore.Outcome{Situations: &w.situations, HandlerPanic: *err, Stalled: true}
+	}
 	o := explore.Outcome{Situations: &w.situations, HandlerPanic: w.handlerPanic, InBubble: w.bubble != nil}
 	o.Stalled = o.InBubble && w.bubble.Stalled()
 	if !o.Stalled {

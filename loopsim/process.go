@@ -31,7 +31,9 @@ type process struct {
 	alarm    agenda.Entry // due when the loop's earliest timer is
 	stall    stall
 	queued   queueEntry
+	settle   settleState
 	mustStop atomic.Bool
+	closing  bool
 	down     bool
 
 	downForGoroutines atomic.Bool // a copy of down that any goroutine may read
@@ -132,6 +134,9 @@ func (p *process) reschedule() {
 		return
 	}
 	w.queue.remove(p)
+	if p.inner.Settling() {
+		w.settlers.add(p)
+	}
 	if hasTimer && wait != agenda.Never {
 		w.agenda.Set(&p.alarm, w.agenda.After(p.host.clock.worldWait(w.agenda.Now(), wait)))
 	} else {
@@ -240,7 +245,11 @@ func (p *process) closeUnlessStepping() {
 	}
 }
 
-func (p *process) close() { p.failIfError(p.loop.Close()) }
+func (p *process) close() {
+	previous := p.world.actAs(actor{process: p})
+	defer p.world.actAs(previous)
+	p.failIfError(p.loop.Close())
+}
 
 // A process is the environment of its loop. The world steps the
 // loop and moves its clock, so nothing here waits in real time.
@@ -260,7 +269,10 @@ const (
 
 func (p *process) Elapsed() time.Duration { return p.host.clock.read(p.world.agenda.Now()) }
 
-func (p *process) Wait(time.Duration) (quiet bool) { return p.inner.PollWatches() }
+// Wait reports quiet, which ends a task's Settle, only once the whole world is. A closing loop cannot wait for that.
+func (p *process) Wait(time.Duration) (quiet bool) {
+	return p.inner.PollWatches() && (p.settle.allowed || p.closing)
+}
 
 func (p *process) Dispatch() {
 	p.inner.Call(p.dispatchSockets)
@@ -280,7 +292,7 @@ func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
 func (*process) SkipsIdleTime() bool { return true }
 
-func (*process) BeginClose(time.Duration) {}
+func (p *process) BeginClose(time.Duration) { p.closing = true }
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
 func (p *process) CloseExpired(turns int) bool {
@@ -288,7 +300,7 @@ func (p *process) CloseExpired(turns int) bool {
 	if p.down && turns >= maxCloseTurns || turns >= maxStopTurns || p.files.InstantCalls() >= maxStopFileCalls {
 		return true
 	}
-	return !p.inner.Runnable() && !p.stack.Ready()
+	return !p.inner.Runnable() && !p.inner.Settling() && !p.stack.Ready()
 }
 
 func (*process) EndClose() {}
@@ -299,7 +311,9 @@ var jobDelay = network.Span{Min: 10 * time.Microsecond, Max: time.Millisecond}
 // StartJob runs a helper job on the world's own goroutine, after a seeded delay.
 func (p *process) StartJob(run, deliver func()) {
 	p.afterJobDelay(trace.JobRun, func() {
+		previous := p.world.actAs(actor{process: p, inJob: true})
 		run()
+		p.world.actAs(previous)
 		p.afterJobDelay(trace.JobResult, deliver)
 	})
 }

@@ -34,7 +34,12 @@ const (
 // do (loop.ErrDeadlock). However it ends, even by a panic or t.Fatal, it closes
 // every host as Crash does, except that the disks lose nothing. A world runs once;
 // after that Run fails with loop.ErrClosed.
-func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error) {
+//
+// A panic in a connection's handler or callback is a failure, unless loopnet.WithErrorHandler
+// takes it. So is a world that takes no step for TICKLOOP_STALL (10s) of real time, because
+// its code blocks. That error has the seed, the host and the stack. The blocked
+// goroutine is left behind, and the world must not be used again.
+func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) error {
 	misuse.MustHaveFunc("loopsim: Run", script != nil)
 	switch w.phase {
 	case running:
@@ -42,6 +47,13 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	case ended:
 		return fmt.Errorf("loopsim: Run: the world has run already: %w", loop.ErrClosed)
 	}
+	return w.runWatched(func() (err error) {
+		w.whileRunning(func() { err = w.run(script) })
+		return err
+	})
+}
+
+func (w *World) run(script func(*loop.Task, *loopnet.Network) error) (err error) {
 	w.pacer.beginRun()
 	w.phase = running
 	defer w.pacer.endRun()
@@ -55,10 +67,12 @@ func (w *World) Run(script func(*loop.Task, *loopnet.Network) error) (err error)
 
 	w.bootClient(script)
 	w.takeFirstSteps()
-	for !w.finished {
+	for !w.finished && w.abandoned.Load() == nil {
 		switch p := w.queue.pick(w.scheduleRand); {
 		case p == nil:
-			w.pacer.advance()
+			if !w.releaseSettler() {
+				w.pacer.advance()
+			}
 		case w.steps >= w.limits.steps:
 			w.failWithDump(fmt.Errorf("%w: %d steps (SetLimits changes that)", ErrLimit, w.limits.steps))
 		default:
@@ -95,11 +109,12 @@ func (w *World) step(p *process) {
 	w.steps++
 	w.record(trace.Step, p.host, 0)
 	w.stepping = p
+	w.actAs(actor{process: p})
 	p.failIfError(p.loop.RunOnce())
 	if p.mustStop.Load() && !p.down {
 		p.stop()
 	}
-	w.stepping = nil
+	w.stepping, w.actor, p.settle.allowed = nil, actor{}, false
 	if p.down {
 		p.close()
 	}
@@ -126,7 +141,7 @@ func (w *World) finish(err error) {
 // shutDown closes every host. It defers each close, so that the others still
 // happen if one calls runtime.Goexit.
 func (w *World) shutDown() {
-	w.phase = ended
+	w.phase, w.actor = ended, actor{}
 	if p := w.stepping; p != nil && p.down { // it went down during its own step, which never ended
 		defer p.close()
 	}
@@ -228,6 +243,8 @@ type pacer interface {
 	advance()
 	// wake ends an advance early, as a host has been given work. Any goroutine may call it.
 	wake()
+	// hasWaiters reports whether a call of Do is waiting for the hosts to become idle.
+	hasWaiters() bool
 	// admitGoroutines fails if goroutine code cannot share the world's time.
 	admitGoroutines() error
 	// failFromGoroutine fails the run or, if that has ended, the test. Any goroutine may call it.
@@ -243,6 +260,7 @@ func (agendaPacer) settle()   {}
 func (agendaPacer) endStep()  {}
 func (agendaPacer) wake()     {}
 
+func (agendaPacer) hasWaiters() bool        { return false }
 func (agendaPacer) admitGoroutines() error  { return errNoBubble }
 func (agendaPacer) failFromGoroutine(error) {}
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/bubble"
@@ -26,13 +27,14 @@ const clientName = "client"
 // and by invariants, but from other goroutines only through [World.Do], unless they
 // say otherwise. They panic on an unknown host's name and on a value out of range.
 type World struct {
-	agenda agenda.Agenda
-	log    trace.Log
-	net    *network.Net
-	hosts  []*host // by their nodes' IDs, so the client is first
-	queue  runQueue
-	pacer  pacer
-	bubble *bubble.Bubble // nil until Bubble is called
+	agenda   agenda.Agenda
+	log      trace.Log
+	net      *network.Net
+	hosts    []*host // by their nodes' IDs, so the client is first
+	queue    runQueue
+	settlers settleQueue
+	pacer    pacer
+	bubble   *bubble.Bubble // nil until Bubble is called
 
 	key                    seeded.Key // every generator derives from it
 	userRand, scheduleRand *rand.Rand
@@ -49,6 +51,10 @@ type World struct {
 	steps      int
 	finished   bool // the script has returned, or something has failed
 	err        error
+
+	actor     actor
+	lastActor atomic.Pointer[process] // the last process to be the actor, for other goroutines
+	abandoned atomic.Pointer[error]   // why the world was given up as stalled
 
 	handlerPanic error // a panic that no connection's error handler took
 }
@@ -77,6 +83,8 @@ func New(seed uint64) *World {
 // Stop on the host's loop closes it when its turn ends, at that instant. Its deferred
 // calls reach the network and the disk, and their file calls take no time. A task that
 // still waits for a timer or a peer is unwound. The host is then down, as after Kill.
+//
+// A host cannot make a loop of its own, which would run on real time: loop.New fails there.
 //
 // Host panics if name is empty, taken, "localhost" or an IP address.
 func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error) {

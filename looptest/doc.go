@@ -14,5 +14,9 @@
 // A test has stalled when its loop has run for 10 seconds of real time without a
 // jump, while something held the clock or the clock stood still. It then fails
 // with a dump. The environment variable TICKLOOP_STALL sets another duration,
-// such as 1m; 0 turns the check off, as a debugger needs.
+// such as 1m; 0 turns these checks off, as a debugger needs.
+//
+// A task that waits for ever beside a ticker neither stalls nor deadlocks. So a test also fails
+// with a dump once it has run for that long and has passed two virtual years or 100 million
+// jumps, or else shortly before the timeout of go test.
 package looptest

@@ -21,7 +21,7 @@ const (
 	closeTimeout = 6 * time.Second
 )
 
-// A watcher fails a test whose loop makes no progress in real time.
+// A watcher fails a test whose loop makes no progress in real time, or shows no sign of ending.
 type watcher struct {
 	quit        chan struct{}
 	unstoppable chan struct{} // closed if the stalled loop did not obey Stop
@@ -35,13 +35,15 @@ func watch(tb testing.TB, l *loop.Loop) *watcher {
 	if limit <= 0 {
 		return w
 	}
+	nearTimeout, began := bubble.NearTimeout(tb), sampleOf(l)
 	w.running.Go(func() {
-		if !w.awaitStall(l, limit) {
+		problem := w.awaitProblem(l, began, limit, nearTimeout)
+		if problem == "" {
 			return
 		}
 		var dump strings.Builder
 		l.Dump(&dump)
-		report := fmt.Sprintf("looptest: stalled: no progress in %v of real time (%s changes that)\n%s", limit, bubble.StallVariable, &dump)
+		report := fmt.Sprintf("looptest: %s\n%s", problem, &dump)
 		tb.Errorf("%s", report)
 		if w.stopFails(l) {
 			fmt.Fprintln(os.Stderr, report) // the test may never return to print it
@@ -51,20 +53,44 @@ func watch(tb testing.TB, l *loop.Loop) *watcher {
 	return w
 }
 
-func (w *watcher) awaitStall(l *loop.Loop, limit time.Duration) (stalled bool) {
-	last, lastNow := l.Stats(), l.Now()
-	for idle := 0; idle < samplesPerStall; idle++ {
-		if !w.pause(limit / samplesPerStall) {
-			return false
+// A sample is what a watcher sees of its loop at one moment.
+type sample struct {
+	loop.Stats
+	now time.Time
+}
+
+func sampleOf(l *loop.Loop) sample { return sample{l.Stats(), l.Now()} }
+
+// awaitProblem returns why the test must fail, or "" if it ended first.
+func (w *watcher) awaitProblem(l *loop.Loop, first sample, limit time.Duration, nearTimeout <-chan time.Time) string {
+	last := first
+	for idle, running := 0, 0; idle < samplesPerStall; idle++ {
+		select {
+		case <-w.quit:
+			return ""
+		case <-nearTimeout:
+			if l.Stats().Running {
+				return bubble.OutOfTime
+			}
+		case <-time.After(limit / samplesPerStall):
 		}
-		s, now := l.Stats(), l.Now()
-		followsRealTime := !s.ClockHeld && now.After(lastNow)
-		if !s.Running || s.Jumps != last.Jumps || followsRealTime {
+		s := sampleOf(l)
+		followsRealTime := !s.ClockHeld && s.now.After(last.now)
+		jumped := s.Jumps != last.Jumps
+		if !s.Running || jumped || followsRealTime {
 			idle = -1
 		}
-		last, lastNow = s, now
+		if s.Running {
+			running++
+		}
+		if s.Running && jumped && running >= samplesPerStall {
+			if problem := bubble.Endless(limit, s.now.Sub(first.now), s.Jumps-first.Jumps); problem != "" {
+				return problem
+			}
+		}
+		last = s
 	}
-	return true
+	return fmt.Sprintf("stalled: no progress in %v of real time (%s changes that)", limit, bubble.StallVariable)
 }
 
 // stopFails stops l, and reports whether it goes on running nonetheless.

@@ -9,10 +9,13 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"os/signal"
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,6 +33,10 @@ const (
 
 // A Bubble runs one test. Its methods are for the goroutines inside it, unless they say otherwise.
 type Bubble struct {
+	// These may be set before Test.
+	HasOwnLimits bool          // the test bounds its own virtual time, so no amount of that shows it to be endless
+	Position     func() string // says where a stalled test had got to; it is called from outside
+
 	caller string // begins each report
 	start  time.Time
 	id     atomic.Pointer[string] // as tracebacks show it
@@ -37,6 +44,7 @@ type Bubble struct {
 	// What the watcher outside sees. A change in either of the first two is progress.
 	elapsed, steps atomic.Int64
 	testEnded      atomic.Bool
+	jumps          atomic.Uint64 // the Checkpoints that found the clock moved
 
 	stalled          atomic.Bool
 	describing       atomic.Bool // Checkpoint has called describe
@@ -57,8 +65,9 @@ func (b *Bubble) Test(t *testing.T, test func(*testing.T)) {
 	if realtime.InBubble() {
 		t.Fatalf("%s: called inside another synctest bubble", b.caller)
 	}
-	limit := StallLimit(t, b.caller)
+	limit, nearTimeout := StallLimit(t, b.caller), NearTimeout(t)
 	useResolver()
+	useSignals()
 	emptyPools()
 	defer emptyPools()
 
@@ -75,9 +84,9 @@ func (b *Bubble) Test(t *testing.T, test func(*testing.T)) {
 			test(t)
 		})
 	}()
-	switch {
-	case !b.watch(done, limit):
-		t.Fatal(b.abandon(limit))
+	switch problem := b.watch(done, limit, nearTimeout); {
+	case problem != "":
+		t.Fatal(b.abandon(problem, limit))
 	case failure != "":
 		t.Fatal(failure)
 	case inner.Failed():
@@ -94,6 +103,13 @@ var useResolver = sync.OnceFunc(func() {
 	for _, resolver := range []*net.Resolver{{}, {PreferGo: true}} { // the first may be the C library's
 		_, _ = resolver.LookupHost(ctx, "localhost") // the answer does not matter
 	}
+})
+
+// useSignals has package signal make its goroutines and their channels outside any bubble.
+var useSignals = sync.OnceFunc(func() {
+	arrived := make(chan os.Signal, 1)
+	signal.Notify(arrived, syscall.SIGURG) // the runtime handles this one already, so nothing changes
+	signal.Stop(arrived)
 })
 
 // emptyPools keeps a pooled timer or channel from crossing the edge of a bubble,
@@ -131,6 +147,7 @@ func (b *Bubble) followClock(stop <-chan struct{}) {
 			b.stopIfStalled()
 		}
 	}
+	b.elapsed.Store(int64(EndOfTime))
 	close(b.deadlocked)
 }
 
@@ -154,7 +171,9 @@ func (b *Bubble) SetDescription(describe func() string) { b.describe = describe 
 
 // Checkpoint shows the watcher the clock's reading. It never returns once the test has been given up as stalled.
 func (b *Bubble) Checkpoint() {
-	b.elapsed.Store(int64(time.Since(b.start)))
+	if now := int64(time.Since(b.start)); b.elapsed.Swap(now) != now {
+		b.jumps.Add(1)
+	}
 	if b.stalled.Load() {
 		b.describing.Store(true)
 		b.description <- b.describe()

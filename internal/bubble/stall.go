@@ -24,47 +24,93 @@ wants a sync.Mutex is not, so it must not want one whose holder waits for virtua
 for the network. Nor is one that runs, or that waits in a system call or on a channel from outside.
 The goroutines that are not durably blocked come first.`
 
-// StallLimit returns how much real time a test may spend without progress. Zero or less means no limit.
-func StallLimit(tb testing.TB, caller string) time.Duration {
-	tb.Helper()
+// ParseStallLimit returns how much real time a test may spend without progress. Zero or less means no limit.
+func ParseStallLimit() (time.Duration, error) {
 	limit, err := time.ParseDuration(cmp.Or(os.Getenv(StallVariable), defaultStall))
 	if err != nil {
-		tb.Errorf("%s: %s: %v", caller, StallVariable, err)
+		return 0, fmt.Errorf("%s: %w", StallVariable, err)
+	}
+	return limit, nil
+}
+
+// StallLimit is ParseStallLimit for a test, which an error fails.
+func StallLimit(tb testing.TB, caller string) time.Duration {
+	tb.Helper()
+	limit, err := ParseStallLimit()
+	if err != nil {
+		tb.Errorf("%s: %v", caller, err)
 	}
 	return limit
 }
 
-// watch reports whether done was closed before the bubble stalled.
-func (b *Bubble) watch(done <-chan struct{}, limit time.Duration) bool {
-	if limit <= 0 {
-		<-done
-		return true
-	}
+// AwaitWhileChanging waits until done is closed. It reports false instead if
+// the result of sample stays the same for limit, which must be positive.
+func AwaitWhileChanging[T comparable](done <-chan struct{}, limit time.Duration, sample func() T) bool {
 	ticker := time.NewTicker(max(limit/samplesPerStall, 1))
 	defer ticker.Stop()
-	type progress struct {
-		elapsed, steps int64
-		testEnded      bool
-	}
-	var last progress
+	var last T
 	for idle := 1; idle < samplesPerStall; idle++ { // the stall began before the first idle sample
 		select {
 		case <-done:
 			return true
 		case <-ticker.C:
 		}
-		if now := (progress{b.elapsed.Load(), b.steps.Load(), b.testEnded.Load()}); now != last {
+		if now := sample(); now != last {
 			last, idle = now, 0
 		}
 	}
 	return false
 }
 
+// watch waits until done is closed, or else returns why the bubble must be given up.
+func (b *Bubble) watch(done <-chan struct{}, limit time.Duration, nearTimeout <-chan time.Time) (problem string) {
+	if limit <= 0 {
+		<-done
+		return ""
+	}
+	type progress struct {
+		elapsed, steps int64
+		testEnded      bool
+	}
+	stalled := make(chan bool, 1)
+	quit := make(chan struct{})
+	defer close(quit)
+	go func() {
+		stalled <- !AwaitWhileChanging(quit, limit, func() progress {
+			return progress{b.elapsed.Load(), b.steps.Load(), b.testEnded.Load()}
+		})
+	}()
+	for review := time.After(limit); problem == ""; review = time.After(limit / samplesPerStall) {
+		select {
+		case <-done:
+			return ""
+		case <-stalled:
+			return b.describeStall(limit)
+		case <-nearTimeout:
+			return OutOfTime
+		case <-review:
+		}
+		// A deadlock takes the clock to the end of time, and has a report of its own.
+		if elapsed := time.Duration(b.elapsed.Load()); !b.HasOwnLimits && elapsed < EndOfTime && !b.testEnded.Load() {
+			problem = Endless(limit, elapsed, b.jumps.Load())
+		}
+	}
+	return problem
+}
+
+func (b *Bubble) describeStall(limit time.Duration) string {
+	problem := "stalled"
+	if b.testEnded.Load() {
+		problem = "goroutines are left after the test, and have stalled"
+	}
+	return fmt.Sprintf("%s: no progress in %v of real time (%s changes that)\n%s", problem, limit, StallVariable, stallAdvice)
+}
+
 // Stalled reports whether the test has been given up as stalled. Any goroutine may call it.
 func (b *Bubble) Stalled() bool { return b.stalled.Load() }
 
-// abandon gives up a stalled bubble, whose goroutines nothing can end, and returns the report.
-func (b *Bubble) abandon(limit time.Duration) string {
+// abandon gives up the bubble, whose goroutines nothing can end, and returns the report.
+func (b *Bubble) abandon(problem string, limit time.Duration) string {
 	stacks := b.Stacks()
 	b.stalled.Store(true)
 	var description string
@@ -75,10 +121,8 @@ func (b *Bubble) abandon(limit time.Duration) string {
 			description = <-b.description
 		}
 	}
-	problem := "stalled"
-	if b.testEnded.Load() {
-		problem = "goroutines are left after the test, and have stalled"
+	if b.Position != nil {
+		problem += "\n" + b.Position()
 	}
-	return fmt.Sprintf("%s: %s: no progress in %v of real time (%s changes that)\n%s\n\n%s\n%s",
-		b.caller, problem, limit, StallVariable, stallAdvice, stacks, description)
+	return fmt.Sprintf("%s: %s\n\n%s\n%s", b.caller, problem, stacks, description)
 }

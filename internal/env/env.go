@@ -40,6 +40,10 @@ type Config struct {
 	Grace          *GraceMeter
 }
 
+// CheckRealLoop fails if the caller must not make a loop in the kernel's environment.
+// The simulator replaces it as the program starts.
+var CheckRealLoop = func() error { return nil }
+
 // An Environment supplies a loop with waiting, waking and helper jobs. Only the loop
 // calls it, and on its own goroutine unless a method says otherwise.
 type Environment interface {

@@ -30,6 +30,8 @@ type Loop interface {
 
 	// Runnable reports whether a turn has work other than timers and I/O.
 	Runnable() bool
+	// Settling reports whether a task is in Settle. It resumes in a turn that has no work, and whose Wait is quiet.
+	Settling() bool
 	// TaskName returns the name of the running task, or "" if it has none or a callback is running.
 	TaskName() string
 	// Call runs fn as one of the loop's callbacks, and so reports its panic.
