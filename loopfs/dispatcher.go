@@ -2,8 +2,6 @@ package loopfs
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/disk"
@@ -12,29 +10,16 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// maxSpareOperations bounds the operations that a loop keeps for reuse.
-const maxSpareOperations = 64
-
 // A dispatcher passes one loop's file calls to its disk, and wakes the tasks that wait for them.
 type dispatcher struct {
-	loop      *loop.Loop
-	inner     env.Loop
-	disk      disk.Disk
-	open      container.List[*File]
-	active    int        // operations that have started and are not done
-	whenIdle  loop.Waker // woken when active falls to zero
-	hooked    bool       // the loop will call closeFiles
-	spare     container.FreeList[*operation]
-	tempFiles int // the names that ReplaceFile has tried
-}
-
-// An operation is one call to the disk.
-type operation struct {
-	disk.Call
-	node   container.Node[*operation] // in its file's calls
-	file   *File                      // that it is about, or that it opened
-	waiter loop.Waker                 // zero if no task waits for it
-	done   bool
+	loop     *loop.Loop
+	inner    env.Loop
+	disk     disk.Disk
+	queue    queue
+	starting bool // startReady is on the stack
+	open     container.List[*File]
+	spare    container.FreeList[*operation]
+	closing
 }
 
 // A result is what an operation returns to its task.
@@ -68,22 +53,53 @@ func (d *dispatcher) call(t *loop.Task, f *File, request *disk.Request) (r resul
 		return r
 	}
 	var op *operation
-	_ = t.Shield(func() error { // nothing can cancel this wait
+	_ = t.Shield(func() error { // this panics, before anything is queued, unless t is running and may wait
 		op = d.newOperation(f, request)
-		op.waiter = t.Waker()
-		d.start(op)
-		for _ = t.Park(); !op.done; _ = t.Park() { // the caller may hold the same Waker, and wake it
-			op.waiter = t.Waker()
-		}
 		return nil
 	})
+	op.awaited = true
+	d.submit(op)
+	returned := false
+	defer func() {
+		if !returned {
+			d.disown(op)
+		}
+	}()
+	d.await(t, op)
+	returned = true
 	r.Result, r.file = op.Result, op.file
 	*op = operation{Call: disk.Call{Done: op.Done}}
-	d.spare.Put(op, maxSpareOperations)
+	d.spare.Put(op, maxRunningCalls)
 	return r
 }
 
 func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
+
+// await returns once op is done. A cancellation withdraws it if it has not begun.
+func (d *dispatcher) await(t *loop.Task, op *operation) {
+	for op.canWithdraw() {
+		if err := op.park(t); err != nil && op.canWithdraw() {
+			op.Err = err
+			d.remove(op)
+			return
+		}
+	}
+	_ = t.Shield(func() error { // nothing can cancel these waits
+		if op.state == done {
+			return t.CheckpointFor(nil) // calls that end at once must starve no other task
+		}
+		for op.state != done {
+			_ = op.park(t)
+		}
+		return nil
+	})
+}
+
+// park may return before op is done, since the task's other code may hold the same Waker.
+func (op *operation) park(t *loop.Task) error {
+	op.waiter = t.Waker()
+	return t.Park()
+}
 
 func (d *dispatcher) newOperation(f *File, request *disk.Request) *operation {
 	op, ok := d.spare.Get()
@@ -96,92 +112,59 @@ func (d *dispatcher) newOperation(f *File, request *disk.Request) *operation {
 	return op
 }
 
-// start passes op to the disk, or queues it behind the other calls on its file.
-func (d *dispatcher) start(op *operation) {
+// submit queues op, and begins it if it need not wait.
+func (d *dispatcher) submit(op *operation) {
 	d.hookClose()
-	d.active++
-	if f := op.file; f != nil {
-		f.closed = f.closed || op.Op == disk.Close
-		f.calls.Push(&op.node, op)
-		if f.calls.Len() > 1 {
-			return
+	if f := op.file; op.Op == disk.Close {
+		f.closed = true
+		if f.calls.Len() > 0 {
+			f.handle.InterruptReads()
 		}
 	}
-	d.disk.Start(&op.Call)
+	d.queue.add(op, d.disk)
+	d.startReady()
+}
+
+// startReady begins the operations whose turn has come. One may finish within
+// Start, and the flag keeps a long queue of those from growing the stack.
+func (d *dispatcher) startReady() {
+	if d.starting {
+		return
+	}
+	d.starting = true
+	defer func() { d.starting = false }()
+	for op := d.queue.next(); op != nil; op = d.queue.next() {
+		if op.Op == disk.Sync && op.file.syncErr != nil {
+			op.Err = op.file.syncErr
+			d.finish(op)
+		} else {
+			d.disk.Start(&op.Call)
+		}
+	}
 }
 
 // finish runs on the loop once op has its result.
 func (d *dispatcher) finish(op *operation) {
-	op.done = true
-	op.waiter.Wake()
-	d.active--
-	if d.active == 0 {
-		d.whenIdle.Wake()
-	}
-	if op.Opened != nil {
+	switch f := op.file; {
+	case op.Opened != nil:
 		op.file = &File{dispatcher: d, name: op.Name, handle: op.Opened}
 		d.open.Push(&op.file.node, op.file)
-	} else if f := op.file; f != nil {
-		if op.Op == disk.Close {
-			d.open.Remove(&f.node)
-		}
-		f.calls.Remove(&op.node)
-		if f.calls.Len() > 0 {
-			d.disk.Start(&f.calls.Front().Value.Call)
-		}
+	case op.Op == disk.Close:
+		d.open.Remove(&f.node)
+		f.syncErr = nil // fs.ErrClosed takes its place
 	}
-	if op.waiter == (loop.Waker{}) {
+	op.waiter.Wake()
+	d.remove(op)
+	if !op.awaited && op.mayWrite() {
 		d.loop.Report(op.Err)
 	}
 }
 
-// hookClose has the loop close the files that are left.
-func (d *dispatcher) hookClose() {
-	if !d.hooked {
-		d.hooked = true
-		d.inner.AtClose(env.Files, d.closeFiles)
-		d.inner.AtClose(env.Leftovers, d.abandon)
+// remove ends op, and lets those that waited for it begin.
+func (d *dispatcher) remove(op *operation) {
+	d.queue.remove(op)
+	d.startReady()
+	if d.queue.unfinished.Len() == 0 {
+		d.whenIdle.Wake()
 	}
-}
-
-// closeFiles starts a task that closes the open files on helpers, and keeps the loop
-// turning until every call is done. Past the close timeout that task is unwound, or never starts.
-func (d *dispatcher) closeFiles() error {
-	if d.open.Len() > 0 || d.active > 0 {
-		d.loop.Go(func(t *loop.Task) error {
-			t.SetName("loopfs: closing files")
-			for f := range d.open.All() {
-				if !f.closed {
-					request := f.closeRequest()
-					d.start(d.newOperation(f, &request))
-				}
-			}
-			return t.Shield(func() error { return d.waitUntilIdle(t) })
-		})
-	}
-	return nil
-}
-
-func (d *dispatcher) waitUntilIdle(t *loop.Task) error {
-	for d.active > 0 {
-		d.whenIdle = t.Waker()
-		if err := t.Park(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// abandon gives up on the calls that outlasted the close timeout, and closes the remaining files directly.
-func (d *dispatcher) abandon() error {
-	errs := []error{d.disk.Abandon()}
-	d.hooked, d.active = false, 0
-	for f := range d.open.All() {
-		d.open.Remove(&f.node)
-		f.closed = true
-		if err := f.handle.Close(); !errors.Is(err, fs.ErrClosed) { // a helper may have closed it
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -17,16 +17,15 @@ var ErrLocked = disk.ErrLocked
 
 // A File is an open file, and belongs to the loop that opened it. Its methods are
 // those of *os.File, and suspend the running task.
-//
-// Several tasks may share a File. Their calls take effect one at a time, in the
-// order in which they were made.
+// Several tasks may share a File.
 type File struct {
 	dispatcher *dispatcher
 	name       string
 	handle     disk.File
-	node       container.Node[*File]      // in the dispatcher's open files
-	calls      container.List[*operation] // the first is in progress
-	closed     bool                       // Close has been called, though it may still be waiting its turn
+	node       container.Node[*File] // in the dispatcher's open files
+	calls      line
+	syncErr    error // of the Sync that failed
+	closed     bool  // Close has been called, though it may still be waiting its turn
 }
 
 // Name returns the name that the file was opened with.
@@ -39,8 +38,8 @@ func (f *File) Read(p []byte) (int, error) {
 }
 
 // ReadAt reads len(p) bytes from off, or returns fewer and an error, which at the
-// end of the file is io.EOF. On Linux, bytes that the kernel has cached are read
-// without suspending the task.
+// end of the file is io.EOF. On Linux 6.5 and later it reads up to 256 KiB without
+// suspending the task, if the kernel has that part of the file cached.
 func (f *File) ReadAt(p []byte, off int64) (int, error) {
 	if f.readCached(p, off) {
 		return len(p), nil
@@ -91,8 +90,7 @@ func (f *File) Truncate(size int64) error {
 // Sync makes durable what was written to the file before the call. The file's name
 // also needs [SyncDir].
 //
-// After a failed Sync, a crash may lose those bytes until they are written again,
-// even though reads see them and a later Sync succeeds.
+// After a failed Sync, open the file again, and write again all that was not synced.
 func (f *File) Sync() error { return f.call(&disk.Request{Op: disk.Sync}).Err }
 
 // Stat describes the file.
@@ -110,6 +108,7 @@ func (f *File) Stat() (fs.FileInfo, error) {
 func (f *File) Lock() error { return f.call(&disk.Request{Op: disk.Lock}).Err }
 
 // Close closes the file after the calls that were made before it. It does not sync.
+// A Read that waits for input, as from a FIFO, fails with fs.ErrClosed, as on an os.File.
 //
 // In a task it waits for that, even in a cancelled scope. Outside a task it returns
 // nil at once, and an error in closing goes to the loop's error handler.
@@ -124,7 +123,7 @@ func (f *File) Close() error {
 	case f.closed:
 		return &fs.PathError{Op: "close", Path: f.name, Err: fs.ErrClosed}
 	default:
-		d.start(d.newOperation(f, &request))
+		d.submit(d.newOperation(f, &request))
 		return nil
 	}
 }

@@ -30,8 +30,9 @@ func ReadFile(t *loop.Task, name string) ([]byte, error) {
 	return r.Data, r.Err
 }
 
-// MkdirAll is os.MkdirAll. A crash may undo each new directory, with all that is in
-// it, until [SyncDir] has been called on its parent.
+// MkdirAll is os.MkdirAll, and once it has returned nil no crash undoes the directories.
+// It syncs the parent of each one that it makes. It also syncs the parent of the deepest
+// that exists, if it has permission, since a process may have been killed just after making that.
 func MkdirAll(t *loop.Task, name string, perm fs.FileMode) error {
 	return call(t, &disk.Request{Op: disk.MkdirAll, Name: name, Perm: perm}).Err
 }
@@ -60,8 +61,8 @@ func Remove(t *loop.Task, name string) error {
 	return call(t, &disk.Request{Op: disk.Remove, Name: name}).Err
 }
 
-// SyncDir makes the entries of a directory durable: the creates, renames, removes and
-// mkdirs in it that came before the call. [File.Sync] does not do that for a file's own name.
+// SyncDir makes the entries of a directory durable: the creates, renames and removes
+// in it that returned before the call. [File.Sync] does not do that for a file's own name.
 func SyncDir(t *loop.Task, name string) error {
 	return call(t, &disk.Request{Op: disk.SyncDir, Name: name}).Err
 }

@@ -26,16 +26,15 @@ type replaceFunc = func(*loop.Task, string, []byte, fs.FileMode) error
 func crashOutcomes(t *testing.T, replace replaceFunc) string {
 	// A sync takes 1 ms and any other call 10 µs, so these fall between each two calls.
 	var instants []time.Duration
-	for i := range 3 * 6 {
-		instants = append(instants, time.Duration(i/6)*time.Millisecond+time.Duration(5+i%6*10)*time.Microsecond)
+	for i := range 3 * 10 {
+		instants = append(instants, time.Duration(i/10)*time.Millisecond+time.Duration(5+i%10*10)*time.Microsecond)
 	}
 	outcomes := map[string]bool{}
 	for seed := range uint64(12 * len(instants)) {
 		w, returned := loopsim.New(seed), false
 		w.SetDiskLatency(time.Millisecond, time.Millisecond)
 		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
-			testutil.Check(t, errors.Join(loopfs.MkdirAll(task, "d", 0o755), loopfs.SyncDir(task, "."),
-				replaceBySteps(true, true)(task, "d/f", []byte(oldData), 0o644)))
+			testutil.Check(t, errors.Join(loopfs.MkdirAll(task, "d", 0o755), replaceBySteps(true, true)(task, "d/f", []byte(oldData), 0o644)))
 			task.Loop().CallLater(instants[int(seed)%len(instants)], func() { w.Crash("server") })
 			returned = replace(task, "d/f", []byte(newData), 0o644) == nil
 			return nil
@@ -83,18 +82,16 @@ func names(task *loop.Task, dir string) string {
 func TestReplaceFileLeavesOnlyItsFile(t *testing.T) {
 	onBothDisks(t, func(t *testing.T, task *loop.Task) {
 		testutil.Check(t, loopfs.WriteFile(task, ".replace-1.tmp", []byte("another's"), 0o644))
-		other := task.Loop().Go(func(task *loop.Task) error { return loopfs.ReplaceFile(task, "f", []byte(oldData), 0o600) })
+		other := task.Loop().Go(func(task *loop.Task) error { return loopfs.ReplaceFile(task, "g", []byte(oldData), 0o600) })
 		testutil.Check(t, loopfs.ReplaceFile(task, "f", []byte(newData), 0o600))
 		testutil.Must(other.Await(task))
-		if got := contents(task, "f"); got != oldData && got != newData {
-			t.Errorf("two replaces left %q", got)
-		}
+		testutil.Equal(t, contents(task, "f")+contents(task, "g"), newData+oldData)
 		testutil.Equal(t, testutil.Must(loopfs.Stat(task, "f")).Mode(), 0o600)
 
 		testutil.Check(t, loopfs.MkdirAll(task, "dir", 0o755))
 		testutil.ErrorIs(t, loopfs.ReplaceFile(task, "dir", nil, 0o600), fs.ErrExist)
 		testutil.ErrorIs(t, loopfs.ReplaceFile(task, "none/f", nil, 0o600), fs.ErrNotExist)
-		testutil.Equal(t, names(task, "."), "[- .replace-1.tmp d dir/ - f]")
+		testutil.Equal(t, names(task, "."), "[- .replace-1.tmp d dir/ - f - g]")
 		testutil.Equal(t, contents(task, ".replace-1.tmp"), "another's")
 	})
 }

@@ -45,14 +45,7 @@ func openWAL(t *loop.Task, dir string, id uint64, nodes int, log *slog.Logger) (
 
 // prepareDir makes sure that dir exists durably, and removes the temporary files that crashes have left.
 func prepareDir(t *loop.Task, dir string) error {
-	parent := filepath.Dir(dir)
-	if _, err := loopfs.Stat(t, parent); err != nil { // a parent made here would need a sync of its own
-		return err
-	}
 	if err := loopfs.MkdirAll(t, dir, 0o700); err != nil {
-		return err
-	}
-	if err := loopfs.SyncDir(t, parent); err != nil {
 		return err
 	}
 	files, err := loopfs.ReadDir(t, dir)

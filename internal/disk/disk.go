@@ -56,7 +56,7 @@ type File interface {
 	Lock() error
 	// CheckName fails with fs.ErrNotExist if the name that the file was opened with no longer leads to it.
 	CheckName() error
-	// CopyAccess gives the file the owner and mode of another.
+	// CopyAccess gives the file the owner and permissions of another, as Lstat described it.
 	CopyAccess(from fs.FileInfo) error
 
 	// InterruptReads has reads that wait for input, now or later, fail with fs.ErrClosed.

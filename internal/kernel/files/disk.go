@@ -14,16 +14,12 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// maxRunningCalls bounds the goroutines, and so the threads, that one loop's file calls
-// occupy. Further calls wait in a queue, which holds at most one for each task or open file.
-const maxRunningCalls = 64
-
 type osDisk struct{ calls workers.Pool[*job] }
 
-// New returns the machine's own files, for l.
+// New returns the machine's own files, for l. Each call gets a goroutine at once, so the caller bounds them.
 func New(l *loop.Loop) disk.Disk {
 	inner := *loop.Local[env.Loop](l, nil)
-	d := &osDisk{workers.Pool[*job]{MaxRunning: maxRunningCalls, MaxQueued: math.MaxInt, Notify: inner.Notify}}
+	d := &osDisk{workers.Pool[*job]{MaxRunning: math.MaxInt, Notify: inner.Notify}}
 	l.AddTransitCheck("file calls", func() bool { return d.calls.Len() > 0 })
 	return d
 }

@@ -30,6 +30,14 @@ func (f *osFile) Read(p []byte) (int, error) {
 	return n, err
 }
 
+func (f *osFile) ReadAt(p []byte, off int64) (int, error) {
+	n, err := f.File.ReadAt(p, off)
+	if n > 0 {
+		f.refresh()
+	}
+	return n, err
+}
+
 func (f *osFile) InterruptReads() {
 	_ = f.SetReadDeadline(time.Unix(1, 0)) // it fails for a regular file, whose reads wait for no input
 }
@@ -84,6 +92,9 @@ func (f *osFile) CopyAccess(from fs.FileInfo) error {
 	have, want := info.Sys().(*syscall.Stat_t), from.Sys().(*syscall.Stat_t)
 	if have.Uid != want.Uid || have.Gid != want.Gid {
 		err = f.Chown(int(want.Uid), int(want.Gid)) // first, as it clears the set-user-ID bit
+	}
+	if err == nil {
+		err = copyACL(f.File, from.(pathInfo).path)
 	}
 	if err == nil && info.Mode() != from.Mode() {
 		err = f.Chmod(from.Mode())

@@ -24,8 +24,21 @@ func (osFS) Mkdir(name string, perm fs.FileMode) error { return os.Mkdir(name, p
 func (osFS) Rename(from, to string) error              { return os.Rename(from, to) }
 func (osFS) Remove(name string) error                  { return os.Remove(name) }
 func (osFS) Stat(name string) (fs.FileInfo, error)     { return os.Stat(name) }
-func (osFS) Lstat(name string) (fs.FileInfo, error)    { return os.Lstat(name) }
 func (osFS) Readlink(name string) (string, error)      { return os.Readlink(name) }
+
+// A pathInfo keeps a file's path for CopyAccess, which needs more than stat gives.
+type pathInfo struct {
+	fs.FileInfo
+	path string
+}
+
+func (osFS) Lstat(name string) (fs.FileInfo, error) {
+	info, err := os.Lstat(name)
+	if err != nil {
+		return nil, err
+	}
+	return pathInfo{info, name}, nil
+}
 
 // ReadDir looks up every entry now. The Info method of package os's own entries
 // would make that system call later, on the loop.

@@ -9,4 +9,6 @@ type pageCache struct{}
 
 func newPageCache(*os.File, int) pageCache { return pageCache{} }
 
+func (pageCache) refresh() {}
+
 func (pageCache) ReadCached([]byte, int64) bool { return false }
