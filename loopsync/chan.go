@@ -16,15 +16,22 @@ var (
 )
 
 // A Chan is a bounded queue between tasks. Its receiving side is a loop.Awaitable.
+// Tasks in Recv and in Select get items in the order they began to wait.
 type Chan[T any] struct {
 	buffer    container.Queue[T]
 	capacity  int
 	closed    bool
 	senders   waitQueue[T]
 	receivers waitQueue[T]
-	selectors container.Waiters[loop.Waker] // each item wakes one
-	passOn    func()                        // passWakeUpOn, bound at its first use
-	passing   bool                          // passOn is queued
+
+	// The line holds the tasks in Select, and the places of those in Recv that came after one of them.
+	line container.Waiters[loop.Waker]
+	// An item is kept for each task in Select that was woken for one, until that task resumes.
+	offered container.Waiters[loop.Waker]
+	offers  int
+
+	passOn  func() // serves the next in line; bound at its first use
+	passing bool   // passOn is queued
 }
 
 // NewChan returns a channel that buffers up to capacity items. With capacity 0
@@ -41,12 +48,12 @@ func (c *Chan[T]) Send(t *loop.Task, v T) error {
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
-	if !c.sendMustWait() {
+	if c.closed || c.buffer.Len() < c.capacity || c.items() == 0 && c.receiverIsNext() {
 		return c.TrySend(v)
 	}
-	c.selectors.WakeFirst()
 	w := c.senders.add(v)
 	defer c.senders.remove(w)
+	c.serve()
 	for w.pending(t) { // not in a shared function, as each frame above Park slows the coroutine switch
 		if err := t.Park(); err != nil {
 			return err
@@ -64,7 +71,11 @@ func (c *Chan[T]) Recv(t *loop.Task) (v T, err error) {
 		return c.TryRecv()
 	}
 	w := c.receivers.add(v)
-	defer c.receivers.remove(w)
+	if !c.line.Empty() {
+		w.place = t.Waker()
+		c.line.Add(w.place)
+	}
+	defer c.leave(w)
 	for w.pending(t) {
 		if err := t.Park(); err != nil {
 			return v, err
@@ -73,43 +84,93 @@ func (c *Chan[T]) Recv(t *loop.Task) (v T, err error) {
 	return w.item, w.err
 }
 
+func (c *Chan[T]) leave(w *waiter[T]) {
+	if w.inLine() {
+		c.line.Remove(w.place)
+	}
+	c.receivers.remove(w)
+}
+
 // TrySend is Send that returns ErrWouldBlock instead of waiting. Callbacks may use it.
 // A task in Select has not promised to receive, so only one in Recv makes a rendezvous.
 func (c *Chan[T]) TrySend(v T) error {
 	switch {
 	case c.closed:
 		return ErrClosed
-	case !c.receivers.empty():
-		c.receivers.complete(v, nil)
-	case c.sendMustWait():
-		return ErrWouldBlock
-	default:
+	case c.items() == 0 && c.receiverIsNext():
+		c.deliver(v, nil)
+	case c.buffer.Len() < c.capacity:
 		c.buffer.Push(v)
-		c.selectors.WakeFirst()
+		c.serve()
+	case !c.receivers.empty() && c.senders.empty(): // there is no room to keep v for a task in Select
+		c.buffer.Push(v)
+		c.deliver(c.buffer.Pop(), nil)
+	default:
+		return ErrWouldBlock
 	}
 	return nil
 }
 
-func (c *Chan[T]) sendMustWait() bool {
-	return !c.closed && c.receivers.empty() && c.buffer.Len() == c.capacity
+// TryRecv is Recv that returns ErrWouldBlock instead of waiting. Callbacks may use it.
+func (c *Chan[T]) TryRecv() (v T, err error) {
+	switch {
+	case c.items() > 0:
+		v = c.take()
+		c.serve()
+		return v, nil
+	case c.closed:
+		return v, ErrClosed
+	default:
+		return v, ErrWouldBlock
+	}
 }
 
-// TryRecv is Recv that returns ErrWouldBlock instead of waiting. Callbacks may use it.
-func (c *Chan[T]) TryRecv() (T, error) {
+// items returns how many there are to receive, those of waiting senders included.
+func (c *Chan[T]) items() int { return c.buffer.Len() + c.senders.waiting.Len() }
+
+// take removes the oldest item, which must exist.
+func (c *Chan[T]) take() T {
 	var zero T
-	switch {
-	case c.buffer.Len() > 0:
-		v := c.buffer.Pop()
-		if !c.senders.empty() {
-			c.buffer.Push(c.senders.complete(zero, nil))
+	if c.buffer.Len() == 0 {
+		return c.senders.complete(zero, nil)
+	}
+	v := c.buffer.Pop()
+	if !c.senders.empty() {
+		c.buffer.Push(c.senders.complete(zero, nil))
+	}
+	return v
+}
+
+// receiverIsNext reports whether the task that has waited longest is in Recv.
+func (c *Chan[T]) receiverIsNext() bool {
+	if c.receivers.empty() {
+		return false
+	}
+	w := c.receivers.oldest()
+	return !w.inLine() || w.place == c.line.First()
+}
+
+// deliver ends the oldest Recv.
+func (c *Chan[T]) deliver(v T, err error) {
+	if w := c.receivers.oldest(); w.inLine() {
+		c.line.Remove(w.place)
+	}
+	c.receivers.complete(v, err)
+}
+
+// serve gives the items that are kept for nobody to those who have waited longest.
+func (c *Chan[T]) serve() {
+	for c.items() > c.offers {
+		switch receiver := c.receiverIsNext(); {
+		case receiver && c.offers == 0: // or else the oldest item is another task's
+			c.deliver(c.take(), nil)
+		case !receiver && !c.line.Empty():
+			c.offered.Add(c.line.First())
+			c.offers++
+			c.line.WakeFirst()
+		default:
+			return
 		}
-		return v, nil
-	case !c.senders.empty():
-		return c.senders.complete(zero, nil), nil
-	case c.closed:
-		return zero, ErrClosed
-	default:
-		return zero, ErrWouldBlock
 	}
 }
 
@@ -120,10 +181,20 @@ func (c *Chan[T]) Close() {
 	for !c.senders.empty() {
 		c.senders.complete(zero, ErrClosed)
 	}
-	for !c.receivers.empty() {
-		c.receivers.complete(zero, ErrClosed)
+	c.serve()
+	c.releaseIfClosed()
+}
+
+// releaseIfClosed ends every wait on a closed channel, once no item is kept for a task in Select.
+func (c *Chan[T]) releaseIfClosed() {
+	if !c.closed || c.offers > 0 && c.items() > 0 {
+		return
 	}
-	c.selectors.WakeAll()
+	var zero T
+	for !c.receivers.empty() {
+		c.deliver(zero, ErrClosed)
+	}
+	c.line.WakeAll()
 }
 
 // Len returns the number of buffered items.
@@ -131,33 +202,33 @@ func (c *Chan[T]) Len() int { return c.buffer.Len() }
 
 // Ready reports whether Recv would return at once. A nil Chan is never ready.
 func (c *Chan[T]) Ready() bool {
-	return c != nil && (c.buffer.Len() > 0 || !c.senders.empty() || c.closed)
+	return c != nil && (c.items() > c.offers || c.closed && c.items() == 0)
 }
 
 // Subscribe implements loop.Awaitable.
 func (c *Chan[T]) Subscribe(w loop.Waker) {
 	if c != nil {
-		c.selectors.Add(w)
+		c.line.Add(w)
 	}
 }
 
 // Unsubscribe implements loop.Awaitable.
 func (c *Chan[T]) Unsubscribe(w loop.Waker) {
-	if c == nil || c.selectors.Remove(w) || c.selectors.Empty() || c.passing || w.Loop() == nil {
+	if c == nil || c.line.Remove(w) || !c.offered.Remove(w) {
+		return
+	}
+	c.offers--
+	if c.passing || c.line.Empty() && c.receivers.empty() || w.Loop() == nil {
 		return
 	}
 	// This task was woken for an item, but may not take it. Look again once it has had the chance.
 	if c.passOn == nil {
-		c.passOn = c.passWakeUpOn
+		c.passOn = func() {
+			c.passing = false
+			c.serve()
+			c.releaseIfClosed()
+		}
 	}
 	c.passing = true
 	w.Loop().CallSoon(c.passOn)
-}
-
-// passWakeUpOn wakes the next task in Select if an item has been left.
-func (c *Chan[T]) passWakeUpOn() {
-	c.passing = false
-	if c.Ready() {
-		c.selectors.WakeFirst()
-	}
 }

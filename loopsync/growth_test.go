@@ -1,6 +1,7 @@
 package loopsync_test
 
 import (
+	"runtime/metrics"
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
@@ -118,6 +119,54 @@ func TestItemReachesAnotherTaskIfTheOneThatWasWokenLeavesIt(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestJumpCostsTheSameHoweverManyChannelsAreWaitedOn(t *testing.T) {
+	inTask(t, func(task *loop.Task, l *loop.Loop) {
+		channels, received := make([]chan int, 1500), 0
+		for i := range channels {
+			channels[i] = make(chan int)
+			l.Go(func(task *loop.Task) error {
+				n, err := loopsync.Recv(task, channels[i])
+				received += n
+				return err
+			})
+		}
+		testutil.Check(t, task.Sleep(1))
+		before := schedulings()
+		for i := range 200 {
+			channels[i] <- 1
+			testutil.Check(t, task.Sleep(1))
+			testutil.Equal(t, received, i+1)
+		}
+		if perJump := (schedulings() - before) / 200; perJump > len(channels)/2 {
+			t.Errorf("goroutines were scheduled about %d times for each jump", perJump)
+		}
+	})
+}
+
+// schedulings estimates how often goroutines have been scheduled. The runtime samples one time in eight.
+func schedulings() (n int) {
+	sample := []metrics.Sample{{Name: "/sched/latencies:seconds"}}
+	metrics.Read(sample)
+	for _, count := range sample[0].Value.Float64Histogram().Counts {
+		n += 8 * int(count)
+	}
+	return n
+}
+
+func TestSetResumesEachWaiterOnce(t *testing.T) {
+	inTask(t, func(task *loop.Task, l *loop.Loop) {
+		var set loopsync.Event
+		var resumed resumptionCounter
+		for range manyWaiters {
+			l.Go(func(task *loop.Task) error { return testutil.Second(task.Select(&set, &resumed)) })
+		}
+		testutil.Check(t, task.Settle())
+		set.Set()
+		testutil.Check(t, task.Settle())
+		testutil.Equal(t, resumed.n, manyWaiters)
+	})
 }
 
 func TestNilSourcesAreNeverReady(t *testing.T) {

@@ -15,14 +15,14 @@ func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return v, err
 	}
-	all := *loop.Local(t.Loop(), func(*loop.Loop) *receivers { return &receivers{} })
-	rc, ok := all[ch].(*receiver[T])
+	all := loop.Local(t.Loop(), newReceivers)
+	rc, ok := all.byChannel[ch].(*receiver[T])
 	if !ok {
 		select {
 		case v, open := <-ch:
 			return received(v, open)
 		default:
-			rc = startReceiver(t.Loop(), ch, all)
+			rc = startReceiver(ch, all)
 		}
 	}
 	r := new(request[T])
@@ -39,20 +39,16 @@ func received[T any](v T, open bool) (T, error) {
 	return v, nil
 }
 
-// receivers maps each channel that a loop's tasks wait on to its *receiver.
-type receivers map[any]any
-
 // A receiver is a goroutine that receives from one channel, one value for each request.
 type receiver[T any] struct {
+	all   *receivers
 	ch    <-chan T
 	calls chan func() // closed to end the goroutine
 	done  chan struct{}
 
 	tasks int // owned by the loop: how many are in wait
-	stop  func()
 
-	queue   container.List[*request[T]] // owned by the goroutine: the requests not yet served
-	transit int                         // owned by the goroutine: those served whose task has not resumed
+	queue container.List[*request[T]] // owned by the goroutine: the requests not yet served
 }
 
 // A request is one Recv. The receiver's goroutine owns its result until wait returns.
@@ -63,19 +59,17 @@ type request[T any] struct {
 	open, served bool
 }
 
-func startReceiver[T any](l *loop.Loop, ch <-chan T, all receivers) *receiver[T] {
-	rc := &receiver[T]{ch: ch, calls: make(chan func()), done: make(chan struct{})}
-	all[ch] = rc
-	release, removeCheck := l.KeepAlive("loopsync.Recv"), l.AddTransitCheck("loopsync.Recv", rc.inTransit)
-	rc.stop = func() {
-		delete(all, ch)
-		removeCheck()
-		release()
-		close(rc.calls)
-		<-rc.done
-	}
+func startReceiver[T any](ch <-chan T, all *receivers) *receiver[T] {
+	rc := &receiver[T]{all: all, ch: ch, calls: make(chan func()), done: make(chan struct{})}
+	all.add(ch, rc)
 	go rc.run()
 	return rc
+}
+
+func (rc *receiver[T]) stop() {
+	rc.all.remove(rc.ch)
+	close(rc.calls)
+	<-rc.done
 }
 
 // wait keeps r in the queue until it is served or t is cancelled.
@@ -91,7 +85,7 @@ func (rc *receiver[T]) wait(t *loop.Task, r *request[T]) error {
 func (rc *receiver[T]) leave(r *request[T]) {
 	rc.do(func() {
 		if !rc.queue.Remove(&r.node) {
-			rc.transit--
+			rc.all.transit.Add(-1)
 		}
 	})
 	rc.tasks--
@@ -100,10 +94,7 @@ func (rc *receiver[T]) leave(r *request[T]) {
 	}
 }
 
-func (rc *receiver[T]) inTransit() (some bool) {
-	rc.do(func() { some = rc.transit > 0 })
-	return some
-}
+func (rc *receiver[T]) catchUp() { rc.do(func() {}) }
 
 // do runs fn on the goroutine, after it has handed out the values sent so far.
 func (rc *receiver[T]) do(fn func()) {
@@ -148,9 +139,9 @@ func (rc *receiver[T]) source() <-chan T {
 }
 
 func (rc *receiver[T]) serve(v T, open bool) {
+	rc.all.transit.Add(1)
 	r := rc.queue.Front().Value
 	rc.queue.Remove(&r.node)
-	rc.transit++
 	r.value, r.open, r.served = v, open, true
 	r.notify()
 }

@@ -18,6 +18,7 @@ type waitQueue[T any] struct {
 type waiter[T any] struct {
 	node  container.Node[*waiter[T]]
 	waker loop.Waker
+	place loop.Waker // stands for a task in Chan.Recv among those in Select, or is zero
 	item  T
 	done  bool
 	err   error
@@ -51,6 +52,10 @@ func (w *waiter[T]) pending(t *loop.Task) bool {
 	return !w.done
 }
 
+func (w *waiter[T]) inLine() bool { return w.place != loop.Waker{} }
+
+func (q *waitQueue[T]) oldest() *waiter[T] { return q.waiting.Front().Value }
+
 func (q *waitQueue[T]) remove(w *waiter[T]) {
 	q.waiting.Remove(&w.node)
 	*w = waiter[T]{}
@@ -61,7 +66,7 @@ func (q *waitQueue[T]) empty() bool { return q.waiting.Len() == 0 }
 
 // complete ends the oldest wait with item and err, and returns the item it waited with.
 func (q *waitQueue[T]) complete(item T, err error) (offered T) {
-	w := q.waiting.Front().Value
+	w := q.oldest()
 	q.waiting.Remove(&w.node)
 	offered, w.item, w.err, w.done = w.item, item, err, true
 	w.waker.Wake()

@@ -1,0 +1,76 @@
+package loopsync
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"sync/atomic"
+
+	"github.com/tickloop/tickloop/loop"
+)
+
+// fewReceivers is how many are quicker to ask one by one than the scheduler is.
+const fewReceivers = 8
+
+// receivers holds the receiver of each channel that a loop's tasks wait on, and keeps
+// a fake clock from jumping while a value is on its way from one of them to its task.
+type receivers struct {
+	loop      *loop.Loop
+	byChannel map[any]anyReceiver
+	transit   atomic.Int64 // the requests that were served, and whose task has not resumed
+	samples   []metrics.Sample
+
+	release, removeCheck func() // set while there is a receiver
+}
+
+// An anyReceiver is a receiver of any type of value.
+type anyReceiver interface {
+	// catchUp returns once the values that have been sent so far are served.
+	catchUp()
+}
+
+func newReceivers(l *loop.Loop) *receivers {
+	return &receivers{loop: l, byChannel: map[any]anyReceiver{}, samples: []metrics.Sample{
+		{Name: "/sched/goroutines/running:goroutines"},
+		{Name: "/sched/goroutines/runnable:goroutines"},
+	}}
+}
+
+func (all *receivers) add(ch any, rc anyReceiver) {
+	if len(all.byChannel) == 0 {
+		all.release, all.removeCheck = all.loop.KeepAlive("loopsync.Recv"), all.loop.AddTransitCheck("loopsync.Recv", all.inTransit)
+	}
+	all.byChannel[ch] = rc
+}
+
+func (all *receivers) remove(ch any) {
+	delete(all.byChannel, ch)
+	if len(all.byChannel) == 0 {
+		all.removeCheck()
+		all.release()
+	}
+}
+
+func (all *receivers) inTransit() bool {
+	if !all.caughtUp() {
+		for _, rc := range all.byChannel {
+			rc.catchUp()
+		}
+	}
+	return all.transit.Load() > 0
+}
+
+// caughtUp reports whether the scheduler shows that no receiver has a value to serve. A
+// send makes a receiver runnable, so none has if the caller is the only goroutine that
+// can run. It waits for that for about as long as asking each receiver would take.
+func (all *receivers) caughtUp() bool {
+	for range len(all.byChannel) - fewReceivers {
+		metrics.Read(all.samples)
+		switch running, runnable := all.samples[0].Value.Uint64(), all.samples[1].Value.Uint64(); {
+		case running == 1 && runnable == 0:
+			return true
+		case runnable > 0:
+			runtime.Gosched()
+		}
+	}
+	return false
+}
