@@ -14,6 +14,9 @@ import (
 )
 
 func TestEchoAllocatesNothing(t *testing.T) {
+	if testutil.Kernel != runtime.GOOS {
+		t.Skip("the stand-in for the kernel allocates")
+	}
 	testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
 		r := newRig(t, task, tcp)
 		a, b := r.pair()
@@ -28,7 +31,7 @@ func TestEchoAllocatesNothing(t *testing.T) {
 }
 
 func TestADatagramAllocatesOnlyItsAddress(t *testing.T) {
-	if runtime.GOOS != "linux" || runtime.GOARCH == "386" || runtime.GOARCH == "s390x" {
+	if testutil.Kernel != "linux" || runtime.GOARCH == "386" || runtime.GOARCH == "s390x" {
 		t.Skip("package syscall allocates its own form of each address")
 	}
 	testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {

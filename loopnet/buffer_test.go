@@ -49,7 +49,11 @@ func TestUnsentTailOfALargeSendKeepsASmallBuffer(t *testing.T) {
 }
 
 func TestTurnThatAnswersEveryConnectionLeavesLittleMemory(t *testing.T) {
-	const conns, mostEach = 2000, 100 // an idle connection takes 300 B, and must stay under 400
+	const conns = 2000
+	mostEach := 100 // an idle connection takes 300 B, and must stay under 400
+	if testutil.Kernel != "linux" {
+		mostEach += 64 - 12 // the poller keeps room for the events, and a kevent is larger than epoll's
+	}
 	onKernel(t, tcp, func(r *rig) {
 		ln := r.listen()
 		clients := make([]net.Conn, conns)
@@ -62,10 +66,11 @@ func TestTurnThatAnswersEveryConnectionLeavesLittleMemory(t *testing.T) {
 		for _, c := range clients {
 			testutil.Must(c.Write([]byte("x")))
 		}
-		r.rest()
-		for _, c := range clients {
-			r.expect(c, "x")
-		}
+		r.offLoop(func() {
+			for _, c := range clients {
+				r.expect(c, "x")
+			}
+		})
 		if each := (liveHeap() - before) / conns; each > mostEach {
 			r.Errorf("each connection keeps %d B more than before, want at most %d", each, mostEach)
 		}

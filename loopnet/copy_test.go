@@ -222,7 +222,7 @@ func TestCopyReportsWhichEndFailed(t *testing.T) {
 	onRelay(t, func(x *relay) {
 		done := x.stall()
 		x.out.Abort()
-		wantOp(x, x.await(done), "write", syscall.ECONNRESET)
+		wantOp(x, x.await(done), "write", x.writeAfterReset())
 		x.expectRest(x.src)
 	})
 	onRelay(t, func(x *relay) {

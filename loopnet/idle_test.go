@@ -141,6 +141,9 @@ func TestPausedDatagramConnectionIsNotIdle(t *testing.T) {
 }
 
 func TestSlowReaderOfAPipeIsNotIdle(t *testing.T) {
+	if testutil.Kernel != "linux" && testutil.Kernel != "darwin" {
+		t.Skip("this system does not tell a writer how much a pipe holds")
+	}
 	out, in, err := os.Pipe()
 	testutil.Check(t, err)
 	defer out.Close()

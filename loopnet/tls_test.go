@@ -206,7 +206,7 @@ func TestResetInTheMiddleOfASendKeepsItsErrno(t *testing.T) {
 		a, b := r.pair()
 		b.Abort()
 		r.rest()
-		testutil.ErrorIs(r, a.Send([]byte(noise)), syscall.ECONNRESET)
+		testutil.ErrorIs(r, a.Send([]byte(noise)), r.writeAfterReset())
 	})
 }
 

@@ -271,7 +271,7 @@ func (s readyOnceWoken) Unsubscribe(loop.Waker) { *s.woken = true }
 func TestRoomResumesOnlyTheWritersThatFit(t *testing.T) {
 	onSomeStreams(t, func(r *rig) {
 		const size = 200
-		a, b := r.pair()
+		a, b := r.pair(withLinuxBuffers)
 		r.fillSocket(a)
 		next := 0
 		h := r.newHerd(func(t *loop.Task) error {

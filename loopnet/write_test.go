@@ -96,7 +96,7 @@ func TestResetThatAWriteMeetsIsNoOrderlyEnd(t *testing.T) {
 		closed := r.closeOf(a)
 		b.Abort()
 		r.rest()
-		testutil.ErrorIs(r, testutil.Second(io.WriteString(a, "x")), syscall.ECONNRESET)
+		testutil.ErrorIs(r, testutil.Second(io.WriteString(a, "x")), r.writeAfterReset())
 		a.ResumeReading()
 		testutil.ErrorIs(r, r.await(closed), syscall.ECONNRESET)
 	})
@@ -227,8 +227,9 @@ func TestPeerSeesAPanic(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onStreamsThatCanFail(t, func(r *rig) {
 				ln := r.listen()
+				c := r.dial(ln) // first, or on the BSDs the reset could reach the Dial
 				r.start(func(t *loop.Task) error { return serve(t, ln) })
-				r.expectCutShort(r.dial(ln), "part")
+				r.expectCutShort(c, "part")
 			})
 		})
 	}
@@ -246,7 +247,7 @@ func collect(c *loopnet.Conn) *strings.Builder {
 
 func TestPausedInputOutlivesAFailedWrite(t *testing.T) {
 	onStreams(t, func(r *rig) {
-		a, b := r.pair()
+		a, b := r.pair(withLinuxBuffers)
 		got, closed := collect(b), r.closeOf(b)
 		b.OnEOF(r.events.Func("EOF"))
 		b.PauseReading()
@@ -258,16 +259,21 @@ func TestPausedInputOutlivesAFailedWrite(t *testing.T) {
 		}
 		r.rest()
 		b.ResumeReading()
-		testutil.ErrorIs(r, r.await(closed), syscall.EPIPE)
+		if r.onBSD() && r.network == "tcp" && !r.tls { // the reset replaces the EOF
+			testutil.ErrorIs(r, r.await(closed), syscall.ECONNRESET)
+			r.events.Want(r)
+		} else {
+			testutil.ErrorIs(r, r.await(closed), syscall.EPIPE)
+			r.events.Want(r, "EOF")
+		}
 		testutil.Equal(r, got.String() == noise[:100_000], true)
-		r.events.Want(r, "EOF")
 	})
 }
 
 func TestResetThatAWriteMetFirstFollowsTheBytes(t *testing.T) {
 	for name, test := range map[string]func(*rig, *loopnet.Conn){
 		"Write": func(r *rig, c *loopnet.Conn) {
-			testutil.ErrorIs(r, testutil.Second(io.WriteString(c, "x")), syscall.ECONNRESET)
+			testutil.ErrorIs(r, testutil.Second(io.WriteString(c, "x")), r.writeAfterReset())
 			r.expect(c, "last")
 			testutil.ErrorIs(r, readError(c), syscall.ECONNRESET)
 		},

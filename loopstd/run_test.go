@@ -59,7 +59,7 @@ func TestCancellingClosesListenersAndWaitsForTheFunction(t *testing.T) {
 				_, err := ln.Accept()
 				testutil.Equal(t, ctx.Err(), context.Canceled)
 
-				_, _, readErr := packets.ReadFrom(nil)
+				_, _, readErr := packets.ReadFrom(make([]byte, 1))
 				testutil.ErrorIs(t, readErr, net.ErrClosed)
 				testutil.ErrorIs(t, testutil.Second(n.Listen("tcp", anyPort)), net.ErrClosed)
 				testutil.ErrorIs(t, testutil.Second(n.ListenPacket("udp", anyPort)), net.ErrClosed)

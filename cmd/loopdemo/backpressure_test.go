@@ -7,7 +7,6 @@ package main
 import (
 	"io"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -57,7 +56,7 @@ func TestPipelinePastEveryLimitIsResetOnlyIfNoReplyIsTaken(t *testing.T) {
 			testutil.Check(t, p.skip(reply, 5))
 		}
 		lastRead := f.loop.Now()
-		testutil.ErrorIs(t, testutil.Second(written.Await(f.task)), syscall.ECONNRESET)
+		testutil.ErrorIs(t, testutil.Second(written.Await(f.task)), testutil.WriteAfterReset())
 		if waited := f.loop.Since(lastRead); waited < stuckTime || waited > 2*stuckTime {
 			t.Errorf("reset %v after the last read", waited)
 		}

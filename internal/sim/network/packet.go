@@ -91,7 +91,7 @@ func (s *packet) WriteTo(p []byte, to net.Addr) error {
 		return syscall.EINVAL
 	}
 	dst := sock.AddrPort(addr)
-	if ip := dst.Addr(); s.binding.addr.Addr().Is6() && !s.binding.dualStack && (!ip.IsValid() || ip.IsUnspecified()) {
+	if ip := dst.Addr(); s.binding.addr.Addr().Is6() && (!ip.IsValid() || ip.IsUnspecified()) {
 		dst = netip.AddrPortFrom(netip.IPv6Unspecified(), dst.Port()) // the wildcard of the socket's family
 	}
 	r, err := s.stack.routeTo(dst)

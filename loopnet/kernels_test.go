@@ -1,0 +1,34 @@
+package loopnet_test
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loopnet"
+)
+
+// onBSD reports whether r's sockets are those of macOS or a BSD. Simulated ones behave as Linux's do.
+func (r *rig) onBSD() bool { return !r.simulated && testutil.Kernel != "linux" }
+
+// writeAfterReset returns the error of the first write to a socket that has been reset.
+func (r *rig) writeAfterReset() syscall.Errno {
+	if r.simulated {
+		return syscall.ECONNRESET
+	}
+	return testutil.WriteAfterReset()
+}
+
+// withLinuxBuffers gives a socket about the room that it has on Linux. On the BSDs a Unix stream holds 8 KiB.
+var withLinuxBuffers = loopnet.WithControl(func(_, _ string, c syscall.RawConn) (err error) {
+	const size = 160 << 10
+	if testutil.Kernel == "linux" {
+		return nil
+	}
+	controlErr := c.Control(func(fd uintptr) {
+		err = errors.Join(
+			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, size),
+			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, size))
+	})
+	return errors.Join(controlErr, err)
+})
