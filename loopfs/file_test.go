@@ -55,12 +55,9 @@ func TestHugeOffsetsCostAWorldNoMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	inWorld(t, 1, func(task *loop.Task, w *loopsim.World) {
 		f, last := testutil.Must(loopfs.Create(task, "f")), make([]byte, 2)
-		testutil.ErrorIs(t, testutil.Second(f.WriteAt([]byte("x"), 1<<30)), syscall.ENOSPC)
+		testutil.Must(f.WriteAt([]byte("x"), 1<<30))
 		testutil.ErrorIs(t, testutil.Second(f.WriteAt([]byte("x"), math.MaxInt64)), syscall.EINVAL)
-		testutil.ErrorIs(t, f.Truncate(math.MaxInt64), syscall.ENOSPC)
-		testutil.Must(f.WriteAt([]byte("x"), 1<<30-1))
-
-		w.SetDiskSize("client", math.MaxInt64)
+		testutil.Check(t, f.Truncate(math.MaxInt64))
 		testutil.Must(f.WriteAt([]byte("y"), math.MaxInt64-1))
 		testutil.Check(t, f.Sync())
 		testutil.Must(f.ReadAt(last, math.MaxInt64-2))

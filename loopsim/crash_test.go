@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -87,11 +88,12 @@ func classifyCrash(got, old []byte, edits []fileEdit) string {
 	if size == "" {
 		size = "size between"
 	}
-	if isSectorMix(got, old, final) {
+	stale := mayBeStale(len(got), len(old), edits)
+	if isSectorMix(got, old, edits, len(final), stale) {
 		return "sectors, " + size
 	}
 	isPrefix := func(prefix []byte) bool {
-		return len(got) >= len(prefix) && len(got) <= max(len(prefix), len(final)) && bytes.Equal(got, resized(prefix, len(got)))
+		return len(got) >= len(prefix) && len(got) <= max(len(prefix), len(final)) && equalButForStale(got, resized(prefix, len(got)), stale)
 	}
 	before := old
 	for _, e := range edits {
@@ -107,16 +109,49 @@ func classifyCrash(got, old []byte, edits []fileEdit) string {
 	return fmt.Sprintf("outside the table: %q", got)
 }
 
-func isSectorMix(got, old, final []byte) bool {
-	if len(got) < min(len(old), len(final)) || len(got) > max(len(old), len(final)) {
+// isSectorMix reports whether each sector of got is as it was after none, some or all of the edits.
+func isSectorMix(got, old []byte, edits []fileEdit, finalSize int, stale []bool) bool {
+	if len(got) < min(len(old), finalSize) || len(got) > max(len(old), finalSize) {
 		return false
 	}
-	lost := resized(old, len(got))
-	kept := slices.Clone(lost)
-	copy(kept, final)
+	versions := [][]byte{resized(old, len(got))}
+	for _, e := range edits {
+		next := slices.Clone(versions[len(versions)-1])
+		end := min(finalSize, len(got))
+		if changed := next[min(e.offset, end):end]; e.data == nil {
+			clear(changed)
+		} else {
+			copy(changed, e.data)
+		}
+		versions = append(versions, next)
+	}
 	for from := 0; from < len(got); from += 512 {
 		to := min(from+512, len(got))
-		if !bytes.Equal(got[from:to], lost[from:to]) && !bytes.Equal(got[from:to], kept[from:to]) {
+		if !slices.ContainsFunc(versions, func(v []byte) bool { return equalButForStale(got[from:to], v[from:to], stale[from:]) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// mayBeStale marks those of size bytes that the edits have appended to a file of oldSize.
+func mayBeStale(size, oldSize int, edits []fileEdit) []bool {
+	stale := make([]bool, size)
+	for _, e := range edits {
+		if e.data == nil {
+			oldSize = min(oldSize, e.offset)
+		}
+		for i := max(e.offset, oldSize); i < min(e.offset+len(e.data), size); i++ {
+			stale[i] = true
+		}
+	}
+	return stale
+}
+
+// equalButForStale lets got have any byte in place of a zero that may be stale.
+func equalButForStale(got, want []byte, stale []bool) bool {
+	for i := range got {
+		if got[i] != want[i] && (want[i] != 0 || !stale[i]) {
 			return false
 		}
 	}
@@ -287,10 +322,9 @@ func TestAFailedSyncLosesDataUntilItIsWrittenAgain(t *testing.T) {
 					return err
 				}
 				w.SetDiskErrors("server", 0)
-				f, data := testutil.Must(loopfs.OpenFile(task, "f", os.O_RDWR, 0)), testutil.Must(loopfs.ReadFile(task, "f"))
-				testutil.Equal(t, string(data), "ox")
+				f := testutil.Must(loopfs.OpenFile(task, "f", os.O_RDWR, 0))
 				if rewrite {
-					testutil.Must(f.Write(data))
+					testutil.Must(f.Write([]byte("ox")))
 				}
 				testutil.Must(f.WriteAt([]byte("y"), 2))
 				return f.Sync()
@@ -302,9 +336,9 @@ func TestAFailedSyncLosesDataUntilItIsWrittenAgain(t *testing.T) {
 				w.Crash("server")
 				return nil
 			})
-			return tree(w.Disk("server"))
+			return regexp.MustCompile(`(?s)o[^x]y`).ReplaceAllString(tree(w.Disk("server")), "o?y") // a zero, or a stale byte
 		}
 	}
-	wantOutcomes(t, 30, outcome(false), "f=oxy", "f=o\x00y")
+	wantOutcomes(t, 30, outcome(false), "f=oxy", "f=o?y")
 	wantOutcomes(t, 30, outcome(true), "f=oxy")
 }

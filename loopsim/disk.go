@@ -22,9 +22,9 @@ func (w *World) SetDiskLatency(min, max time.Duration) {
 	w.diskLatency = checkSpan("SetDiskLatency", min, max)
 }
 
-// SetDiskErrors has each Write, WriteAt, Sync and SyncDir on a host fail with EIO with
-// probability p. A failed write stores nothing. What a failed Sync should have stored
-// may be lost in any later crash, until it is written again.
+// SetDiskErrors has each file call on a host fail with EIO with probability p, except
+// for Seek, Lock, Close and File.Stat. A call that fails has no effect. What a failed Sync
+// should have stored may be lost at any later read or crash, until it is written again.
 //
 // Once a process has been given such an error, it may exit as a real daemon would: if
 // its main's error, or one that reaches nobody, wraps EIO, it is killed and Run goes on.
@@ -32,8 +32,10 @@ func (w *World) SetDiskErrors(name string, p float64) {
 	w.find("SetDiskErrors", name).disk.errorRate = checkProbability("SetDiskErrors", p)
 }
 
-// SetDiskSize bounds the sum of the sizes of a host's files, holes included. The default
-// is 1 GiB. A write that does not fit stores what does, and fails with ENOSPC, on which
+// SetDiskSize bounds the space that a host's files take. Holes take none, so Truncate
+// reserves nothing. The default is 1 GiB.
+//
+// A write that does not fit stores what does, and fails with ENOSPC, on which
 // a host exits as it does on EIO. Files that are already too large stay as they are.
 func (w *World) SetDiskSize(name string, bytes int64) {
 	h := w.find("SetDiskSize", name)
@@ -63,7 +65,7 @@ type hostDisk struct {
 
 func (w *World) newDisk(h *host) *hostDisk {
 	d := &hostDisk{world: w, host: h, rand: w.newHostRand(h, forDisk)}
-	d.Disk = simdisk.New(d, &w.agenda, d.rand)
+	d.Disk = simdisk.New(d, h.node.ID, &w.agenda, d.rand)
 	return d
 }
 
@@ -77,12 +79,22 @@ func (d *hostDisk) DrawSyncLatency() time.Duration {
 	return latency
 }
 
-func (d *hostDisk) DrawError() bool {
+func (d *hostDisk) DrawError(kind simdisk.CallKind) bool {
 	p := d.errorRate
 	for _, f := range d.stormFaults {
-		p += (1 - p) * f.Probability
+		if kind == simdisk.Storing || f.AllCalls {
+			p += (1 - p) * f.Probability
+		}
 	}
 	return p > 0 && d.rand.Float64() < p
+}
+
+func (d *hostDisk) Running() bool { return d.world.phase != ended }
+
+func (d *hostDisk) LongWriteBegan() { d.world.noteActivity(d.host, storm.LongWrite) }
+
+func (d *hostDisk) Advise(path string, advice trace.Advice) {
+	d.world.log.Advise(d.world.agenda.Now(), d.host.node.ID, path, advice)
 }
 
 // CallEnded records c. Its bytes are left out, as they may differ from run to run, like those of a key.

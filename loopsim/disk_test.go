@@ -43,10 +43,16 @@ func TestDiskLatency(t *testing.T) {
 
 func TestDiskErrors(t *testing.T) {
 	w := loopsim.New(1)
-	w.SetDiskErrors("client", 1)
 	run(t, w, func(task *loop.Task, _ *loopnet.Network) error {
-		f := testutil.Must(loopfs.Create(task, "f"))
-		for _, err := range []error{testutil.Second(f.Write([]byte("x"))), testutil.Second(f.WriteAt([]byte("x"), 0)), f.Sync(), loopfs.SyncDir(task, ".")} {
+		f, p := testutil.Must(loopfs.Create(task, "f")), []byte("x")
+		w.SetDiskErrors("client", 1)
+		for _, err := range []error{
+			testutil.Second(f.Write(p)), testutil.Second(f.WriteAt(p, 0)), f.Truncate(1),
+			testutil.Second(f.Read(p)), testutil.Second(f.ReadAt(p, 0)), f.Sync(), loopfs.SyncDir(task, "."),
+			testutil.Second(loopfs.Create(task, "g")), testutil.Second(loopfs.ReadFile(task, "f")),
+			testutil.Second(loopfs.ReadDir(task, ".")), testutil.Second(loopfs.Stat(task, "f")),
+			loopfs.Rename(task, "f", "g"), loopfs.Remove(task, "f"), loopfs.MkdirAll(task, "d", 0o755),
+		} {
 			testutil.Equal[error](t, errors.Unwrap(err), syscall.EIO)
 		}
 		testutil.Equal(t, tree(w.Disk("client")), "f=")

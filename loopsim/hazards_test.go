@@ -22,6 +22,9 @@ func checkPlantedBug(t *testing.T, want error, advice string, run func(w *World,
 	t.Helper()
 	const seeds = 100
 	for seed := range uint64(seeds) {
+		if testing.Short() && seed == 20 {
+			break
+		}
 		if err := run(New(seed), true); err != nil {
 			t.Fatalf("the repaired daemon fails seed %d: %v", seed, err)
 		}
@@ -31,7 +34,6 @@ func checkPlantedBug(t *testing.T, want error, advice string, run func(w *World,
 		if err := run(w, false); err != nil {
 			testutil.ErrorIs(t, err, want)
 			testutil.Contains(t, w.log.Report(), advice)
-			t.Logf("found by seed %d", seed)
 			return
 		}
 	}

@@ -43,6 +43,9 @@ type nameChange struct {
 	after       []*nameChange // earlier changes, which must be kept if this one is
 	syncsNeeded int           // one for each of its directories
 	durable     bool
+
+	inRemoved container.Node[*nameChange] // in the disk's removed, once it has freed a file
+	freed     int64                       // the space of that file
 }
 
 // changeNames makes the edits for reads to see, as one pending change.
@@ -52,7 +55,7 @@ func (d *Disk) changeNames(edits ...edit) *nameChange {
 	for i, e := range edits {
 		dir := e.dir
 		if i == 0 || dir != edits[0].dir {
-			dir.unsynced = append(dir.unsynced, c)
+			dir.addUnsynced(c)
 			c.syncsNeeded++
 		}
 		if earlier := dir.latest[e.name]; earlier != nil {
@@ -70,6 +73,15 @@ func (d *Disk) changeNames(edits ...edit) *nameChange {
 	return c
 }
 
+// addUnsynced first drops the changes that have become durable without a sync, if the list is full.
+func (dir *directory) addUnsynced(c *nameChange) {
+	if len(dir.unsynced) == cap(dir.unsynced) {
+		dir.unsynced = slices.DeleteFunc(dir.unsynced, func(c *nameChange) bool { return c.durable })
+		dir.unsynced = slices.Grow(dir.unsynced, len(dir.unsynced))
+	}
+	dir.unsynced = append(dir.unsynced, c)
+}
+
 // remove takes away the name of n, which is a file or an empty directory.
 func (d *Disk) remove(dir *inode, name string, n *inode) {
 	c := d.changeNames(edit{dir, name, nil})
@@ -77,7 +89,7 @@ func (d *Disk) remove(dir *inode, name string, n *inode) {
 		// If it were removed while a move out of it was undone, the moved file would be nowhere.
 		c.after = slices.AppendSeq(c.after, maps.Values(n.latest))
 	}
-	d.unlink(n)
+	d.unlink(n, c)
 }
 
 // move renames the entry from, whose node is set, to the entry to, whose node is replaced if it has one.
@@ -91,12 +103,12 @@ func (d *Disk) move(from, to edit) {
 		d.lastDirMove = c
 	}
 	if to.node != nil {
-		d.unlink(to.node)
+		d.unlink(to.node, c)
 	}
 }
 
-func (d *Disk) unlink(n *inode) {
-	n.linked = false
+func (d *Disk) unlink(n *inode, removal *nameChange) {
+	n.removal = removal
 	d.freeIfUnused(n)
 }
 
@@ -128,6 +140,8 @@ func (d *Disk) commit(c *nameChange) {
 	}
 	c.durable, c.edits, c.after = true, nil, nil
 	d.pending.Remove(&c.listed)
+	d.removed.Remove(&c.inRemoved)
+	d.removedBytes -= c.freed
 }
 
 // crashNames commits some of the pending changes, and drops the others.
@@ -142,6 +156,7 @@ func (d *Disk) crashNames() {
 		}
 	}
 	d.pending, d.lastDirMove = container.List[*nameChange]{}, nil
+	d.removed, d.removedBytes = container.List[*nameChange]{}, 0
 }
 
 // drawKeptChanges returns a function that says, for each pending change in turn,

@@ -17,10 +17,20 @@ import (
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/disk"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // defaultCapacity is the Capacity of a new Disk.
 const defaultCapacity = 1 << 30
+
+// A CallKind is a group of the calls that can fail with EIO.
+type CallKind uint8
+
+// The kinds of call.
+const (
+	Storing CallKind = iota // writes and syncs
+	Other                   // reads, truncations, and calls on names
+)
 
 // A Host is the machine that a Disk is in. It chooses the disk's delays and errors.
 type Host interface {
@@ -28,8 +38,14 @@ type Host interface {
 	Now() time.Time
 	// DrawSyncLatency returns how long a sync takes.
 	DrawSyncLatency() time.Duration
-	// DrawError reports whether a write or a sync fails with EIO.
-	DrawError() bool
+	// DrawError reports whether a call fails with EIO.
+	DrawError(CallKind) bool
+	// Running reports whether the world goes on. The end of a world cuts no write short.
+	Running() bool
+	// LongWriteBegan is told of a write that a kill could cut short, before it takes effect.
+	LongWriteBegan()
+	// Advise is told of a hazard that the file at path has met.
+	Advise(path string, advice trace.Advice)
 	// CallEnded is told of each call once it has taken effect and has its result.
 	CallEnded(*disk.Call)
 }
@@ -37,23 +53,28 @@ type Host interface {
 // A Disk is a tree of files and directories. It behaves as Linux does for the
 // superuser, with a umask of 022 and no links.
 type Disk struct {
-	// Capacity bounds the sum of the files' sizes, and may change at any time.
+	// Capacity bounds the space that the files take, without their holes, and may change at any time.
 	Capacity int64
 
-	host   Host
-	agenda *agenda.Agenda
-	rand   *rand.Rand // for what a crash or a failed sync loses
-	root   *inode
-	used   int64
+	host       Host
+	agenda     *agenda.Agenda
+	rand       *rand.Rand // for what a crash or a failed sync loses
+	root       *inode
+	used       int64
+	spare      container.FreeList[*page]
+	lastNumber uint64 // of an inode
 
 	version     uint64                      // counts the changes, to files and directories alike
 	pending     container.List[*nameChange] // oldest first
 	lastDirMove *nameChange
+
+	removed      container.List[*nameChange] // those of pending that have freed a file
+	removedBytes int64
 }
 
-// New returns an empty disk.
-func New(host Host, a *agenda.Agenda, r *rand.Rand) *Disk {
-	d := &Disk{Capacity: defaultCapacity, host: host, agenda: a, rand: r}
+// New returns an empty disk. Disks with different IDs have no inode number in common.
+func New(host Host, id int32, a *agenda.Agenda, r *rand.Rand) *Disk {
+	d := &Disk{Capacity: defaultCapacity, host: host, agenda: a, rand: r, lastNumber: uint64(id) << 40}
 	d.root = d.newInode(fs.ModeDir | 0o755)
 	d.root.parent = d.root
 	return d
@@ -72,16 +93,17 @@ func (d *Disk) reload(dir *inode, dirPath string, report func(Loss)) {
 	dir.reload()
 	for _, name := range dir.names() {
 		n := dir.entries[name]
-		n.parent, n.linked = dir, true
+		n.parent, n.removal = dir, nil
 		if n.isDir() {
 			d.reload(n, path.Join(dirPath, name), report)
 			continue
 		}
 		sizeBefore, syncFailed := n.size(), n.diverged
-		if changed := n.crash(d.rand); changed {
+		if changed, how := n.crash(d.rand); changed {
+			how.advise(d.host, path.Join(dirPath, name))
 			report(Loss{path.Join(dirPath, name), describeLostWrites(syncFailed, sizeBefore, n.size())})
 		}
-		d.used += n.size()
+		d.used += n.allocated()
 	}
 }
 
@@ -106,67 +128,108 @@ type inode struct {
 	mode     fs.FileMode
 	modified time.Time
 	parent   *inode
-	linked   bool // it has a name
+	number   uint64
+	removal  *nameChange // what took away its name; nil while it has one
 	handles  int
 	lockedBy *handle
 }
 
 func (d *Disk) newInode(mode fs.FileMode) *inode {
 	const umask = 0o022
-	n := &inode{mode: mode & (fs.ModeDir | fs.ModePerm) &^ umask, modified: d.host.Now(), linked: true}
+	d.lastNumber++
+	n := &inode{mode: mode & (fs.ModeDir | fs.ModePerm) &^ umask, modified: d.host.Now(), number: d.lastNumber}
 	if mode.IsDir() {
 		n.directory = new(directory)
 	} else {
-		n.file = new(file)
+		n.file = &file{cached: content{spare: &d.spare}, durable: content{spare: &d.spare}}
 	}
 	return n
 }
 
-// freeIfUnused gives back the space of a file that has no name and is not open.
-func (d *Disk) freeIfUnused(n *inode) {
-	if !n.linked && n.handles == 0 {
-		d.used -= n.size()
-	}
-}
-
 // write writes as much of p to the file n as there is room for, and returns that length.
 func (d *Disk) write(n *inode, p []byte, off int64) int {
-	before := n.size()
-	p = p[:min(int64(len(p)), max(before+d.room()-off, 0))]
+	before := n.allocated()
+	p = p[:n.cached.fit(p, off, d.room())]
 	if len(p) > 0 {
+		d.writeBackIfDue(n)
 		n.write(p, off, d.nextVersion())
 		d.noteModified(n, before)
 	}
 	return len(p)
 }
 
-// truncate sets the size of the file n. The caller has checked that there is room.
+// truncate sets the size of the file n. Growing it takes no space.
 func (d *Disk) truncate(n *inode, size int64) {
-	before := n.size()
+	before := n.allocated()
+	d.writeBackIfDue(n)
 	n.truncate(size, d.nextVersion())
 	d.noteModified(n, before)
 }
 
-func (d *Disk) noteModified(n *inode, sizeBefore int64) {
-	d.used += n.size() - sizeBefore
+// A file's pending changes are bounded by twice the disk's capacity, and within these limits.
+const (
+	minPendingLimit = 1 << 20
+	maxPendingLimit = 64 << 20
+)
+
+// writeBackIfDue makes too many pending changes durable, as when a kernel writes back dirty pages.
+func (d *Disk) writeBackIfDue(n *inode) {
+	if n.pendingBytes > max(2*min(d.Capacity, maxPendingLimit/2), minPendingLimit) {
+		n.sync(d.version)
+	}
+}
+
+func (d *Disk) noteModified(n *inode, allocatedBefore int64) {
+	d.used += n.allocated() - allocatedBefore
+	d.reclaim()
 	n.modified = d.host.Now()
+}
+
+// read is ReadAt for the file n, whose pages may be evicted first.
+func (d *Disk) read(n *inode, name string, p []byte, off int64) (int, error) {
+	if n.evictable && d.rand.IntN(2) == 0 {
+		before := n.allocated()
+		if changed := n.evict(); changed {
+			d.host.Advise(name, adviceEvicted)
+		}
+		d.used += n.allocated() - before
+	}
+	return n.cached.ReadAt(p, off)
 }
 
 // sync makes n's changes up to version durable, or fails with EIO. The changes of a
 // directory then stay pending, but a file's are dropped.
 func (d *Disk) sync(n *inode, name string, version uint64) error {
-	switch {
-	case d.host.DrawError():
-		if !n.isDir() {
-			n.failSync(version, d.rand)
-		}
+	switch failed := d.host.DrawError(Storing); {
+	case failed && n.isDir():
 		return pathError("sync", name, syscall.EIO)
+	case failed:
+		n.failSync(version, d.rand).advise(d.host, name)
+		return d.noteFailedSync(n, name)
 	case n.isDir():
 		d.syncDir(n, version)
 	default:
 		n.sync(version)
 	}
 	return nil
+}
+
+// syncWrite is sync for the one write to the file n that has a version.
+func (d *Disk) syncWrite(n *inode, name string, version uint64) error {
+	if d.host.DrawError(Storing) {
+		n.failSyncWrite(version, d.rand)
+		return d.noteFailedSync(n, name)
+	}
+	n.syncWrite(version)
+	return nil
+}
+
+// noteFailedSync returns the sync's error. Half of the time the pages stay cached
+// until a crash, which misleads a daemon in another way than losing them does.
+func (d *Disk) noteFailedSync(n *inode, name string) error {
+	n.evictable = n.diverged && d.rand.IntN(2) == 0
+	d.host.Advise(name, adviceFailedSync)
+	return pathError("sync", name, syscall.EIO)
 }
 
 func (n *inode) isDir() bool { return n.directory != nil }
@@ -178,9 +241,15 @@ func (n *inode) size() int64 {
 	return n.cached.size
 }
 
-func (n *inode) names() []string { return slices.Sorted(maps.Keys(n.entries)) }
+// allocated returns the space that n takes on the disk.
+func (n *inode) allocated() int64 {
+	if n.isDir() {
+		return 0
+	}
+	return n.cached.allocated
+}
 
-func (n *inode) info(name string) fs.FileInfo { return &fileInfo{name, n.size(), n.mode, n.modified} }
+func (n *inode) names() []string { return slices.Sorted(maps.Keys(n.entries)) }
 
 func (n *inode) list() []fs.DirEntry {
 	entries := make([]fs.DirEntry, 0, len(n.entries))
@@ -189,17 +258,3 @@ func (n *inode) list() []fs.DirEntry {
 	}
 	return entries
 }
-
-type fileInfo struct {
-	name     string
-	size     int64
-	mode     fs.FileMode
-	modified time.Time
-}
-
-func (i *fileInfo) Name() string       { return i.name }
-func (i *fileInfo) Size() int64        { return i.size }
-func (i *fileInfo) Mode() fs.FileMode  { return i.mode }
-func (i *fileInfo) ModTime() time.Time { return i.modified }
-func (i *fileInfo) IsDir() bool        { return i.mode.IsDir() }
-func (i *fileInfo) Sys() any           { return nil }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"reflect"
 	"syscall"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -44,6 +45,22 @@ func (h *handle) writable() bool { return h.flag&(os.O_WRONLY|os.O_RDWR) != 0 }
 // overflows reports whether p, placed at off, would end past the largest offset.
 func overflows(p []byte, off int64) bool { return off > math.MaxInt64-int64(len(p)) }
 
+// bufferAlignment is what O_DIRECT asks of a buffer's address. A disk may ask for a whole sector,
+// but Go aligns every allocation of that size only this far, and the rest would not replay.
+const bufferAlignment = 64
+
+// checkAlignment reports whether O_DIRECT, if it is set, allows p at off. If not, it gives advice.
+func (h *handle) checkAlignment(p []byte, off int64) bool {
+	if h.flag&openDirect == 0 || len(p) == 0 {
+		return true
+	}
+	aligned := off%sectorSize == 0 && len(p)%sectorSize == 0 && reflect.ValueOf(p).Pointer()%bufferAlignment == 0
+	if !aligned {
+		h.session.disk.host.Advise(h.name, adviceUnaligned)
+	}
+	return aligned
+}
+
 func (h *handle) Read(p []byte) (int, error) {
 	if h.node == nil {
 		return 0, h.fail("read", fs.ErrClosed)
@@ -66,22 +83,27 @@ func (h *handle) ReadAt(p []byte, off int64) (int, error) {
 		return 0, h.fail("read", fs.ErrClosed)
 	case !h.readable():
 		return 0, h.fail("read", syscall.EBADF)
-	case overflows(p, off):
+	case overflows(p, off) || !h.checkAlignment(p, off):
 		return 0, h.fail("read", syscall.EINVAL)
 	case h.node.isDir():
 		return 0, h.fail("read", syscall.EISDIR)
 	}
-	return h.node.cached.ReadAt(p, off)
+	return h.session.disk.read(h.node, h.name, p, off)
 }
 
 // ReadCached always fails, so that other tasks run during every simulated read.
 func (*handle) ReadCached([]byte, int64) bool { return false }
 
-func (h *handle) Write(p []byte) (int, error) {
-	off := h.offset
+// writeOffset returns where the next Write begins.
+func (h *handle) writeOffset() int64 {
 	if h.flag&os.O_APPEND != 0 && h.node != nil {
-		off = h.node.size()
+		return h.node.size()
 	}
+	return h.offset
+}
+
+func (h *handle) Write(p []byte) (int, error) {
+	off := h.writeOffset()
 	n, err := h.write(p, off)
 	if n > 0 {
 		h.offset = off + int64(n)
@@ -108,12 +130,15 @@ func (h *handle) write(p []byte, off int64) (int, error) {
 		return 0, h.fail("write", fs.ErrClosed)
 	case !h.writable():
 		return 0, h.fail("write", syscall.EBADF)
-	case overflows(p, off):
+	case overflows(p, off) || !h.checkAlignment(p, off):
 		return 0, h.fail("write", syscall.EINVAL)
-	case d.host.DrawError():
+	case d.host.DrawError(Storing):
 		return 0, h.fail("write", syscall.EIO)
 	}
 	if n := d.write(h.node, p, off); n < len(p) {
+		if off+int64(n) < h.node.size() {
+			d.host.Advise(h.name, adviceHole)
+		}
 		return n, h.fail("write", syscall.ENOSPC)
 	}
 	return len(p), nil
@@ -146,8 +171,6 @@ func (h *handle) Truncate(size int64) error {
 		return h.fail("truncate", fs.ErrClosed)
 	case size < 0 || !h.writable():
 		return h.fail("truncate", syscall.EINVAL)
-	case size-h.node.size() > d.room():
-		return h.fail("truncate", syscall.ENOSPC)
 	}
 	d.truncate(h.node, size)
 	return nil

@@ -26,6 +26,10 @@ func pathError(op, name string, err error) error {
 }
 
 func (s *sessionFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error) {
+	if flag&os.O_CREATE != 0 && flag&syscall.O_DIRECTORY != 0 {
+		s.disk.host.Advise(name, adviceCreateDirectory)
+		return nil, pathError("open", name, syscall.EINVAL)
+	}
 	n, err := s.disk.open(name, flag, perm)
 	if err != nil {
 		return nil, pathError("open", name, err)
@@ -79,7 +83,7 @@ func (s *sessionFS) ReadFile(name string) ([]byte, error) {
 		return nil, pathError("read", name, syscall.EFBIG)
 	}
 	data := make([]byte, n.size())
-	_, err = n.cached.ReadAt(data, 0)
+	_, err = s.disk.read(n, name, data, 0)
 	return data, err
 }
 

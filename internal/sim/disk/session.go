@@ -78,6 +78,8 @@ func (s *Session) Start(c *disk.Call) {
 	if s.state == instant {
 		s.instantCalls++
 		s.Dispatch()
+	} else if _, count := cutPoints(c); count > 0 {
+		s.disk.host.LongWriteBegan()
 	}
 }
 
@@ -111,9 +113,13 @@ func (s *Session) schedule(p *pendingCall, isSync bool) {
 func (s *Session) takeEffect(p *pendingCall) {
 	c := p.call
 	s.syncVersion = p.version
-	if p.syncing {
-		c.Err = c.File.Sync()
-	} else {
+	switch {
+	case p.syncing:
+		c.Err = s.disk.syncWrite(c.File.(*handle).node, c.Name, p.version)
+	case readsOrChangesMetadata(c.Op) && s.disk.host.DrawError(Other):
+		c.Fail(syscall.EIO)
+		s.disk.host.Advise(c.Name, adviceFailedCall)
+	default:
 		c.Run((*sessionFS)(s))
 		if isSyncedWrite(c) {
 			p.syncing = true
@@ -130,8 +136,48 @@ func (s *Session) takeEffect(p *pendingCall) {
 	s.wake()
 }
 
+// readsOrChangesMetadata reports whether op is of the CallKind Other.
+func readsOrChangesMetadata(op disk.Op) bool {
+	switch op {
+	case disk.Open, disk.ReadFile, disk.Read, disk.ReadAt, disk.ReadDir, disk.Stat, disk.Lstat,
+		disk.Mkdir, disk.Rename, disk.Remove, disk.Truncate:
+		return true
+	default:
+		return false
+	}
+}
+
+func isWrite(c *disk.Call) bool { return c.Op == disk.Write || c.Op == disk.WriteAt }
+
 func isSyncedWrite(c *disk.Call) bool {
-	return (c.Op == disk.Write || c.Op == disk.WriteAt) && c.Err == nil && c.File.(*handle).flag&os.O_SYNC != 0
+	return isWrite(c) && c.Err == nil && c.N > 0 && c.File.(*handle).flag&os.O_SYNC != 0
+}
+
+// cutPoints returns the places at which a kill can end the call c: count of them, a page
+// apart, from first bytes into its buffer. Linux looks for the signal between the pages of a write.
+func cutPoints(c *disk.Call) (first, count int) {
+	if !isWrite(c) {
+		return 0, 0
+	}
+	off := c.Offset
+	if c.Op == disk.Write {
+		off = c.File.(*handle).writeOffset()
+	}
+	first = int(pageSize - max(off, 0)%pageSize)
+	return first, (len(c.Buffer) - first + pageSize - 1) / pageSize
+}
+
+// cutShort makes a part of c, if it is a write of several pages, whose process is dying.
+func (s *Session) cutShort(c *disk.Call) {
+	first, count := cutPoints(c)
+	if r := s.disk.rand; count > 0 && r.IntN(8) != 0 {
+		part := disk.Call{Request: c.Request}
+		part.Buffer = c.Buffer[:first+r.IntN(count)*pageSize]
+		part.Run((*sessionFS)(s))
+		if part.N > 0 {
+			s.disk.host.Advise(c.Name, adviceCutWrite)
+		}
+	}
 }
 
 // retire moves p's call to the results.
@@ -177,9 +223,14 @@ func (s *Session) SkipLatency() {
 func (s *Session) InstantCalls() int { return s.instantCalls }
 
 // End closes the open files, as the kernel does when a process dies. The calls in
-// progress, and all later ones, fail at once and have no further effect.
+// progress, and all later ones, fail at once. A write may have been made in part.
 func (s *Session) End() {
 	s.state = ended
+	for p := range s.waiting.All() {
+		if !p.syncing && s.disk.host.Running() {
+			s.cutShort(p.call)
+		}
+	}
 	for h := range s.handles.All() {
 		_ = h.Close() // it cannot fail while it is open
 	}

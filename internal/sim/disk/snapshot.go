@@ -15,7 +15,7 @@ type snapshot struct{ root *inode }
 func (d *Disk) Snapshot() fs.FS { return snapshot{d.root.clone()} }
 
 func (n *inode) clone() *inode {
-	copied := &inode{mode: n.mode, modified: n.modified}
+	copied := &inode{mode: n.mode, modified: n.modified, number: n.number}
 	if !n.isDir() {
 		copied.file = &file{cached: n.cached.clone()}
 		return copied

@@ -80,13 +80,17 @@ func (d *Driver) trigger(host string, activity Activity) bool {
 		return false
 	}
 	i := slices.IndexFunc(d.waiting, func(f *scheduledFault) bool {
-		return f.Aim.After == activity && (f.Aim.AnyHost || slices.Contains(f.Hosts, host))
+		awaited := f.Aim.After == activity || f.Aim.OrLongWrite && activity == LongWrite
+		return awaited && (f.Aim.AnyHost || slices.Contains(f.Hosts, host))
 	})
 	if i < 0 {
 		return false
 	}
 	f := d.waiting[i]
 	d.aimed, d.waiting, f.Trigger = f, slices.Delete(d.waiting, i, i+1), host
+	if activity == LongWrite {
+		f.Aim.After, f.Aim.Delay = LongWrite, 0
+	}
 	if f.Aim.AnyHost {
 		f.Hosts = []string{host}
 	}

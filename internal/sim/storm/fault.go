@@ -48,6 +48,7 @@ type Fault struct {
 	Period      time.Duration // if it is not zero, the fault turns off and on at this interval
 	Delay       network.Span  // for SlowLinks; SlowDisk uses Max
 	Probability float64       // for Loss, Duplication and DiskErrors
+	AllCalls    bool          // for DiskErrors: not only writes and syncs fail
 	Rates       []float64     // for Drift, one for each of Hosts
 
 	// The Driver sets these when the fault begins. It also updates At, Length and Hosts then.
@@ -63,6 +64,8 @@ type Aim struct {
 	// AnyHost makes the fault act on whichever host is active first, in place of Hosts.
 	// Otherwise only the activity of Hosts counts.
 	AnyHost bool
+	// OrLongWrite makes the fault begin at once if a LongWrite comes before the activity.
+	OrLongWrite bool
 }
 
 // An Activity is something that a host does, and that a fault can be aimed at.
@@ -75,12 +78,14 @@ const (
 	Send
 	SendAfterWrite // a host's first send since a write, which often promises that the write is stored
 	Rewrite        // a Write that truncates, renames or removes a file, which is rare beside appends
+	LongWrite      // a write of several pages has begun, which a kill can cut short
 	Return         // a long partition, stall or outage of the host has ended
 )
 
 var activityNames = [...]string{
 	Write: "a write on", Sync: "a sync on", Send: "a send on", SendAfterWrite: "a send on",
 	Rewrite: "a file was truncated, renamed or removed on", Return: "the return of",
+	LongWrite: "a write began on",
 }
 
 // String describes the fault for a report.
@@ -127,7 +132,11 @@ func (f *Fault) Action() string {
 	case SlowDisk:
 		return fmt.Sprintf("slow disk on %s by %s", hosts, short(f.Delay.Max))
 	default:
-		return fmt.Sprintf("%.0f%% disk errors on %s", 100*f.Probability, hosts)
+		calls := "writes and syncs"
+		if f.AllCalls {
+			calls = "all calls"
+		}
+		return fmt.Sprintf("%.0f%% disk errors on %s (%s)", 100*f.Probability, hosts, calls)
 	}
 }
 

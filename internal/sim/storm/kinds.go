@@ -140,6 +140,7 @@ func (p *planner) outage(kind Kind) Fault {
 	f := Fault{Kind: kind, Length: p.length(), Hosts: p.machines(1)}
 	if p.chance(p.aimedShare) {
 		f.Aim = p.aim(p.between(minAimDelay, p.longestAim))
+		f.Aim.OrLongWrite = kind == Kill && f.Aim.After != Rewrite && p.chance(0.4)
 	}
 	if f.Aim.After != 0 || p.chance(0.3) { // back before its peers have noticed
 		f.Length = p.between(time.Millisecond, p.quickRestart)
@@ -169,7 +170,9 @@ func (p *planner) drift() Fault {
 }
 
 func (p *planner) diskErrors() Fault {
-	return Fault{Kind: DiskErrors, Length: p.length(), Hosts: p.oneOrAllMachines(), Probability: p.logUniform(0.05, 0.7)}
+	f := Fault{Kind: DiskErrors, Length: p.length(), Hosts: p.oneOrAllMachines(), Probability: p.logUniform(0.05, 0.7)}
+	f.AllCalls = p.chance(0.5) // the others let a daemon that restarts get as far as its next sync
+	return f
 }
 
 func (p *planner) aim(delay time.Duration) Aim {
