@@ -150,6 +150,9 @@ func (c *Conn) handshake(t *loop.Task, side tlsSide, cfg *tls.Config) (err error
 		}
 		if replayed, ok := c.stream.(sock.Replayed); ok {
 			cfg = withFixedRecordSize(cfg)
+			if cfg.Time == nil {
+				cfg.Time = c.origin.network.inner.Config().TLSTime
+			}
 			replayed.Handshaking(true)
 			defer replayed.Handshaking(false)
 		}

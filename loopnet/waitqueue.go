@@ -7,6 +7,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -66,8 +67,9 @@ func (q *waitQueue) setDeadline(l *loop.Loop, when time.Time) {
 	switch {
 	case !q.hasDeadline:
 		q.unsubscribeAlarm()
-	case l.Clock() != nil && when != when.Round(0): // it has a monotonic part, so it was built from time.Now
-		q.alarm.Reset(time.Until(when).Round(time.Millisecond))
+	case l.Clock() != nil && builtFromTimeNow(when, l):
+		// Rounding hides the real time since that call. In a bubble none has passed, and the result must be the same.
+		q.alarm.Reset((max(time.Until(when), 0) - 1).Round(time.Millisecond))
 	default:
 		q.alarm.ResetAt(when)
 	}
@@ -76,6 +78,16 @@ func (q *waitQueue) setDeadline(l *loop.Loop, when time.Time) {
 		q.wakeAll()
 	}
 	q.subscribeAlarm()
+}
+
+// builtFromTimeNow reports whether when is on package time's clock rather than on l's fake one.
+func builtFromTimeNow(when time.Time, l *loop.Loop) bool {
+	if when != when.Round(0) { //nolint:staticcheck // only != shows that it has a monotonic part
+		return true
+	}
+	// In a bubble no time has a monotonic part. If the clocks are far apart, the much nearer one is meant.
+	const farApart, muchNearer = 365 * 24 * time.Hour, 8
+	return realtime.InBubble() && time.Until(l.Now()).Abs() > farApart && time.Until(when).Abs() < l.Since(when).Abs()/muchNearer
 }
 
 // subscribeAlarm makes sure that a waiter is woken at the deadline.

@@ -11,6 +11,7 @@ import (
 	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
+	"github.com/tickloop/tickloop/internal/sim/explore"
 	"github.com/tickloop/tickloop/internal/traceback"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -41,6 +42,11 @@ func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 		panicMisuse("Bubble", "the world has had a bubble already")
 	case len(w.hosts) > 1 || w.phase != building:
 		panicMisuse("Bubble", "it must be called before Host and Run")
+	}
+	if !w.explored { // else Explore has one
+		epitaph := explore.NewEpitaph()
+		defer epitaph.Close()
+		epitaph.Set(t, uint64(w.key))
 	}
 	w.bubble = bubble.New("loopsim")
 	w.bubble.HasOwnLimits, w.bubble.Position = true, w.describePosition

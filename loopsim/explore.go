@@ -10,8 +10,8 @@ import (
 )
 
 // Explore calls test with a new world for each seed from 0 to seeds-1, in subtests
-// named seed=N, and stops at the first that fails. It then prints a report: each host's
-// last log lines, the last events, and the command that replays them. A seed also
+// named seed=N, and stops at the first that fails. It then prints a report: the events and log
+// lines around the faults and at the end, and the command that replays them. A seed also
 // fails if a connection's handler or callback panics and no loopnet.WithErrorHandler
 // takes the panic. If every seed passes, Explore judges the calls of [World.Sometimes].
 //
@@ -27,6 +27,17 @@ import (
 // make all its state afresh, and must not call t.Parallel. A world in a bubble need
 // not replay, and is not checked: if it fails, other than by a stall, the report says
 // how often it failed again.
+//
+// When the seeds have passed, Explore audits the first and every sixteenth, four at most,
+// in one child process. That runs TestMain, the code before Explore and deferred calls, and
+// skips the rest of the test. The test fails if:
+//   - anything writes to a real file during Run, unless [World.AllowRealFiles] came before;
+//   - the events, or whether Run fails, change when package time follows the world's time;
+//   - code in Run blocks on package time.
+//
+// A world in a bubble gets only the first check. If the child cannot judge within 9.5 s plus
+// ten times those seeds' duration, Explore logs that and passes. There is no audit under
+// TICKLOOP_REPLAY, or if a trace was set.
 func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	t.Helper()
 	misuse.MustHaveFunc("loopsim: Explore", test != nil)
@@ -38,7 +49,8 @@ func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 
 // Fuzz is [Explore] on Go's fuzzing engine. With go test -fuzz it tries seeds on every
 // core until one fails or -fuzztime is up, and keeps a failing seed in testdata. A plain
-// go test runs seeds 0 to 3, and those in testdata. [World.Sometimes] is not judged.
+// go test runs seeds 0 to 3, and those in testdata. [World.Sometimes] is not judged,
+// and no seed is audited.
 //
 // Fuzz calls f.Add and f.Fuzz, so the caller must not.
 func Fuzz(f *testing.F, test func(*testing.T, *World)) {
@@ -64,13 +76,15 @@ type exploredWorld struct {
 func worldsFor(test func(*testing.T, *World)) explore.NewWorld {
 	return func(seed uint64, kept storm.Selection) explore.World {
 		w := New(seed)
-		w.storms.kept, w.log.TaskName = kept, w.runningTask
+		w.explored, w.storms.kept, w.log.TaskName = true, kept, w.runningTask
 		return exploredWorld{w, test}
 	}
 }
 
 func (e exploredWorld) Test(t *testing.T) { e.test(t, e.world) }
 func (e exploredWorld) Log() *trace.Log   { return &e.world.log }
+
+func (e exploredWorld) SetAuditor(a explore.Auditor) { e.world.auditor = a }
 
 func (e exploredWorld) Outcome() explore.Outcome {
 	w := e.world

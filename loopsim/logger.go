@@ -16,6 +16,8 @@ import (
 // time on its own clock, and the last ones go into the report of a failing seed. They
 // are left out of the digest, so logging changes nothing in a run.
 //
+// A host that is down logs nothing, although its deferred calls and goroutines run on.
+//
 // Any goroutine may call Logger and use the result.
 func (w *World) Logger(name string) *slog.Logger {
 	out := &logWriter{w, name}
@@ -28,19 +30,36 @@ type logSources struct {
 	byName map[string]logSource // by the canonical name
 }
 
-// A logSource is a host's name as Host was given it, and the clock of its latest process.
+// A logSource is a host's name as Host was given it, and its latest process.
 type logSource struct {
-	name  string
-	clock interface{ Now() time.Time }
+	name    string
+	clock   interface{ Now() time.Time }
+	process *process // nil if the name is no host's
 }
 
-func (s *logSources) set(source logSource) {
+// add is called when p boots. If the process before it may still log, as its goroutines or because
+// it has restarted itself and is yet to be closed, then p takes over only when its main begins.
+func (s *logSources) add(p *process) {
+	w := p.world
+	if old, ok := s.get(p.host.name); !ok || w.bubble == nil && old.process != w.stepping {
+		s.set(p)
+	}
+}
+
+func (s *logSources) set(p *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byName == nil {
 		s.byName = map[string]logSource{}
 	}
-	s.byName[network.Canonical(source.name)] = source
+	s.byName[network.Canonical(p.host.name)] = logSource{p.host.name, p.loop.Clock(), p}
+}
+
+func (s *logSources) get(name string) (source logSource, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	source, ok = s.byName[network.Canonical(name)]
+	return source, ok
 }
 
 // A logWriter takes the lines of a slog.TextHandler, which writes each in one call.
@@ -51,17 +70,16 @@ type logWriter struct {
 
 // source returns the writer's host. A name that is no host's gets the world's time.
 func (out *logWriter) source() logSource {
-	s := &out.world.logSources
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if source, ok := s.byName[network.Canonical(out.name)]; ok {
+	if source, ok := out.world.logSources.get(out.name); ok {
 		return source
 	}
-	return logSource{out.name, out.world}
+	return logSource{name: out.name, clock: out.world}
 }
 
 func (out *logWriter) Write(line []byte) (int, error) {
-	out.world.log.Print(out.world.agenda.Now(), out.source().name, strings.TrimSuffix(string(line), "\n"))
+	if source := out.source(); source.process == nil || !source.process.Down() {
+		out.world.log.Print(out.world.agenda.Now(), source.name, strings.TrimSuffix(string(line), "\n"))
+	}
 	return len(line), nil
 }
 

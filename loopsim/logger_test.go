@@ -56,7 +56,8 @@ func TestLoggersSometimesAndNowWorkFromAnyGoroutine(t *testing.T) {
 		for range 4 {
 			wg.Go(func() {
 				for range 50 {
-					w.Logger("server").Info("hello", "now", w.Now())
+					w.Logger("client").Info("hello", "now", w.Now())
+					w.Logger("server").Info("unless it is down")
 					w.Sometimes("logged", true)
 				}
 			})

@@ -54,6 +54,9 @@ func (w *World) boot(h *host) {
 		c.Environment, c.Clock, c.Process = p, p, p
 		c.Rand, c.Sockets, c.Disk = generator, p.stack, p.files
 		c.UnhandledPanic = p.failOnHandlerPanic
+		if w.auditor != nil {
+			c.TLSTime = w.auditor.TLSTime()
+		}
 	})
 	if err != nil {
 		w.finish(err)
@@ -62,7 +65,7 @@ func (w *World) boot(h *host) {
 	p.loop, p.inner = l, *loop.Local[env.Loop](l, nil)
 	h.process, h.powered = p, true
 	p.dispatchSockets = p.stack.Dispatch
-	w.logSources.set(logSource{h.name, l.Clock()})
+	w.logSources.add(p)
 	l.Go(p.runMain)
 	p.wake()
 }
@@ -71,6 +74,7 @@ func (p *process) runMain(t *loop.Task) error {
 	if p.down { // it went down before its first step
 		return nil
 	}
+	p.world.logSources.set(p)
 	p.world.record(trace.Boot, p.host, 0)
 	t.SetName("main")
 	return p.host.main(t, loopnet.New(p.loop))

@@ -57,6 +57,11 @@ func (w *World) run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	w.pacer.beginRun()
 	w.phase = running
 	defer w.pacer.endRun()
+	returned := false
+	if w.auditor != nil {
+		w.auditor.BeginRun()
+		defer func() { w.endAudit(returned) }()
+	}
 	defer func() {
 		if traceErr := w.log.Close(); traceErr != nil {
 			w.finish(fmt.Errorf("loopsim: writing the trace: %w", traceErr))
@@ -79,6 +84,7 @@ func (w *World) run(script func(*loop.Task, *loopnet.Network) error) (err error)
 			w.step(p)
 		}
 	}
+	returned = true
 	return nil
 }
 
@@ -272,6 +278,9 @@ func (p agendaPacer) advance() {
 	case next > w.limits.time:
 		w.failWithDump(w.timeLimitError())
 	default:
+		if w.auditor != nil {
+			w.auditor.Move(next)
+		}
 		w.agenda.Advance()
 	}
 }

@@ -31,6 +31,8 @@ type Config struct {
 	Sockets     sock.Stack
 	Disk        disk.Disk
 	Process     Process
+	// TLSTime, if it is not nil, is the Time of each simulated connection's tls.Config that has none.
+	TLSTime func() time.Time
 	// Bubble is nil unless a synctest bubble was made for the loop. That bubble's
 	// clock moves while the loop waits for I/O, unless something holds it.
 	Bubble Bubble

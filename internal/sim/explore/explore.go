@@ -1,5 +1,6 @@
 // Package explore runs a test under many seeds. When one fails, it reruns that seed
-// in child processes to find the faults that it needs, and prints a report.
+// in child processes to find the faults that it needs, and prints a report. When none
+// does, it audits a few for the use of real files and real time.
 // It knows a simulated world only as a [World].
 package explore
 
@@ -24,6 +25,8 @@ type World interface {
 	Test(*testing.T)
 	// Log returns the log of the world's events.
 	Log() *trace.Log
+	// SetAuditor may be called before Test.
+	SetAuditor(Auditor)
 	// Outcome may be called once Test has ended.
 	Outcome() Outcome
 }
@@ -31,10 +34,10 @@ type World interface {
 // An Outcome is what a world knows of its run. Whether the test failed is for its T to say.
 type Outcome struct {
 	Situations   *Situations
-	HandlerPanic error // a panic that no connection's error handler took
+	HandlerPanic error // a panic that no connection's error handler took, or a stall; it fails the seed even if the test ignores it
 	InBubble     bool
 
-	// Stalled says that the world was given up in its bubble, maybe in the middle of a step.
+	// Stalled says that the world was given up, maybe in the middle of a step.
 	// Its Log is then not safe to read, and the fields below are not set. It is not
 	// rerun, as each rerun would take as long again.
 	Stalled bool
@@ -56,9 +59,11 @@ type search struct {
 	id         searchID
 	newWorld   NewWorld
 	replay     *replay       // nil unless TICKLOOP_REPLAY is set
-	rerun      *rerunRequest // nil unless this process is a rerun for another
+	child      *childRequest // nil unless this process works for another
+	epitaph    *Epitaph
 	seedTime   time.Duration // if it is not zero, reruns end this long after their seed began
 	situations Situations    // of all seeds so far
+	audit      audit
 }
 
 // A searchID tells a search from all others in the test binary.
@@ -67,6 +72,7 @@ type searchID struct {
 	Call int // how many calls of Range came before it in that test
 }
 
+// newSearch returns a search, whose epitaph the caller must close.
 func newSearch(tb testing.TB, newWorld NewWorld) *search {
 	tb.Helper()
 	s := &search{id: searchID{Test: tb.Name()}, newWorld: newWorld}
@@ -75,9 +81,13 @@ func newSearch(tb testing.TB, newWorld NewWorld) *search {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	s.rerun, err = rerunFromEnvironment()
+	s.child, err = childRequestFromEnvironment()
 	if err != nil {
 		tb.Fatal(err)
+	}
+	s.epitaph = new(Epitaph)
+	if s.child == nil {
+		s.epitaph = NewEpitaph()
 	}
 	return s
 }
@@ -88,45 +98,52 @@ func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 	if s.replay != nil && s.replay.seed == seed {
 		r = *s.replay
 	}
-	var runs []World
+	var w World
+	var firstRun *trace.Log // nil unless w is the second
 	began, returned := time.Now(), false
 	t.Cleanup(func() { // so that it also follows t.Fatal and a panic
-		w := runs[len(runs)-1]
 		last := w.Outcome()
 		last.Situations.addTo(&s.situations)
 		if last.HandlerPanic != nil && !t.Failed() { // the test has ignored Run's error
 			t.Error(last.HandlerPanic)
 		}
-		differs := len(runs) == 2 && !t.Skipped() && reportDifference(t, seed, runs[0].Log(), runs[1].Log())
+		differs := firstRun != nil && !t.Skipped() && reportDifference(t, seed, firstRun, w.Log())
 		failed := t.Failed() || !returned && !t.Skipped()
 		switch {
-		case s.rerun != nil && failed:
-			s.rerun.answer(t, rerunAnswer{Failed: true, Summary: summarize(w, r.faults)})
-		case s.rerun != nil:
-			s.rerun.answer(t, rerunAnswer{})
+		case s.child != nil && failed:
+			s.child.answer(t, rerunAnswer{Failed: true, Summary: summarize(w, r.faults)})
+		case s.child != nil:
+			s.child.answer(t, rerunAnswer{})
 		case failed:
 			f := &failure{replay: r, addr: addr, first: last, summary: summarize(w, r.faults)}
 			if !differs && !last.Stalled {
 				f.investigate(s.id, s.rerunDeadline(t, began))
 			}
 			fmt.Fprint(t.Output(), f.report())
+		case !t.Skipped():
+			s.audit.consider(seed, time.Since(began))
+			s.audit.traced = s.audit.traced || w.Log().Traced()
 		}
 	})
 
-	twice := (seed < firstReplayed || seed%replayEvery == 0) && s.rerun == nil
+	twice := (seed < firstReplayed || seed%replayEvery == 0) && s.child == nil
 	runOnce := func() {
-		w := s.newWorld(seed, r.faults)
+		w = s.newWorld(seed, r.faults)
 		if twice {
 			w.Log().History = new(trace.History)
 		}
-		runs = append(runs, w)
+		if s.replay != nil { // the run is expected to fail
+			w.Log().KeepSurroundings()
+		}
 		w.Test(t)
 	}
-	if s.rerun != nil {
-		s.rerun.answer(t, rerunAnswer{Failed: true}) // this stands if the test ends the process
+	s.epitaph.Set(t, seed)
+	if s.child != nil {
+		s.child.answer(t, rerunAnswer{Failed: true}) // this stands if the test ends the process
 	}
 	runOnce()
-	if twice && !t.Failed() && !runs[0].Outcome().InBubble {
+	if twice && !t.Failed() && !w.Outcome().InBubble && !w.Outcome().Stalled {
+		firstRun = w.Log().Past()
 		runOnce()
 	}
 	returned = true
@@ -134,19 +151,24 @@ func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 
 // rerunDeadline returns when the reruns of a failing seed must end, so that its report is still printed.
 func (s *search) rerunDeadline(t *testing.T, seedBegan time.Time) time.Time {
-	left := rerunTime
-	if deadline, ok := t.Deadline(); ok {
-		left = min(left, time.Until(deadline)/2)
-	}
+	left := timeLeft(t, rerunTime)
 	if s.seedTime > 0 {
 		left = min(left, s.seedTime-time.Since(seedBegan))
 	}
 	return time.Now().Add(left)
 }
 
+// timeLeft returns wanted, or less if child processes that took so long would bring t near its timeout.
+func timeLeft(t *testing.T, wanted time.Duration) time.Duration {
+	if deadline, ok := t.Deadline(); ok {
+		return min(wanted, time.Until(deadline)/2)
+	}
+	return wanted
+}
+
 // reportDifference fails t and returns true if two runs of a seed were not the same.
 func reportDifference(t *testing.T, seed uint64, first, second *trace.Log) bool {
-	difference := trace.Difference(first, second)
+	difference := trace.Difference(first, second, "first run", "second run")
 	if difference != "" {
 		t.Fail()
 		fmt.Fprintf(t.Output(), "loopsim: seed %d does not replay: %s\n"+

@@ -20,6 +20,8 @@ const bubbleReruns = 5
 type summary struct {
 	Faults []faultLine // those that were due before the run ended, by number
 	Trace  string      // the report of its trace.Log
+	// Partial says that Trace lacks the time around the faults, which only a replay keeps.
+	Partial bool
 }
 
 type faultLine struct {
@@ -34,16 +36,18 @@ func summarize(w World, kept storm.Selection) *summary {
 	if outcome.Stalled {
 		return new(summary)
 	}
-	s := &summary{Trace: w.Log().Report()}
+	s := &summary{Partial: w.Log().LacksSurroundings()}
+	var instants []time.Duration
 	for number, f := range outcome.Planned {
 		if kept.Has(number) && f.At <= outcome.Elapsed {
 			line := faultLine{number, f.At, f.String()}
 			if !f.Begun {
 				line.Text += " (it had not begun)"
 			}
-			s.Faults = append(s.Faults, line)
+			s.Faults, instants = append(s.Faults, line), append(instants, f.At, f.At+f.Length)
 		}
 	}
+	s.Trace = w.Log().Report(instants...)
 	return s
 }
 
@@ -83,6 +87,17 @@ func (f *failure) investigate(id searchID, deadline time.Time) {
 	}
 	if needsShrinking {
 		f.shrink(ctx, id)
+	}
+	if f.summary.Partial && f.err == nil {
+		f.complete(ctx, id)
+	}
+}
+
+// complete replaces the summary of the first run with that of a replay, if that fails too.
+func (f *failure) complete(ctx context.Context, id searchID) {
+	answer, _, err := rerun(ctx, id, f.addr, f.replay)
+	if err == nil && answer.Summary != nil {
+		f.summary = answer.Summary
 	}
 }
 
@@ -127,7 +142,7 @@ func (f *failure) report() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "loopsim: seed %d failed.\n", f.replay.seed)
 	if f.first.Stalled {
-		b.WriteString("It stalled in a bubble, so it was not rerun.\n")
+		b.WriteString("It stalled, so it was not rerun.\n")
 	} else if f.first.InBubble {
 		fmt.Fprintf(&b, "It ran in a bubble, so it may not replay. It failed again in %d of %d reruns.\n", f.failedAgain, f.reruns)
 	}

@@ -19,7 +19,7 @@ import (
 // A failing seed is rerun in child processes, because a test that has failed cannot be
 // run again in its own: t.Fatal and panics end it, and a failure cannot be taken back.
 
-// rerunVariable holds a child's rerunRequest, as JSON.
+// rerunVariable holds a child's childRequest, as JSON.
 const rerunVariable = "TICKLOOP_RERUN"
 
 // rerunTime bounds all the reruns of one seed. It leaves time to end the last within ten seconds.
@@ -30,13 +30,17 @@ var startDir, _ = os.Getwd() // if that fails, children begin in the current one
 
 // parentOnlyFlags matches the flags that a child does not inherit: those that choose
 // what runs and how often, and those that would overwrite the parent's output files.
-var parentOnlyFlags = regexp.MustCompile(`^test\.(run|count|cpu|v|list|bench.*|fuzz.*|.*profile|trace|testlogfile|gocoverdir)$`)
+var parentOnlyFlags = regexp.MustCompile(`^test\.(run|count|failfast|cpu|v|list|bench.*|fuzz.*|.*profile|trace|testlogfile|gocoverdir)$`)
 
-// A rerunRequest asks a child process to run the seed in TICKLOOP_REPLAY.
-type rerunRequest struct {
+// A childRequest asks a child process for an audit, or else to run the seed in TICKLOOP_REPLAY.
+type childRequest struct {
 	Search     searchID
+	Audit      *auditRequest
 	AnswerFile string
+	replay     string // for TICKLOOP_REPLAY
 }
+
+const answerFilePrefix = "loopsim-rerun-"
 
 // A rerunAnswer is about that one seed. The child's exit status would not do, as it
 // also reflects whatever the test checks after Explore.
@@ -45,22 +49,27 @@ type rerunAnswer struct {
 	Summary *summary // nil if the seed ended the process
 }
 
-func rerunFromEnvironment() (*rerunRequest, error) {
+func childRequestFromEnvironment() (*childRequest, error) {
 	value := os.Getenv(rerunVariable)
-	if value == "" || os.Getenv(replayVariable) == "" {
+	if value == "" {
 		return nil, nil
 	}
-	request := new(rerunRequest)
+	request := new(childRequest)
 	if err := json.Unmarshal([]byte(value), request); err != nil {
 		return nil, fmt.Errorf("loopsim: %s is only for Explore to set: %w", rerunVariable, err)
+	}
+	if request.Audit == nil && os.Getenv(replayVariable) == "" {
+		return nil, nil
 	}
 	return request, nil
 }
 
-// answer tells the parent process how the seed went.
-func (r *rerunRequest) answer(t *testing.T, answer rerunAnswer) {
-	data, err := json.Marshal(answer)
-	err = errors.Join(err, os.WriteFile(r.AnswerFile, data, 0o600))
+// answer tells the parent process how a seed is going. It appends, so that a child that dies meanwhile leaves its earlier answers.
+func (r *childRequest) answer(t *testing.T, answer any) {
+	file, err := os.OpenFile(r.AnswerFile, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		err = errors.Join(json.NewEncoder(file).Encode(answer), file.Close())
+	}
 	if err != nil {
 		t.Errorf("loopsim: answering the parent process: %v", err)
 	}
@@ -68,38 +77,55 @@ func (r *rerunRequest) answer(t *testing.T, answer rerunAnswer) {
 
 // rerun runs r in a child process, and returns its answer and its output.
 func rerun(ctx context.Context, id searchID, addr address, r replay) (answer rerunAnswer, output string, err error) {
-	binary, err := os.Executable()
+	answers, output, err := runChild[rerunAnswer](ctx, childRequest{Search: id, replay: r.String()}, addr.pattern)
 	if err != nil {
 		return answer, "", err
 	}
-	file, err := os.CreateTemp("", "loopsim-rerun-")
+	return answers[len(answers)-1], output, nil
+}
+
+// runChild runs the tests that match pattern in a child process. It fails if the child gives
+// no answer, or if ctx ends first. Even then it returns the answers that there are.
+func runChild[Answer any](ctx context.Context, request childRequest, pattern string, flags ...string) (answers []Answer, output string, err error) {
+	binary, err := os.Executable()
 	if err != nil {
-		return answer, "", err
+		return nil, "", err
+	}
+	file, err := os.CreateTemp("", answerFilePrefix)
+	if err != nil {
+		return nil, "", err
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	defer file.Close()
-	request, err := json.Marshal(rerunRequest{id, file.Name()})
+	request.AnswerFile = file.Name()
+	encoded, err := json.Marshal(request)
 	if err != nil {
-		return answer, "", err
+		return nil, "", err
 	}
 
 	cmd := exec.CommandContext(ctx, binary, slices.Concat(
-		[]string{"-test.run=" + addr.pattern, fmt.Sprint("-test.cpu=", runtime.GOMAXPROCS(0))},
+		[]string{"-test.run=" + pattern, fmt.Sprint("-test.cpu=", runtime.GOMAXPROCS(0))},
+		flags,
 		flagArgs(func(name string) bool { return !parentOnlyFlags.MatchString(name) }),
 		flag.Args())...)
-	cmd.Env = append(os.Environ(), replayVariable+"="+r.String(), rerunVariable+"="+string(request),
+	cmd.Env = append(os.Environ(), replayVariable+"="+request.replay, rerunVariable+"="+string(encoded),
 		"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE")) // by default each child would sleep for a second
 	var out excerpt
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = startDir, &out, &out, 100*time.Millisecond
 
 	runErr := cmd.Run()
-	if ctx.Err() != nil {
-		return answer, "", ctx.Err()
+	for decoder := json.NewDecoder(file); ; {
+		var answer Answer
+		if decoder.Decode(&answer) != nil {
+			break
+		}
+		answers = append(answers, answer)
 	}
-	if err := json.NewDecoder(file).Decode(&answer); err != nil {
-		return answer, "", errors.Join(errors.New("the child process did not reach the seed"), runErr)
+	err = ctx.Err()
+	if err == nil && len(answers) == 0 {
+		err = errors.Join(errors.New("the child process did not reach the seed"), runErr)
 	}
-	return answer, out.String(), nil
+	return answers, out.String(), err
 }
 
 // An excerpt keeps this many bytes from each end of what is written to it.

@@ -17,10 +17,9 @@ func Range(t *testing.T, seeds int, newWorld NewWorld) {
 	t.Helper()
 	e := &exploration{search: newSearch(t, newWorld), t: t}
 	e.id.Call = countCall(t)
-	if e.rerun != nil {
-		if e.rerun.Search == e.id {
-			e.try(e.replay.seed)
-		}
+	defer e.epitaph.Close()
+	if e.child != nil {
+		e.serveParent()
 		return
 	}
 	r, replaced, err := seedsFromEnvironment(seedRange{0, uint64(seeds) - 1})
@@ -33,13 +32,17 @@ func Range(t *testing.T, seeds int, newWorld NewWorld) {
 		}
 	}
 	requested, isRequested := requestedSeed()
-	if isRequested && !r.has(requested) {
-		e.try(requested)
+	if isRequested && !r.has(requested) && !e.try(requested) {
+		return
 	}
 	if !replaced && !isRequested && e.ran == seeds {
 		for _, what := range e.situations.missed() {
 			t.Errorf("loopsim: Sometimes(%q) was false at every call in all %d seeds", what, seeds)
 		}
+	}
+	e.epitaph.Close()
+	if e.replay == nil {
+		e.audit.run(t, e.id, e.addressOf)
 	}
 }
 
@@ -51,15 +54,32 @@ type exploration struct {
 	numbered bool // package testing has added #01 or the like to a subtest's name
 }
 
+// serveParent does what the parent process has asked for, if that concerns this call of Range.
+func (e *exploration) serveParent() {
+	switch {
+	case e.child.Search != e.id:
+	case e.child.Audit != nil:
+		e.auditSeeds()
+	default:
+		e.try(e.replay.seed)
+	}
+}
+
 // try runs one seed as a subtest, and reports whether it passed.
 func (e *exploration) try(seed uint64) bool {
-	name := fmt.Sprintf("seed=%d", seed)
+	name := subtestName(seed)
 	return e.t.Run(name, func(t *testing.T) {
 		e.ran++
 		// After an earlier Range in e.t the names repeat, and a replay may number them differently.
 		e.numbered = e.numbered || !strings.HasSuffix(t.Name(), name)
-		e.runSeed(t, seed, address{pattern: runPattern(e.t.Name()+"/"+name, e.numbered)})
+		e.runSeed(t, seed, e.addressOf(seed))
 	})
+}
+
+func subtestName(seed uint64) string { return fmt.Sprintf("seed=%d", seed) }
+
+func (e *exploration) addressOf(seed uint64) address {
+	return address{pattern: runPattern(e.t.Name()+"/"+subtestName(seed), e.numbered)}
 }
 
 // rangeCalls counts the calls of Range in each running test.
@@ -83,6 +103,7 @@ const fuzzRerunTime = 8 * time.Second
 func Fuzz(f *testing.F, newWorld NewWorld) {
 	f.Helper()
 	s := newSearch(f, newWorld)
+	defer s.epitaph.Close()
 	if flag.Lookup("test.fuzzworker").Value.String() == "true" {
 		s.seedTime = fuzzRerunTime
 	}

@@ -33,6 +33,10 @@ type Log struct {
 	hazards []hazard               // oldest first
 	tracing bool                   // a trace has been set, so Record must take mu
 
+	traced   bool // a trace has been set at some time
+	hadFault bool
+	around   *surroundings // nil until KeepSurroundings; mu guards its contents
+
 	mu       sync.Mutex // guards the rest, which Print uses from any goroutine
 	text     io.Writer
 	chrome   *chromeTrace
@@ -64,6 +68,10 @@ func (l *Log) Record(e *Event) {
 	if l.TaskName != nil {
 		l.tasks[i] = l.TaskName(e.host())
 	}
+	l.hadFault = l.hadFault || e.beginsOrEndsFault()
+	if l.around != nil {
+		l.keepEvent(e)
+	}
 	if l.tracing {
 		l.writeEvent(&l.recent[i])
 	}
@@ -92,33 +100,47 @@ func (l *Log) Digest() uint64 { return l.digest }
 // Recent returns the last events, a line each.
 func (l *Log) Recent() string { return l.formatRecent(false) }
 
-// Report returns, under headings, the last things that crashes lost, the last log
-// lines, and the last events with the name of the task that caused each.
-func (l *Log) Report() string {
+// Report returns, under headings, the last things that crashes lost, the last log lines,
+// and the last events with the name of the task that caused each. After KeepSurroundings it
+// adds the lines and events around the faults at the given instants, and around the last other ones.
+func (l *Log) Report(instants ...time.Duration) string {
+	events, lines := l.formatSurroundings(instants)
 	return Section("What crashes did to the disks:", l.formatLosses()) +
 		l.Hazards() +
+		Section("Each host's log lines around the faults:", lines) +
+		Section("The events around the faults:", events) +
 		Section("Each host's last log lines:", l.formatLogLines()) +
 		Section("The last events:", l.formatRecent(true))
 }
 
+// firstRecent returns the number of the oldest event in recent.
+func (l *Log) firstRecent() uint64 { return l.count - min(l.count, recentEvents) }
+
 func (l *Log) formatRecent(withTasks bool) string {
 	var b strings.Builder
-	for i := l.count - min(l.count, recentEvents); i < l.count; i++ {
-		b.WriteString(l.line(&l.recent[i%recentEvents]))
-		if task := l.tasks[i%recentEvents]; withTasks && task != "" {
-			b.WriteString("  [task " + Quote(task) + "]")
-		}
-		b.WriteByte('\n')
+	for i := l.firstRecent(); i < l.count; i++ {
+		b.WriteString(l.recentLine(i, withTasks))
 	}
 	return b.String()
 }
+
+func (l *Log) recentLine(number uint64, withTask bool) string {
+	line := l.line(&l.recent[number%recentEvents])
+	if task := l.tasks[number%recentEvents]; withTask && task != "" {
+		line += "  [task " + Quote(task) + "]"
+	}
+	return line + "\n"
+}
+
+// Traced reports whether a trace has ever been set.
+func (l *Log) Traced() bool { return l.traced }
 
 // SetText has each later event written to out as a line. A nil out stops that.
 func (l *Log) SetText(out io.Writer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.text = out
-	l.tracing = l.text != nil || l.chrome != nil
+	l.noteTraces()
 }
 
 // SetChrome ends any Chrome trace, and begins one on out unless that is nil.
@@ -131,7 +153,12 @@ func (l *Log) SetChrome(out io.Writer) {
 	if out != nil {
 		l.chrome = beginChrome(out)
 	}
+	l.noteTraces()
+}
+
+func (l *Log) noteTraces() {
 	l.tracing = l.text != nil || l.chrome != nil
+	l.traced = l.traced || l.tracing
 }
 
 // Close ends the traces, and returns the errors in writing them.
@@ -149,8 +176,13 @@ const (
 
 // A logLine is output of the program under test. It is not an Event, and is left out of the digest.
 type logLine struct {
-	at   time.Duration
-	text string
+	number uint64 // among those of its source, from zero
+	at     time.Duration
+	text   string
+}
+
+func (line logLine) format(source string) string {
+	return formatLine(line.at, source, line.text) + "\n"
 }
 
 // Print adds one line of a program's log to the traces. Any goroutine may call it.
@@ -169,11 +201,17 @@ func (l *Log) Print(at time.Duration, source, text string) {
 	if l.logLines == nil {
 		l.logLines = map[string][]logLine{}
 	}
-	lines := l.logLines[source]
+	lines, line := l.logLines[source], logLine{at: at, text: text}
+	if len(lines) > 0 {
+		line.number = lines[len(lines)-1].number + 1
+	}
 	if len(lines) == recentLogLines {
 		lines = slices.Delete(lines, 0, 1)
 	}
-	l.logLines[source] = append(lines, logLine{at, text})
+	l.logLines[source] = append(lines, line)
+	if l.around != nil {
+		l.around.keepLine(source, line)
+	}
 }
 
 // formatLogLines returns the last lines that each source has printed, source by source.
@@ -183,7 +221,7 @@ func (l *Log) formatLogLines() string {
 	var b strings.Builder
 	for _, source := range slices.Sorted(maps.Keys(l.logLines)) {
 		for _, line := range l.logLines[source] {
-			b.WriteString(formatLine(line.at, source, line.text) + "\n")
+			b.WriteString(line.format(source))
 		}
 	}
 	return b.String()
@@ -232,12 +270,15 @@ func (h *History) add(e *Event) {
 	}
 }
 
+// Past returns all of l that Difference needs. Unlike l, the result does not keep a world in memory.
+func (l *Log) Past() *Log { return &Log{History: l.History, hosts: l.hosts, digest: l.digest} }
+
 // equal compares what two events add to a digest, which is all that they say.
 func (e *Event) equal(other *Event) bool { return e.fold(0) == other.fold(0) }
 
 // Difference describes the first event in which two logs differ, or returns "" if
-// there is none. Both must have a History.
-func Difference(first, second *Log) string {
+// there is none. Both must have a History. The text calls them by the given names.
+func Difference(first, second *Log, firstName, secondName string) string {
 	if first.digest == second.digest {
 		return ""
 	}
@@ -248,7 +289,9 @@ func Difference(first, second *Log) string {
 	if i == maxHistory {
 		return fmt.Sprintf("the runs differ after the first %d events, and no more are kept", maxHistory)
 	}
-	return fmt.Sprintf("event %d is the first that differs:\n first run: %s\nsecond run: %s", i+1, first.lineAt(i), second.lineAt(i))
+	width := max(len(firstName), len(secondName))
+	return fmt.Sprintf("event %d is the first that differs:\n%*s: %s\n%*s: %s",
+		i+1, width, firstName, first.lineAt(i), width, secondName, second.lineAt(i))
 }
 
 func (l *Log) lineAt(i int) string {
