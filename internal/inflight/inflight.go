@@ -33,6 +33,7 @@ const settleHops = 3
 // A tracker is a Stack that counts what its TCP and UDP sockets send to each other.
 type tracker struct {
 	sock.Stack
+	loop       *loop.Loop
 	listeners  map[uint16][]*countedListener // by local port
 	udpSockets map[uint16][]*datagramCounter // by local port
 	unaccepted map[route]*countedStream      // dialled to one of the listeners, and not yet accepted
@@ -68,6 +69,7 @@ func Count(l *loop.Loop, stack sock.Stack) sock.Stack {
 	}
 	t := &tracker{
 		Stack:      stack,
+		loop:       l,
 		listeners:  map[uint16][]*countedListener{},
 		udpSockets: map[uint16][]*datagramCounter{},
 		unaccepted: map[route]*countedStream{},
@@ -87,16 +89,34 @@ func (t *tracker) setHold(h *clockHold, active bool) {
 	case h.active:
 		delete(t.holds, h)
 	}
-	h.active, t.unsettled = active, true
+	h.active = active
+	t.noteTraffic()
+}
+
+// noteTraffic makes sure that settle is called before the clock moves. A bubble's clock can
+// move with no call of inTransit, while no socket is watched, so there it is called in this turn.
+func (t *tracker) noteTraffic() {
+	if !kernel.LoopbackIsQueued() || t.unsettled {
+		return
+	}
+	t.unsettled = true
+	if realtime.InBubble() {
+		t.loop.CallSoon(t.settle)
+	}
+}
+
+// settle lets the loopback queue empty, if anything may be in it.
+func (t *tracker) settle() {
+	if t.unsettled {
+		t.unsettled = false
+		kernel.AwaitLoopback(settleHops)
+	}
 }
 
 // inTransit reports whether the clock must stand still. It releases the holds whose traffic is overdue.
 func (t *tracker) inTransit() bool {
 	if len(t.holds) == 0 {
-		if t.unsettled {
-			t.unsettled = false
-			kernel.AwaitLoopback(settleHops) // the loop polls once more before it jumps
-		}
+		t.settle() // the loop polls once more before it jumps
 		return false
 	}
 	if t.progressed {

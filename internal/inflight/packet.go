@@ -40,7 +40,7 @@ func (c *datagramCounter) setWant(want poller.Interest) {
 // sent counts a datagram that this socket has sent, if one of the tracker's sockets will receive it.
 // It waits for the arrival, or else a sender could outrun a receiver that reads in every turn.
 func (c *datagramCounter) sent(to netip.AddrPort) {
-	c.tracker.unsettled = true
+	c.tracker.noteTraffic()
 	for _, target := range c.tracker.udpSockets[to.Port()] {
 		accepts := !target.peer.IsValid() || target.peer.Port() == c.local.Port()
 		if accepts && reaches(c.local.Addr(), to.Addr(), target.local.Addr()) {

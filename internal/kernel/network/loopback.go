@@ -9,6 +9,9 @@ import (
 // bounceTimeoutMillis bounds the wait for one datagram, which a packet filter may have dropped.
 const bounceTimeoutMillis = 250
 
+// LoopbackIsQueued reports whether AwaitLoopback has anything to wait for on this system.
+func LoopbackIsQueued() bool { return loopbackIsQueued }
+
 // AwaitLoopback blocks until what has been sent over loopback has arrived. Each hop after
 // the first also covers one reply of the kernel's own, such as an acknowledgement or a reset.
 //
