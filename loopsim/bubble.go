@@ -98,9 +98,10 @@ type bubblePacer struct {
 	start       time.Time
 	lastElapsed atomic.Int64
 
-	timer  *time.Timer
-	asleep atomic.Bool
-	wakeCh chan struct{}
+	timer    *time.Timer
+	asleep   atomic.Bool
+	settling atomic.Bool
+	wakeCh   chan struct{}
 
 	// Whoever has taken the token may use the world. Run has it, and lends it to calls of Do.
 	token        chan struct{}
@@ -142,7 +143,9 @@ func (p *bubblePacer) endRun() {
 
 func (p *bubblePacer) settle() {
 	p.world.bubble.Checkpoint()
+	p.settling.Store(true)
 	synctest.Wait()
+	p.settling.Store(false)
 }
 
 // endStep lets calls of Do in if the hosts stay busy. Otherwise they wait for
@@ -232,6 +235,10 @@ func (p *bubblePacer) lendToken() {
 	p.token <- struct{}{}
 	<-p.token
 	p.settle()
+}
+
+func (p *bubblePacer) waitsForGoroutines() bool {
+	return (p.settling.Load() || p.asleep.Load()) && p.running.Load() != 0
 }
 
 func (p *bubblePacer) hasWaiters() bool { return p.tokenWaiters.Load() > 0 }

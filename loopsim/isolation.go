@@ -26,6 +26,20 @@ func (w *World) actAs(a actor) (previous actor) {
 	return previous
 }
 
+// checkCaller is the env.Config.CheckCaller of p's loop.
+func (p *process) checkCaller() bool {
+	w := p.world
+	if w.pacer.waitsForGoroutines() || w.actor.inJob {
+		return false
+	}
+	caller := w.actor.process
+	if caller != nil && caller.host != p.host && !caller.host.isClient() && !p.host.isClient() {
+		panic(fmt.Sprintf("loopsim: host %q made a call that belongs to the loop of host %q, which no real machine can; "+
+			"send a message over the network, or make the call from the script", caller.host.name, p.host.name))
+	}
+	return true
+}
+
 // runningWorlds is the set of worlds that are inside Run.
 var runningWorlds sync.Map
 

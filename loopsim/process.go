@@ -46,6 +46,8 @@ func (w *World) boot(h *host) {
 		return
 	}
 	p := &process{world: w, host: h}
+	previous := w.actAs(actor{}) // any host may restart another
+	defer w.actAs(previous)
 	generator := seeded.Key(h.rand.Uint64()).Rand()
 	p.alarm.Fire = func() { p.wakeFor(trace.Timer) }
 	p.stall.end.Fire = p.resumeIfDue
@@ -53,7 +55,7 @@ func (w *World) boot(h *host) {
 	l, err := loop.New(loop.WithErrorHandler(p.report), func(c *env.Config) {
 		c.Environment, c.Clock, c.Process = p, p, p
 		c.Rand, c.Sockets, c.Disk = generator, p.stack, p.files
-		c.UnhandledPanic = p.failOnHandlerPanic
+		c.UnhandledPanic, c.CheckCaller = p.failOnHandlerPanic, p.checkCaller
 		if w.auditor != nil {
 			c.TLSTime = w.auditor.TLSTime()
 		}

@@ -249,6 +249,8 @@ type pacer interface {
 	advance()
 	// wake ends an advance early, as a host has been given work. Any goroutine may call it.
 	wake()
+	// waitsForGoroutines reports whether Run is blocked, so that only goroutine code can be running. Any goroutine may call it.
+	waitsForGoroutines() bool
 	// hasWaiters reports whether a call of Do is waiting for the hosts to become idle.
 	hasWaiters() bool
 	// admitGoroutines fails if goroutine code cannot share the world's time.
@@ -266,9 +268,10 @@ func (agendaPacer) settle()   {}
 func (agendaPacer) endStep()  {}
 func (agendaPacer) wake()     {}
 
-func (agendaPacer) hasWaiters() bool        { return false }
-func (agendaPacer) admitGoroutines() error  { return errNoBubble }
-func (agendaPacer) failFromGoroutine(error) {}
+func (agendaPacer) waitsForGoroutines() bool { return false }
+func (agendaPacer) hasWaiters() bool         { return false }
+func (agendaPacer) admitGoroutines() error   { return errNoBubble }
+func (agendaPacer) failFromGoroutine(error)  {}
 
 func (p agendaPacer) advance() {
 	w := p.world

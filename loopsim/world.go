@@ -86,7 +86,10 @@ func New(seed uint64) *World {
 // calls reach the network and the disk, and their file calls take no time. A task that
 // still waits for a timer or a peer is unwound. The host is then down, as after Kill.
 //
-// A host cannot make a loop of its own, which would run on real time: loop.New fails there.
+// Hosts reach each other only over the network. One that calls a method which belongs to
+// another's loop panics, whether it is the loop's own, a socket's or a file's, or one of
+// loopsync that wakes a task there. The script, invariants and Do may touch any host, and
+// any host may touch "client" or cause a fault. On a host, loop.New fails.
 //
 // Host panics if name is empty, taken, "localhost" or an IP address.
 func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error) {

@@ -40,6 +40,9 @@ type Config struct {
 	// These are how a test observes the loop. They are nil in production.
 	UnhandledPanic func(error) // takes the panic of a connection's handler or callback that was only logged
 	Grace          *GraceMeter
+	// CheckCaller is asked at each call that belongs to the loop while that is not running. It returns false
+	// if the caller is another goroutine, or would be in production. It may also panic with a reason of its own.
+	CheckCaller func() bool
 }
 
 // CheckRealLoop fails if the caller must not make a loop in the kernel's environment.
