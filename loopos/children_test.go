@@ -1,10 +1,10 @@
 package loopos_test
 
 import (
-	"fmt"
+	"bytes"
 	"io"
-	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -89,17 +89,25 @@ func TestAnOnCloseHookCanStillUseChildren(t *testing.T) {
 }
 
 func TestCloseDeliversAllThatAChildHasWritten(t *testing.T) {
-	const backlog, inPipe = 256 << 10, 4 << 10
-	l, got := looptest.New(t), 0
-	written, signal, err := os.Pipe()
-	testutil.Check(t, err)
-	defer written.Close()
-	// The pause keeps the last lines out of the write that fills the backlog.
-	cmd := shell(fmt.Sprintf("yes | head -c %d; sleep 0.05; yes | head -c %d; exec sleep 60 3>&-", backlog, inPipe))
-	cmd.Stdout, cmd.ExtraFiles = loopos.Lines(l, func([]byte) { got += len("y\n") }), []*os.File{signal}
+	const line = "0123456789abcde"
+	var written bytes.Buffer
+	l, delivered := looptest.New(t), 0
+	full := make(chan struct{})
+	noteFull := sync.OnceFunc(func() { close(full) })
+	cmd := exec.Command("yes", line)
+	cmd.Stdout = io.MultiWriter(&written, writerFunc(func(p []byte) (int, error) {
+		if written.Len() > 256<<10 {
+			noteFull()
+		}
+		return len(p), nil
+	}), loopos.Lines(l, func([]byte) {
+		delivered++
+		if delivered == 1 {
+			time.Sleep(20 * time.Millisecond) // the child fills the backlog again
+		}
+	}))
 	testutil.Must(loopos.Start(l, cmd))
-	signal.Close()
-	testutil.Must(io.ReadAll(written))
+	<-full
 	testutil.Check(t, l.Close())
-	testutil.Equal(t, got, backlog+inPipe)
+	testutil.Equal(t, delivered, bytes.Count(written.Bytes(), []byte("\n")))
 }

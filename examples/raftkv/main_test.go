@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -120,6 +121,12 @@ func TestIdleClientsLeaveDescriptorsForTheLog(t *testing.T) {
 	for _, addr := range addrs {
 		for range descriptors {
 			dial(addr)
+		}
+		// Only a daemon with a descriptor to spare can accept this one, and close it.
+		last := dial(addr)
+		testutil.Check(t, last.SetDeadline(time.Now().Add(20*time.Second)))
+		if _, err := last.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatalf("a connection to %s past the limit was not closed", addr)
 		}
 	}
 	replies := bufio.NewReader(client)

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"log"
 	"log/slog"
@@ -30,7 +29,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	err := loop.Run(ctx, func(t *loop.Task) error { return cfg.run(t, loopnet.New(t.Loop())) })
-	if err != nil && !errors.Is(err, context.Canceled) {
+	if err != nil && err != context.Canceled { // errors.Is would hide a failure that is joined to the cancellation
 		log.Fatal(err)
 	}
 }
