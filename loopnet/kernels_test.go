@@ -3,6 +3,7 @@ package loopnet_test
 import (
 	"errors"
 	"syscall"
+	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loopnet"
@@ -32,3 +33,22 @@ var withLinuxBuffers = loopnet.WithControl(func(_, _ string, c syscall.RawConn) 
 	})
 	return errors.Join(controlErr, err)
 })
+
+func TestReusePortSpreadsConnections(t *testing.T) {
+	if testutil.Kernel != "linux" && testutil.Kernel != "freebsd" {
+		t.Skip("this system may give them all to one listener")
+	}
+	onRealTime(t, tcp, func(r *rig) {
+		first := r.listen(loopnet.WithReusePort())
+		second := testutil.Must(r.net.Listen("tcp", first.Addr().String(), loopnet.WithReusePort()))
+		first.OnAccept(func(c *loopnet.Conn) { r.send(c, "1") })
+		second.OnAccept(func(c *loopnet.Conn) { r.send(c, "2") })
+		answered := map[byte]bool{}
+		for range 50 {
+			var name [1]byte
+			testutil.Must(r.dial(first).Read(name[:]))
+			answered[name[0]] = true
+		}
+		testutil.Equal(t, len(answered), 2)
+	})
+}
