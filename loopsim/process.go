@@ -3,11 +3,11 @@ package loopsim
 import (
 	"errors"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/errtree"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	simdisk "github.com/tickloop/tickloop/internal/sim/disk"
 	"github.com/tickloop/tickloop/internal/sim/network"
@@ -214,13 +214,19 @@ func (p *process) stop() {
 	p.files.SkipLatency()
 	for _, err := range splitJoined(p.loop.Close()) {
 		// Unsent bytes are lost as in a Kill. Only the world's lack of a close timeout has dropped them.
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
+		if !errtree.EveryLeaf[*loop.PanicError](err, droppedUnsent) {
 			p.report(err)
 		}
 	}
 	if !p.down { // a deferred call may have ended it
 		p.terminate()
 	}
+}
+
+// droppedUnsent reports whether err is package loopnet's count of the bytes that a closing loop dropped.
+func droppedUnsent(err error) bool {
+	_, ok := err.(interface{ DroppedUnsent() })
+	return ok
 }
 
 // splitJoined undoes errors.Join.
