@@ -2,6 +2,7 @@ package loopsim_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -83,6 +84,17 @@ func afterAnHour(fn func(*testing.T) error) worldTest {
 		}
 		return fn(t)
 	})
+}
+
+// echoOverTLS adds a host "server", and talks to it.
+func echoOverTLS(w *loopsim.World, task *loop.Task, n *loopnet.Network, server, client *tls.Config) error {
+	w.Host("server", serve(func(_ *loop.Task, c *loopnet.Conn) error { return testutil.Second(io.CopyN(c, c, 2)) }, loopnet.WithTLS(server)))
+	sleep(task, time.Second)
+	c, err := n.Dial(task, "tcp", "server:7", loopnet.WithTLS(client))
+	if err != nil {
+		return err
+	}
+	return echo(c, "hi")
 }
 
 func napOnRealTime() { time.Sleep(ms) }
@@ -185,15 +197,22 @@ func auditCases() map[string]auditCase {
 			testutil.Equal(t, time.Since(start) < time.Hour, true)
 		}, false, nil},
 		"TLS for longer than its certificate lasts": {func(t *testing.T, w *loopsim.World) {
-			w.Host("server", serve(func(_ *loop.Task, c *loopnet.Conn) error { return testutil.Second(io.CopyN(c, c, 2)) }, loopnet.WithTLS(serverTLS)))
 			run(t, w, func(task *loop.Task, n *loopnet.Network) error {
-				for range 2 {
-					testutil.Check(t, echo(testutil.Must(n.Dial(task, "tcp", "server:7", loopnet.WithTLS(clientTLS))), "hi"))
-					sleep(task, 30*24*time.Hour)
-				}
-				return nil
+				sleep(task, 48*time.Hour)
+				return echoOverTLS(w, task, n, serverTLS, clientTLS)
 			})
 		}, false, nil},
+		"TLS with a certificate that is made late": {func(t *testing.T, w *loopsim.World) {
+			run(t, w, func(task *loop.Task, n *loopnet.Network) error {
+				sleep(task, 48*time.Hour)
+				serverTLS, clientTLS := testcert.Configs("server")
+				return echoOverTLS(w, task, n, serverTLS, clientTLS)
+			})
+		}, false, nil},
+		"lease beside TLS": {func(t *testing.T, w *loopsim.World) {
+			w.Host("user", func(task *loop.Task, n *loopnet.Network) error { return echoOverTLS(w, task, n, serverTLS, clientTLS) })
+			afterAnHour(func(*testing.T) error { return errBroken })(t, w)
+		}, true, aboutTime},
 		"deadlines on both clocks": {func(t *testing.T, w *loopsim.World) {
 			w.Host("server", echoServer)
 			run(t, w, func(task *loop.Task, n *loopnet.Network) error {

@@ -87,13 +87,32 @@ func (a *seedAudit) run(t *testing.T) {
 	case outcome.Elapsed > maxFollowed:
 		a.answer(t, notJudged, "its world runs for longer than package time can follow")
 	default:
-		plainLog, clock := plain.Log().Past(), new(timeAuditor)
-		followed := a.world(clock)
-		clock.inBubble(t, followed.Test, func(panicked any) {
-			v, detail := compareRuns(plainLog, followed.Log(), files.end, clock, panicked)
-			a.answer(t, v, detail)
-		})
+		a.auditTime(t, plain.Log().Past(), files.end)
 	}
+}
+
+// auditTime compares the plain run with one in which package time follows the world's.
+//
+// TLS rightly uses real time, and no one clock suits all its certificates: one made before Run
+// may expire on the world's time, and one made during Run is not yet valid on a clock that
+// stands still. So the seed passes if it does with either.
+func (a *seedAudit) auditTime(t *testing.T, plainLog *trace.Log, plain runEnd) {
+	follow := func(clock *timeAuditor, judged func(verdict, string)) {
+		w := a.world(clock)
+		clock.inBubble(t, w.Test, func(panicked any) { judged(compareRuns(plainLog, w.Log(), plain, clock, panicked)) })
+	}
+	first := &timeAuditor{stopsTLSTime: true}
+	defer func() { // the first run may end in t.FailNow
+		if a.failed && first.usedTLS.Load() {
+			follow(new(timeAuditor), func(v verdict, _ string) {
+				if v == passed {
+					a.failed = false
+					a.answer(t, passed, "")
+				}
+			})
+		}
+	}()
+	follow(first, func(v verdict, detail string) { a.answer(t, v, detail) })
 }
 
 // compareRuns judges a run in which package time followed the world's, given the plain one and any panic of the test.

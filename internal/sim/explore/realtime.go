@@ -24,6 +24,9 @@ const (
 // The bubble's clock moves only when all its goroutines are blocked. So if it moves other
 // than in Move, the code in Run is blocked, and a timer set for the next nanosecond fires.
 type timeAuditor struct {
+	stopsTLSTime bool        // for TLS the clock stands still, as real time nearly does
+	usedTLS      atomic.Bool // that clock has been read
+
 	bubble *bubble.Bubble
 	today  time.Time // when the test began, by the real clock and the bubble's
 	start  time.Time // when Run began
@@ -99,5 +102,12 @@ func (c *timeAuditor) blockedStack() string {
 
 func (*timeAuditor) AllowRealFiles() {}
 
-// TLSTime stands still, as real time nearly does, so that no certificate expires in a long run.
-func (c *timeAuditor) TLSTime() func() time.Time { return func() time.Time { return c.today } }
+func (c *timeAuditor) TLSTime() func() time.Time {
+	if !c.stopsTLSTime {
+		return nil
+	}
+	return func() time.Time {
+		c.usedTLS.Store(true)
+		return c.today
+	}
+}
