@@ -95,7 +95,8 @@ func newSearch(tb testing.TB, newWorld NewWorld) *search {
 // runSeed runs the test in t. If it fails, the report tells how to reach it again at addr.
 func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 	r := replay{seed: seed}
-	if s.replay != nil && s.replay.seed == seed {
+	replayed := s.replay != nil && s.replay.seed == seed
+	if replayed {
 		r = *s.replay
 	}
 	var w World
@@ -132,7 +133,7 @@ func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 		if twice {
 			w.Log().History = new(trace.History)
 		}
-		if s.replay != nil { // the run is expected to fail
+		if replayed { // the run is expected to fail
 			w.Log().KeepSurroundings()
 		}
 		w.Test(t)
