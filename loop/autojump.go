@@ -73,6 +73,7 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		keptAlive:  l.busy.keptAlive(),
 	}
 	idle := true
+	c.askedAt = 0
 	if s.mayJump {
 		s.busy, idle = l.askBusy(next)
 	}
@@ -81,15 +82,14 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		return progressing
 	}
 
-	switch s.decide() {
+	action := s.decide()
+	c.follow(action == waitFollowingRealTime, target)
+	switch action {
 	case waitFrozen:
 		l.wait(recheckEvery)
 	case waitFollowingRealTime:
-		start := realtime.Now()
 		l.wait(min(recheckEvery, target.since(c.read())))
-		if !c.running.Load() {
-			c.move(realtime.Now()-start, target)
-		}
+		c.follow(true, target)
 	case jumpAfterGrace:
 		if l.wait(c.grace) && (c.grace == 0 || l.mayStillJump(next)) {
 			l.config.Grace.Spend(c.grace)
@@ -118,6 +118,28 @@ func (l *Loop) idleOnPausedClock(next instant, mode runMode) turnResult {
 		}
 	}
 	return progressing
+}
+
+// followWhileRunning is for a turn that has work. Something busy may give the loop so
+// much that it is never idle, and a paused clock must follow real time then too.
+func (l *Loop) followWhileRunning(mode runMode) {
+	c := l.clock.fake
+	if !l.clock.movedByLoop() || c.freezeWhileBusy || l.tasks.settling.Len() > 0 {
+		return
+	}
+	if !l.busy.mayBeBusy() || !mode.stepping && !c.autojump.Load() {
+		c.follow(false, never)
+		return
+	}
+	now := realtime.Now()
+	if c.askedAt == 0 {
+		c.askedAt = now
+	}
+	if now-c.askedAt >= recheckEvery {
+		c.askedAt = now
+		level := l.busy.level(l.ask)
+		c.follow(level == working, min(l.timers.next(), mode.until))
+	}
 }
 
 // jumpTo must follow a poll that found nothing. No input can come during the jump, so that poll covers it.

@@ -143,6 +143,7 @@ func (r *busyRegistry) removeCheck(e *busyEntry) {
 }
 
 func (r *busyRegistry) hasChecks() bool { return r.checks.Len() > 0 }
+func (r *busyRegistry) mayBeBusy() bool { return r.hasChecks() || r.holds.Load() > 0 }
 func (r *busyRegistry) keptAlive() bool { return r.keepAlives.Load() > 0 }
 
 // level returns the highest level among the holds, and the checks for which ask returns true.

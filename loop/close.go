@@ -8,15 +8,23 @@ import (
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 // maxDrainTurns bounds the turns that a stage of Close gives to callbacks that keep queueing others.
 const maxDrainTurns = 128
 
+// These bound how often Close goes back to a stage, and how many functions it calls
+// then, since each may add another: a socket's OnClose may open a new one.
+const (
+	maxStageRepeats  = 256
+	maxRepeatedHooks = 1 << 16
+)
+
 // OnClose has Close call fn once the tasks have ended, newest first, and return
 // its error. The loop's sockets, children and files still work then. To wait for
 // something, fn may start a task that uses Shield; Close runs it, and then any
-// function that was added meanwhile.
+// function that was added meanwhile, for up to 256 such rounds.
 func (l *Loop) OnClose(fn func() error) (remove func()) {
 	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: OnClose", fn != nil)
@@ -30,7 +38,8 @@ func (l *Loop) OnClose(fn func() error) (remove func()) {
 //
 // A task that outlasts the close timeout, or that goes on waiting in a cancelled
 // scope, is unwound by a private panic, which runs its deferred calls. The error
-// names any goroutine that is left, and holds the errors that nobody received.
+// names any goroutine that is left, and any task that was unwound or came too late to
+// start, unless somebody took its result. It also holds the errors that nobody received.
 // Close is idempotent. On a running loop it returns ErrRunning.
 func (l *Loop) Close() error {
 	ran, returned := false, false
@@ -117,6 +126,9 @@ func (l *Loop) finishClose() error {
 	for _, j := range l.helpers.Abandon() {
 		l.closer.addError(fmt.Errorf("loop: Close left a goroutine: helper job %v has not returned", j.code))
 	}
+	l.closer.reportHooksLeft()
+	l.reportLostTasks()
+	l.call(l.unread.logAll)
 	l.env.EndClose()
 	l.ready = readyQueue{}
 	l.watchdog.stop()
@@ -141,6 +153,9 @@ type closer struct {
 	state closeState
 	hooks [env.StageCount]container.List[func() error]
 	errs  []error
+	lost  []lostTask
+	// These count, for each stage, how often it has run and the functions that it has called after its first run.
+	runs, repeatedHooks [env.StageCount]int
 	// These count the turns since the last stage ran: those that waited, and those that only ran what was ready.
 	waitTurns, drainTurns int
 }
@@ -167,17 +182,35 @@ func (c *closer) addHook(stage env.Stage, fn func() error) (remove func()) {
 // nextStage returns the earliest stage that has hooks, and whether there is one.
 func (c *closer) nextStage() (env.Stage, bool) {
 	for stage := range env.StageCount {
-		if c.hooks[stage].Len() > 0 {
+		if c.hooks[stage].Len() > 0 && !c.givenUp(stage) {
 			return stage, true
 		}
 	}
 	return 0, false
 }
 
+func (c *closer) givenUp(stage env.Stage) bool {
+	return c.runs[stage] > maxStageRepeats || c.repeatedHooks[stage] > maxRepeatedHooks
+}
+
+// reportHooksLeft adds an error for each stage that was given up with functions still to call.
+func (c *closer) reportHooksLeft() {
+	for stage := range env.StageCount {
+		if left := c.hooks[stage].Front(); left != nil && c.givenUp(stage) {
+			c.addError(fmt.Errorf("loop: Close gave up after %d rounds, as closing keeps opening something or adding a hook: it did not call %v",
+				c.runs[stage], traceback.CodeOf(left.Value)))
+		}
+	}
+}
+
 // runStage passes to call the hooks that the stage has now, newest first. It skips those that an earlier one removes.
 func (c *closer) runStage(stage env.Stage, call func(func())) {
 	c.waitTurns, c.drainTurns = 0, 0
 	hooks := &c.hooks[stage]
+	if c.runs[stage] > 0 {
+		c.repeatedHooks[stage] += hooks.Len()
+	}
+	c.runs[stage]++
 	for _, node := range slices.Backward(slices.Collect(hooks.Nodes())) {
 		if hooks.Remove(node) {
 			call(func() { c.addError(node.Value()) })

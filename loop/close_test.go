@@ -206,7 +206,7 @@ func TestTasksThatOutlastTheCloseTimeoutAreUnwoundChildrenFirst(t *testing.T) {
 	testutil.Check(t, l.RunOnce())
 	testutil.Check(t, l.RunOnce())
 	start := time.Now()
-	testutil.Check(t, l.Close())
+	testutil.Contains(t, l.Close(), "1 of its tasks were unwound", t.Name())
 	testutil.Equal(t, time.Since(start) >= timeout, true)
 	events.Want(t, "parked", "yielding", "parent")
 }
@@ -220,7 +220,7 @@ func TestRecoveringFromAnUnwindDoesNotStopIt(t *testing.T) {
 		}
 		return parkBehindAShield(task)
 	})
-	testutil.Check(t, l.Close())
+	testutil.ErrorIs(t, l.Close(), loop.ErrClosed)
 	testutil.Equal(t, recovered, 3)
 	testutil.Equal(t, f.Ready(), true)
 }
@@ -271,6 +271,38 @@ func TestCloseNamesATaskThatCannotBeUnwound(t *testing.T) {
 		})
 	})
 	fmt.Println("Close said:", l.Close(), "tasks left:", l.Stats().Tasks)
+}
+
+func TestCloseReportsASaveThatCameTooLateToStart(t *testing.T) {
+	l := looptest.New(t, loop.WithCloseTimeout(0))
+	l.Go(parkBehindAShield).OnDone(func(struct{}, error) {}) // uses up the timeout
+	l.OnClose(func() error {
+		l.Go(lingerThen(0, nil))
+		loop.Spawn(l, func(*loop.Task) (int, error) { return 0, nil })
+		l.Go(doNothingTask).OnDone(func(_ struct{}, err error) { testutil.ErrorIs(t, err, loop.ErrClosed) })
+		return nil
+	})
+	err := l.Close()
+	testutil.ErrorIs(t, err, loop.ErrClosed)
+	testutil.Contains(t, err, "2 of its tasks were not started", t.Name())
+}
+
+func TestCloseEndsThoughHooksKeepAddingOthers(t *testing.T) {
+	for _, each := range []int{1, 2} {
+		l := looptest.New(t)
+		var events testutil.Events
+		var hook func() error
+		hook = func() error {
+			for range each {
+				l.OnClose(hook)
+			}
+			return nil
+		}
+		l.OnClose(hook)
+		(*loop.Local[env.Loop](l, nil)).AtClose(env.Files, func() error { events.Add("files"); return nil })
+		testutil.Contains(t, l.Close(), "Close gave up", t.Name())
+		events.Want(t, "files")
+	}
 }
 
 func TestEachStageOfCloseWaitsForTheTasksOfTheOneBefore(t *testing.T) {

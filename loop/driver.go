@@ -21,13 +21,11 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 		l.inbox.clearWake()
 		l.gauges.turns.Add(1)
 
-		l.runIO()
-		if l.inbox.hasPosts() {
-			l.runPosted()
-		}
+		l.runInput()
 		if l.timers.bound() != never {
 			l.runTimers(mode)
 		}
+		l.gauges.setNextDeadline(l.timers.bound())
 		for range l.ready.Len() {
 			if co := l.runReady(); co != nil {
 				co.next()
@@ -38,8 +36,6 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 				co.next()
 			}
 		}
-
-		l.watchdog.rest()
 	}
 }
 
@@ -86,7 +82,10 @@ const (
 func (l *Loop) poll(mode runMode) turnResult {
 	l.input.beginTurn()
 	if l.hasWork() {
-		if l.watcher.active() {
+		if l.clock.fake != nil {
+			l.followWhileRunning(mode)
+		}
+		if l.watcher.active() || l.inbox.hasPosts() || mode.stepping {
 			l.pollWhileBusy(mode)
 		}
 		return progressing
@@ -99,6 +98,7 @@ func (l *Loop) poll(mode runMode) turnResult {
 		horizon = now.add(refreshHorizon)
 	}
 	next := l.timers.nextWithin(horizon)
+	l.gauges.setNextDeadline(next)
 	switch {
 	case next <= now:
 		l.input.polled = now
@@ -128,7 +128,7 @@ func (l *Loop) pollWhileBusy(mode runMode) {
 			return
 		}
 	}
-	if mode.once || l.tasks.yielded.Len() > 0 || !l.watcher.maySkipPoll() {
+	if l.watcher.active() && (mode.once || l.tasks.yielded.Len() > 0 || !l.watcher.maySkipPoll()) {
 		l.wait(0)
 	}
 }
@@ -143,6 +143,7 @@ func (l *Loop) hasWork() bool {
 }
 
 // No timer fires ahead of input that reached the kernel before the timer's deadline.
+// A posted function is input too, since the results of jobs and children come as one.
 // A timer that is due waits until a later poll has been dispatched, and until the
 // tasks which that woke have run. Under load it therefore fires up to two turns late.
 
@@ -151,16 +152,20 @@ func (l *Loop) hasWork() bool {
 type inputProgress struct {
 	polled     instant // has been gathered, in this turn or before
 	handled    instant // has been dispatched, and the tasks that it woke have run
-	tasksWoken bool    // this turn's I/O phase woke a task, which has yet to run
+	tasksWoken bool    // this turn's input woke a task, which has yet to run
+	catchingUp bool    // in this turn timers were left for the next, behind a repeating one's missed tick
 }
 
 // beginTurn notes that the tasks which the last turn woke have run.
-func (p *inputProgress) beginTurn() { p.handled = p.polled }
+func (p *inputProgress) beginTurn() { p.handled, p.catchingUp = p.polled, false }
 
-// runIO is the phase of a turn that dispatches the events of its poll.
-func (l *Loop) runIO() {
+// runInput is the two phases of a turn that dispatch the events of its poll, and run the posted functions.
+func (l *Loop) runInput() {
 	wakeups := l.tasks.wakeups
 	l.env.Dispatch()
+	if l.inbox.hasPosts() {
+		l.runPosted()
+	}
 	l.input.tasksWoken = l.tasks.wakeups != wakeups
 }
 
@@ -178,11 +183,14 @@ func (l *Loop) runTimers(mode runMode) {
 	if next > limit {
 		return
 	}
-	l.gauges.noteLag(now.since(max(next, l.clock.origin)))
-	l.timers.takeDue(limit)
+	l.gauges.noteFiring(next, limit, now)
+	l.input.catchingUp = l.timers.takeDue(limit)
 	for tm := l.timers.nextDue(); tm != nil; tm = l.timers.nextDue() {
 		if tm.owner.schedule != nil {
 			tm.armNextTick()
+		}
+		if !tm.wakesTask() { // it may block
+			l.gauges.raiseNextDeadline(l.timers.boundWithDue())
 		}
 		l.call(tm.fn)
 	}
@@ -190,14 +198,14 @@ func (l *Loop) runTimers(mode runMode) {
 
 // firingLimit returns the latest deadline that may fire in this turn, given the earliest that is due.
 func (l *Loop) firingLimit(next, now instant, mode runMode) instant {
-	in := &l.input
-	if !l.watcher.active() {
+	in, posts := &l.input, l.inbox.hasPosts()
+	if !posts && !l.watcher.active() {
 		in.polled = now
 	}
 	if in.tasksWoken && now < mode.until { // RunFor has no later turn for what is due at its end
 		return in.handled
 	}
-	if next > in.polled && !l.watcher.hasEvents() {
+	if next > in.polled && !posts && !l.watcher.hasEvents() {
 		in.polled = now
 	}
 	in.handled = in.polled
@@ -208,7 +216,7 @@ func (l *Loop) firingLimit(next, now instant, mode runMode) instant {
 // which may be older, is still waiting to be handled.
 func (l *Loop) inputMayPrecede(source Awaitable) bool {
 	timed, ok := source.(interface{ deadline() instant })
-	return ok && timed.deadline() > l.input.handled && l.watcher.hasEvents()
+	return ok && timed.deadline() > l.input.handled && (l.inbox.hasPosts() || l.watcher.hasEvents())
 }
 
 // The readyQueue holds callbacks and tasks in the order they became ready.

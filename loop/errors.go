@@ -15,7 +15,7 @@ var (
 	ErrClosed = errors.New("loop: closed")
 	// ErrRunning is returned by the Run methods and by Close while the loop runs.
 	ErrRunning = errors.New("loop: already running")
-	// ErrStopped means that Stop cut RunTask or RunFor short.
+	// ErrStopped means that Stop was called before or during RunTask or RunFor.
 	ErrStopped = errors.New("loop: stopped")
 	// ErrBacklog is matched by the error for work refused because its queue is full.
 	ErrBacklog = errors.New("loop: backlog is full")
@@ -75,7 +75,9 @@ func everyLeaf(err error, match func(error) bool) bool {
 
 func isCanceled(err error) bool { return errors.Is(err, context.Canceled) }
 
-func isAbruptEnd(err error) bool { return err == errGoexit || err == closedError{} }
+func isAbruptEnd(err error) bool { return err == errGoexit || isClosedError(err) }
+
+func isClosedError(err error) bool { return err == closedError{} }
 
 func isPanic(err error) bool {
 	_, ok := errors.AsType[*PanicError](err)

@@ -86,14 +86,21 @@ func TestErrorsDuringMainsCleanUpAreBoundedToo(t *testing.T) {
 	testutil.Contains(t, err, "and 900 more")
 }
 
-func TestPollerThatCannotBeOpenedEndsTheRunEvenWithAHandler(t *testing.T) {
-	r := newRig(t, loop.WithErrorHandler(func(err error) { t.Errorf("the handler got %v", err) }))
-	var limit unix.Rlimit
-	testutil.Check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-	testutil.Check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
-	err := r.RunFor(hangLimit)
-	testutil.Check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
-	testutil.ErrorIs(t, err, unix.EMFILE)
-	r.CallLater(time.Millisecond, r.log.Func("recovered"))
-	r.once("recovered")
+func TestLoopWithNoSocketSleepsThoughDescriptorsHaveRunOut(t *testing.T) {
+	for _, r := range []*rig{newRig(t), fakeRig(t, loop.Autojump(), loop.Grace(time.Millisecond))} {
+		var limit unix.Rlimit
+		testutil.Check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+		testutil.Check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
+		r.CallLater(10*time.Millisecond, r.log.Func("fired"))
+		err := r.RunFor(20 * time.Millisecond)
+		testutil.Check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
+		testutil.Check(t, err)
+		r.log.Want(t, "fired")
+		if turns := r.Stats().Turns; turns > 5 {
+			t.Errorf("two sleeps took %d turns", turns)
+		}
+		_, send := r.socket(r.log.Func("read"))
+		send()
+		r.once("read")
+	}
 }

@@ -28,6 +28,10 @@ type FakeClock struct {
 	jumps    atomic.Uint64
 	loop     atomic.Pointer[Loop]
 
+	// These are on realtime's clock.
+	followedTo atomic.Int64  // the time up to which the clock has followed it; zero unless something is busy
+	askedAt    time.Duration // when a loop with work last asked what is busy
+
 	mu        sync.Mutex // held to change running, and to read the clock while it is set
 	running   atomic.Bool
 	resumedAt time.Duration // on realtime's clock
@@ -96,6 +100,7 @@ func (c *FakeClock) Advance(d time.Duration) {
 // SetAutojump turns autojump on or off.
 func (c *FakeClock) SetAutojump(on bool) {
 	c.autojump.Store(on)
+	c.followedTo.Store(0)
 	c.wakeLoop()
 }
 
@@ -115,6 +120,7 @@ func (c *FakeClock) Pause() {
 	c.mu.Lock()
 	if c.running.Load() {
 		c.move(realtime.Now()-c.resumedAt, latest)
+		c.followedTo.Store(0)
 		c.running.Store(false)
 	}
 	c.mu.Unlock()
@@ -153,6 +159,22 @@ func (c *FakeClock) move(d time.Duration, limit instant) {
 			return
 		}
 	}
+}
+
+// follow adds the real time since its last call, if that was told to go on too. Time
+// that would take the reading past limit is left for the next call.
+func (c *FakeClock) follow(goOn bool, limit instant) {
+	if !goOn || c.running.Load() {
+		c.followedTo.Store(0)
+		return
+	}
+	now, from := realtime.Now(), time.Duration(c.followedTo.Load())
+	if from == 0 {
+		from = now
+	}
+	step := min(now-from, limit.since(c.read()))
+	c.move(step, limit)
+	c.followedTo.Store(int64(from + step))
 }
 
 func (c *FakeClock) jumpTo(target instant) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/misuse"
+	"github.com/tickloop/tickloop/internal/traceback"
 )
 
 // A Future is the result, now or later, of a task, a promise or a helper job.
@@ -23,6 +24,7 @@ type outcome struct {
 	source    interface{ cancel() } // nil for a promise, and once done
 	done      bool
 	expected  bool // somebody has the result, or will get it
+	unread    bool // its error is among the loop's unreadFailures
 }
 
 // NewPromise returns a future and the function that settles it. The first
@@ -68,7 +70,7 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 func (f *Future[T]) OnDone(fn func(T, error)) {
 	f.loop.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: OnDone", fn != nil)
-	f.expected = true
+	f.expect()
 	call := func() {
 		f.loop.watchdog.step(fn)
 		fn(f.value, f.err)
@@ -116,14 +118,22 @@ const awaitsItself = "loop: a task waits for its own future, which cannot be don
 func (f *Future[T]) isResultOf(t *Task) bool { return f != nil && f.source == &t.root }
 
 func (f *Future[T]) take() (T, error) {
-	f.expected = true
+	f.expect()
 	return f.value, f.err
+}
+
+func (o *outcome) expect() {
+	o.expected = true
+	if o.unread {
+		o.loop.unread.read(o)
+	}
 }
 
 func (o *outcome) settle(err error) {
 	o.done, o.err, o.source = true, err, nil
 	o.waiters.WakeAll()
 	if o.callbacks != nil {
+		o.loop.tasks.wakeups++
 		for _, call := range *o.callbacks {
 			o.loop.CallSoon(call)
 		}
@@ -150,12 +160,16 @@ func (o *outcome) settleOrReport(err error) {
 	}
 }
 
-// settleResult leaves err in the future until somebody asks. Only a panic is reported.
-func (o *outcome) settleResult(err error) {
-	if err != nil && isPanic(err) {
+// settleFailure leaves err, the failure of code, in the future until somebody asks.
+// If nobody does it is logged. Only a panic is reported.
+func (o *outcome) settleFailure(err error, code traceback.Code) {
+	if isPanic(err) {
 		o.settleOrReport(err)
-	} else {
-		o.settle(err)
+		return
+	}
+	o.settle(err)
+	if l := o.loop; !o.expected && !everyLeaf(err, isAbruptEnd) && !(*moduleView)(l).Process().Down() {
+		l.unread.add(o, code)
 	}
 }
 

@@ -174,11 +174,28 @@ func (h *timerHeap) refreshTop(horizon instant) instant {
 }
 
 // takeDue sets aside the timers that are due, so that new ones wait for the next turn.
-func (h *timerHeap) takeDue(now instant) {
+// So do those that are later than the next tick of a repeating timer that is catching up.
+// It reports whether there is such a tick.
+func (h *timerHeap) takeDue(now instant) (catchingUp bool) {
 	for h.bound() <= now && h.top(now) <= now {
-		h.due = append(h.due, h.entries[0])
+		k := h.entries[0]
+		h.due = append(h.due, k)
 		h.entries.pop()
+		if tm := h.slots[k.slot()]; tm.owner.schedule != nil {
+			if _, next := tm.nextTick(); next < now {
+				now, catchingUp = next, true
+			}
+		}
 	}
+	return catchingUp
+}
+
+// boundWithDue is bound, with the timers that takeDue set aside.
+func (h *timerHeap) boundWithDue() instant {
+	if h.fired < len(h.due) {
+		return min(h.due[h.fired].when, h.bound())
+	}
+	return h.bound()
 }
 
 // nextDue returns a timer that takeDue set aside and that is still due, or nil.

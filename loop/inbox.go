@@ -123,6 +123,7 @@ func (s *submission[T]) finish(err error) {
 type inbox struct {
 	env         env.Environment
 	batch       container.Queue[func()] // the functions that the loop is running; it needs no lock
+	batchLen    atomic.Int64            // a copy of batch.Len that any goroutine may read
 	nonEmpty    atomic.Bool             // queue has a function
 	wakePending atomic.Bool             // wake was called since the loop last polled
 
@@ -199,6 +200,7 @@ func (in *inbox) swapQueues() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.batch, in.queue = in.queue, in.batch
+	in.batchLen.Store(int64(in.batch.Len()))
 	in.nonEmpty.Store(false)
 }
 
@@ -207,13 +209,14 @@ func (in *inbox) next() func() {
 	if in.batch.Len() == 0 {
 		return nil
 	}
+	in.batchLen.Add(-1)
 	return in.batch.Pop()
 }
 
 func (in *inbox) backlog() int {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.queue.Len()
+	return in.queue.Len() + int(in.batchLen.Load())
 }
 
 // peek returns the next n functions to run, or all if there are fewer.

@@ -69,6 +69,83 @@ func TestInputThatCameDuringASlowCallbackBeatsTheTimer(t *testing.T) {
 	}
 }
 
+func TestResultThatCameDuringASlowCallbackBeatsTheTimeout(t *testing.T) {
+	waits := map[string]func(*loop.Task, *loop.Future[int]) error{
+		"WaitFor": func(task *loop.Task, f *loop.Future[int]) error {
+			return testutil.Second(loop.WaitFor(task, time.Millisecond, f))
+		},
+		"Select": func(task *loop.Task, f *loop.Future[int]) error {
+			if i, err := task.Select(f, task.Loop().After(time.Millisecond)); i != 1 {
+				return err
+			}
+			return loop.ErrElapsed
+		},
+		"callbacks": func(task *loop.Task, f *loop.Future[int]) error {
+			first, settle := loop.NewPromise[int](task.Loop())
+			f.OnDone(settle)
+			task.Loop().CallLater(time.Millisecond, func() { settle(0, loop.ErrElapsed) })
+			return testutil.Second(first.Await(task))
+		},
+	}
+	for name, wait := range waits {
+		t.Run(name, func(t *testing.T) {
+			onBothClocks(t, func(r *rig, hold func(time.Duration)) {
+				r.task(func(task *loop.Task) error {
+					result, settle := loop.NewPromise[int](r.Loop)
+					r.post(func() {
+						r.Notice(func() { settle(1, nil) })() // as the goroutine of a job or a child does
+						hold(2 * time.Millisecond)
+					})
+					return wait(task, result)
+				})
+			})
+		})
+	}
+}
+
+func TestEndlessPostsDelayATimerByTwoTurnsAtMost(t *testing.T) {
+	r := fakeRig(t)
+	var again func()
+	again = func() {
+		woken, settle := loop.NewPromise[int](r.Loop)
+		woken.OnDone(func(int, error) {})
+		settle(0, nil)
+		_ = r.Post(again) // refused once the test is over
+	}
+	r.post(again)
+	r.CallLater(time.Second, r.Stop)
+	r.CallSoon(func() { r.Clock().Advance(time.Second) })
+	r.untilStop()
+	testutil.Equal(t, r.Stats().Turns, 3)
+}
+
+func TestClockFollowsRealTimeThoughWhatIsBusyKeepsTheLoopAtWork(t *testing.T) {
+	for name, repeat := range map[string]func(r *rig, work func()){
+		"posts": func(r *rig, work func()) {
+			var again func()
+			again = func() { work(); _ = r.Post(again) } // refused once the test is over
+			r.post(again)
+		},
+		"input": func(r *rig, work func()) {
+			var send func()
+			_, send = r.socket(func() { work(); send() })
+			send()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const timeout, step = 50 * time.Millisecond, time.Millisecond
+			r, steps := fakeRig(t, loop.Autojump()), 0
+			defer r.Hold("child")()
+			repeat(r, func() { steps++; time.Sleep(step) })
+			r.CallLater(timeout, r.Stop)
+			takesAtLeast(t, timeout, func() { r.untilStop() })
+			if time.Duration(steps)*step > 2*timeout {
+				t.Errorf("%v passed on the clock in %d steps of %v", timeout, steps, step)
+			}
+		})
+	}
+}
+
 func TestSelectPrefersInputThatCameBeforeItsAlarm(t *testing.T) {
 	onBothClocks(t, func(r *rig, hold func(time.Duration)) {
 		var arrived loopsync.Event

@@ -66,7 +66,6 @@ func (k *kernel) Wait(d time.Duration) (quiet bool) {
 
 // sleepOnChannel reports whether timeout, which may be nil, came before a wake-up.
 func (k *kernel) sleepOnChannel(timeout <-chan time.Time) (timedOut bool) {
-	k.loop.watchdog.rest()
 	k.loop.asleep.Store(true)
 	defer k.loop.asleep.Store(false)
 	defer k.asleep.Store(awake)
@@ -82,10 +81,9 @@ func (k *kernel) sleepOnChannel(timeout <-chan time.Time) (timedOut bool) {
 
 func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 	l := k.loop
-	if !l.watcher.prepareToWait() {
-		return false
+	if l.watcher.openPoller() != nil {
+		return k.sleepWithoutPoller(d)
 	}
-	l.watchdog.rest()
 	l.asleep.Store(true)
 	defer l.asleep.Store(false)
 	defer k.asleep.Store(awake)
@@ -103,6 +101,17 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 		}
 	}
 	return true
+}
+
+// sleepWithoutPoller is for a process that is out of descriptors. A loop with no poller watches none.
+func (k *kernel) sleepWithoutPoller(d time.Duration) (quiet bool) {
+	if !realtime.InBubble() {
+		return k.sleepOnChannel(time.After(d))
+	}
+	for ; d > 0 && !k.loop.inbox.wasWoken(); d -= recheckEvery { // package time would take d as the bubble's
+		realtime.Sleep(min(d, recheckEvery))
+	}
+	return d <= 0
 }
 
 func (k *kernel) Wake() {

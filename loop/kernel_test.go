@@ -88,7 +88,7 @@ func TestCloseTimesOutInABubbleWhoseClockIsStopped(t *testing.T) {
 			task.Loop().Go(func(task *loop.Task) error {
 				defer func() { unwound = true }()
 				return task.Shield(task.Park)
-			})
+			}).OnDone(func(_ struct{}, err error) { testutil.ErrorIs(t, err, loop.ErrClosed) })
 			return task.Yield()
 		}, loop.WithClock(clock), loop.WithCloseTimeout(5*time.Millisecond))
 		testutil.Equal(t, unwound, true)

@@ -38,13 +38,14 @@ type Loop struct {
 	busy     busyRegistry
 	helpers  workers.Pool[*helperJob]
 	errors   reporter
+	unread   *unreadFailures
 	closer   closer
 	gauges   gauges
 
 	state    atomic.Int32
 	stopping atomic.Bool
 	asleep   atomic.Bool // the loop's goroutine is blocked in its wait
-	watchdog *watchdog   // nil without a stall handler
+	watchdog watchdog
 
 	values context.Context // has the values of the latest Run call's context, and never ends
 	rand   *rand.Rand
@@ -54,7 +55,7 @@ type Loop struct {
 // New returns a loop that is not yet running. It fails if its FakeClock drives
 // another open loop, and on a simulated host.
 func New(opts ...Option) (*Loop, error) {
-	l := &Loop{config: newConfig(opts), values: context.Background()}
+	l := &Loop{config: newConfig(opts), values: context.Background(), unread: new(unreadFailures)}
 	cfg, inBubble := &l.config, realtime.InBubble()
 	l.env, l.rand, l.errors.handler = cfg.Environment, cfg.Rand, cfg.ErrorHandler
 	l.oneShots.loop, l.watcher.loop, l.busy.jobLevel = l, l, working
@@ -71,8 +72,11 @@ func New(opts ...Option) (*Loop, error) {
 	l.helpers = workers.Pool[*helperJob]{
 		MaxRunning: cfg.MaxHelpers, MaxQueued: cfg.MaxQueuedJobs, Notify: l.inbox.notify, Start: l.env.StartJob,
 	}
-	if cfg.StallHandler != nil && !inBubble { // a watchdog's ticker would keep a bubble from ever being idle
-		l.watchdog = startWatchdog(l, cfg.StallAfter, cfg.StallHandler)
+	l.gauges.nextDeadline.Store(int64(never))
+	l.gauges.lagFloor.Store(int64(l.clock.origin))
+	// A watchdog's timer would run on a bubble's time. A world's hosts are watched by its test.
+	if !inBubble && (cfg.StallHandler != nil || cfg.Environment == nil) {
+		l.watchdog.start(l, cfg.StallAfter, cfg.StallHandler)
 	}
 	var view env.Loop = (*moduleView)(l)
 	l.locals = map[reflect.Type]any{reflect.TypeFor[env.Loop](): &view}
@@ -133,6 +137,12 @@ func (v *moduleView) Process() env.Process {
 		return (*kernelProcess)(v)
 	}
 	return v.config.Process
+}
+
+func (v *moduleView) Uninterruptible(is bool) {
+	if t := v.tasks.current; t != nil {
+		t.uninterruptible = is
+	}
 }
 
 func (v *moduleView) NoteUserCode(fn any) { v.watchdog.rename(v.tasks.current, fn) }

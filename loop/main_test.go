@@ -3,6 +3,7 @@ package loop_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"strings"
 	"sync"
@@ -131,6 +132,49 @@ func takesAtLeast(t *testing.T, least time.Duration, fn func()) {
 	if took := time.Since(start); took < least || took > hangLimit {
 		t.Errorf("took %v, want between %v and %v", took, least, hangLimit)
 	}
+}
+
+// eventually waits in real time until ok returns true.
+func eventually(t *testing.T, ok func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(hangLimit); !ok(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Error("the condition never held")
+			return
+		}
+	}
+}
+
+// A capturedLog holds the records of the default logger.
+type capturedLog struct {
+	mu      sync.Mutex
+	records []string
+}
+
+func captureLog(t *testing.T) *capturedLog {
+	c, old := new(capturedLog), slog.Default()
+	slog.SetDefault(slog.New(slog.NewTextHandler(c, nil)))
+	t.Cleanup(func() { slog.SetDefault(old) })
+	return c
+}
+
+func (c *capturedLog) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.records = append(c.records, string(p))
+	return len(p), nil
+}
+
+// count returns how many records contain part.
+func (c *capturedLog) count(part string) (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, record := range c.records {
+		if strings.Contains(record, part) {
+			n++
+		}
+	}
+	return n
 }
 
 func doNothing() {}

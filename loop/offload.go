@@ -15,17 +15,18 @@ import (
 //
 // Cancelling the future settles it at once and ends the job's context; a job
 // that has not started never does. Past the limits of WithHelperLimits the
-// future's error matches ErrBacklog. A panic becomes a *PanicError.
+// future's error matches ErrBacklog. A panic becomes a *PanicError. A failure that
+// nobody asks for is logged, as with Spawn.
 func Offload[T any](l *Loop, job func(context.Context) (T, error)) *Future[T] {
 	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: Offload", job != nil)
 	f := &Future[T]{outcome: outcome{loop: l}}
 	if l.closer.expired() {
-		f.settle(ErrClosed)
+		f.settleFailure(ErrClosed, traceback.CodeOf(job))
 		return f
 	}
 	if l.helpers.Full() {
-		f.settle(fmt.Errorf("%w: the limit is %d queued helper jobs", ErrBacklog, l.helpers.MaxQueued))
+		f.settleFailure(fmt.Errorf("%w: the limit is %d queued helper jobs", ErrBacklog, l.helpers.MaxQueued), traceback.CodeOf(job))
 		return f
 	}
 	var value T
@@ -65,7 +66,11 @@ func (j *helperJob) Finish() {
 	j.stop()
 	if !j.result.done {
 		j.commit()
-		j.result.settleResult(j.err)
+		if j.err == nil {
+			j.result.settle(nil)
+		} else {
+			j.result.settleFailure(j.err, j.code)
+		}
 	} else if isPanic(j.err) {
 		j.result.loop.Report(j.err)
 	}

@@ -43,14 +43,16 @@ func WithErrorHandler(fn func(error)) Option {
 
 // WithCloseTimeout bounds, in real time, how long Close waits for tasks, helper
 // jobs and flushes. The default is 5 seconds. In a synctest bubble it ends when
-// that much has passed of either real time or the bubble's.
+// that much has passed of either real time or the bubble's. It also bounds how long
+// RunTask, once it has cancelled main, waits for a file call that does not return.
 func WithCloseTimeout(d time.Duration) Option {
 	return func(c *env.Config) { c.CloseTimeout = d }
 }
 
 // WithStallHandler calls fn, off the loop, when one callback or one step of a
 // task has run for after in real time. It is called once for each stall, with
-// the stack of the code that is running. Close waits for it to return.
+// the stack of the code that is running. Close waits for it to return. Without a
+// handler, that stack is logged with package slog after 10 seconds.
 //
 // Taking a stack stops the process for about 20 µs a goroutine, and each task is one.
 // If that would exceed both 20 ms and half of after, or if the stall ends

@@ -15,9 +15,7 @@ func TestLoopOnlyCallFromAnotherGoroutinePanicsWhileTheLoopWaits(t *testing.T) {
 	_, settle := loop.NewPromise[int](r.Loop)
 	watch, _ := r.socket(doNothing)
 	r.background()
-	for deadline := time.Now().Add(hangLimit); !r.Asleep() && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
+	eventually(t, r.Asleep)
 	for name, call := range map[string]func(){
 		"CallSoon":      func() { r.CallSoon(doNothing) },
 		"CallLater":     func() { r.CallLater(0, doNothing) },

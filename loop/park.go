@@ -24,12 +24,15 @@ type Waker struct {
 
 // Wake queues the task, or does nothing if w is stale. It belongs to the loop's goroutine.
 func (w Waker) Wake() {
-	if t := w.task; t != nil && t.epoch == w.epoch {
+	if !w.stale() {
+		t := w.task
 		t.loop.mustBeOnLoop()
 		t.woken = true
 		t.unpark()
 	}
 }
+
+func (w Waker) stale() bool { return w.task == nil || w.task.epoch != w.epoch }
 
 // Loop returns the loop of w's task, or nil for the zero Waker. A source that wakes
 // one waiter at a time uses it to check, later, that the wake-up was not wasted.

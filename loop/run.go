@@ -19,7 +19,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		defer l.attach(ctx)()
 		var err error
 		l.drive(runMode{until: never}, func(turnResult) bool {
-			if l.interrupted() {
+			if l.takeStop() || l.errors.pending() {
 				return false
 			}
 			err = ctx.Err()
@@ -35,6 +35,9 @@ func (l *Loop) Run(ctx context.Context) error {
 // Stop, an error that nobody receives and a deadlock also cancel main. RunTask
 // then waits for it, and returns ErrStopped, that error or ErrDeadlock, joined
 // with any failure of main's own.
+//
+// From then on, a task that is ending and stays in one file call for the close timeout is
+// unwound as by Close, which names the call. Other clean-up may take as long as it needs.
 func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 	misuse.MustHaveFunc("loop: RunTask", main != nil)
 	return l.run(func() error {
@@ -46,7 +49,12 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 
 		var cause error
 		var stopped, deadlocked bool
+		var calls stuckWatch
+		defer calls.stop()
 		l.drive(runMode{until: never, detectDeadlock: true}, func(last turnResult) bool {
+			if l.takeStop() && !stopped {
+				stopped, cause = true, join(cause, ErrStopped)
+			}
 			if m.done {
 				return false
 			}
@@ -56,11 +64,9 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 				}
 				deadlocked, cause = true, join(cause, l.deadlockError())
 			}
-			if l.stopping.Load() && !stopped {
-				stopped, cause = true, join(cause, ErrStopped)
-			}
 			if cause != nil || l.errors.pending() || ctx.Err() != nil {
 				m.Cancel()
+				calls.start(&m.task)
 			}
 			return true
 		})
@@ -81,20 +87,21 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 func (l *Loop) RunFor(d time.Duration) error {
 	return l.run(func() error {
 		end := min(l.clock.now().add(d), latest)
-		for turnsAtEnd := 0; !l.interrupted(); {
+		for turnsAtEnd, over := 0, false; ; {
+			if l.takeStop() {
+				return ErrStopped
+			}
+			if over || l.errors.pending() { // run returns the errors
+				return nil
+			}
 			now := l.clock.now()
 			result := l.turn(runMode{until: end, stepping: true})
 			if now >= end {
 				turnsAtEnd++
-				if result == stuck || now > end || !l.clock.paused() || turnsAtEnd == maxClosingTurns {
-					return nil
-				}
+				behind := l.input.catchingUp && l.timers.next() <= end
+				over = result == stuck || turnsAtEnd == maxClosingTurns || !behind && (now > end || !l.clock.paused())
 			}
 		}
-		if l.errors.pending() {
-			return nil // run returns them
-		}
-		return ErrStopped
 	})
 }
 
@@ -103,8 +110,9 @@ func (l *Loop) RunFor(d time.Duration) error {
 // autojump not at all. After a Stop it takes no turn, and returns nil.
 func (l *Loop) RunOnce() error {
 	return l.run(func() error {
-		if !l.interrupted() {
+		if !l.takeStop() && !l.errors.pending() {
 			l.turn(runMode{until: never, once: true})
+			l.takeStop()
 		}
 		return nil
 	})
@@ -118,7 +126,8 @@ func (l *Loop) Stop() {
 	l.inbox.wake()
 }
 
-func (l *Loop) interrupted() bool { return l.stopping.Load() || l.errors.pending() }
+// takeStop reports whether Stop was called. Only a Run method that acts on a Stop clears it, so none is lost.
+func (l *Loop) takeStop() bool { return l.stopping.Load() && l.stopping.Swap(false) }
 
 // run calls drive with the loop marked as running.
 func (l *Loop) run(drive func() error) error {
@@ -141,10 +150,6 @@ func (l *Loop) leave() {
 	l.tasks.current = nil
 	l.tasks.pool.drain()
 	l.timers.putBackDue()
-	l.watchdog.rest()
-	if l.stopping.Load() {
-		l.stopping.Store(false)
-	}
 	if l.closer.done() {
 		l.state.Store(stateClosed)
 	} else {

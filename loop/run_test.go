@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -58,6 +59,53 @@ func TestStopWhileNotRunningEndsOnlyTheNextRun(t *testing.T) {
 			r.once("timer@1s")
 		})
 	}
+}
+
+func TestStopInTheLastTurnIsNotLost(t *testing.T) {
+	r := newRig(t)
+	r.CallSoon(r.Stop)
+	testutil.Equal(t, r.RunFor(0), loop.ErrStopped)
+	testutil.Equal(t, r.RunTask(t.Context(), func(*loop.Task) error { r.Stop(); return nil }), loop.ErrStopped)
+	r.CallSoon(r.Stop)
+	r.once()
+	r.span(0) // each of those Stops ended its own call, and no later one
+}
+
+func TestStopFromAnotherGoroutineEndsExactlyOneRunFor(t *testing.T) {
+	r := newRig(t)
+	for range 200 {
+		go r.Stop()
+		for deadline := time.Now().Add(hangLimit); r.RunFor(0) == nil; runtime.Gosched() {
+			if time.Now().After(deadline) {
+				t.Fatal("a Stop was lost")
+			}
+		}
+	}
+	r.span(0)
+}
+
+func TestRunTaskUnwindsOnlyATaskThatIsStuckInACall(t *testing.T) {
+	const timeout = 20 * time.Millisecond
+	r := newRig(t, loop.WithCloseTimeout(timeout))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	takesAtLeast(t, timeout, func() {
+		testutil.ErrorIs(t, r.RunTask(ctx, func(task *loop.Task) error {
+			return task.Group(func(g *loop.Group) error {
+				g.Go(func(task *loop.Task) error {
+					defer r.log.Add("ended")
+					(*loop.Local[env.Loop](r.Loop, nil)).Uninterruptible(true)
+					return parkBehindAShield(task)
+				})
+				defer r.log.Add("ended")
+				return task.Shield(func() error {
+					defer func() { testutil.Equal(t, recover(), nil) }()
+					return task.Sleep(10 * timeout)
+				})
+			})
+		}), loop.ErrClosed)
+	})
+	r.log.Want(t, "ended", "ended")
 }
 
 func TestRunMethodsRefuseARunningOrClosedLoop(t *testing.T) {

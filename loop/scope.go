@@ -129,7 +129,7 @@ func (t *Task) Timeout(d time.Duration, body func() error) error {
 
 // TimeoutAt is Timeout with a deadline on the loop's clock.
 func (t *Task) TimeoutAt(when time.Time, body func() error) error {
-	return t.timeout(t.loop.clock.at(when), body)
+	return t.timeout(t.loop.deadlineAt(when), body)
 }
 
 func (t *Task) timeout(deadline instant, body func() error) error {

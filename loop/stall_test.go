@@ -40,6 +40,24 @@ func TestStallHandlerGetsTheCulpritsStackOnce(t *testing.T) {
 	}
 }
 
+func TestStallIsLoggedOnceByDefault(t *testing.T) {
+	const after = 20 * time.Millisecond
+	loop.SetDefaultStallAfter(t, after)
+	for name, c := range snags {
+		t.Run(name, func(t *testing.T) {
+			log, r, s := captureLog(t), newRig(t), newSnag()
+			r.CallSoon(doNothing) // so that the stalled step is not the one that was noted
+			c.start(r, s)
+			r.background()
+			eventually(t, func() bool { return log.count(c.culprit) > 0 })
+			time.Sleep(3 * after)
+			testutil.Equal(t, log.count(c.culprit), 1)
+			s.free()
+			eventually(t, func() bool { return r.Asleep() && !r.WatchdogArmed() })
+		})
+	}
+}
+
 func TestWaitingIsNoStall(t *testing.T) {
 	const after = 20 * time.Millisecond
 	for _, clock := range []*loop.FakeClock{nil, loop.NewFakeClock(loop.Autojump(), loop.Grace(3*after))} {

@@ -11,12 +11,12 @@ type Stats struct {
 	Turns       uint64        // since New
 	Jumps       uint64        // of the FakeClock, by autojump, RunFor or Advance
 	ClockHeld   bool          // something busy kept the paused clock from jumping when the loop was last idle
-	TimerLag    time.Duration // how late the first timer was in the last turn that fired any
+	TimerLag    time.Duration // how late the first timer was in the last turn that fired any, or is now if that is more
 	MaxTimerLag time.Duration // the worst TimerLag so far
 	Tasks       int           // started or queued, and not yet ended
 	Timers      int           // pending, those of sleeping tasks included
 	Watches     int           // watched descriptors, which includes every open socket
-	Backlog     int           // posted functions that the loop has not yet taken up
+	Backlog     int           // posted functions that the loop has not yet started
 	Jobs        int           // helper jobs, running or queued
 }
 
@@ -25,6 +25,11 @@ type gauges struct {
 	turns       atomic.Uint64
 	lag, maxLag atomic.Int64
 	clockHeld   atomic.Bool
+
+	// These are instants. No timer is due before nextDeadline, which a timer that was
+	// cancelled or moved leaves too early until the next turn. No lag counts from before lagFloor.
+	nextDeadline, lagFloor atomic.Int64
+	backdated              bool // since timers last fired, a deadline was set that had passed
 }
 
 // Stats returns the loop's present figures. Any goroutine may call it, and it
@@ -42,6 +47,11 @@ func (l *Loop) Stats() Stats {
 		Backlog:     l.inbox.backlog(),
 		Jobs:        l.helpers.Len(),
 	}
+	if s.Timers > 0 && l.inCallbackOrTask() {
+		now := l.clock.now() // first, or the time since the next load would count as lag
+		s.TimerLag = max(s.TimerLag, g.lagAt(instant(g.nextDeadline.Load()), now))
+		s.MaxTimerLag = max(s.MaxTimerLag, s.TimerLag)
+	}
 	if fake := l.clock.fake; fake != nil {
 		s.Jumps, s.ClockHeld = fake.jumps.Load(), g.clockHeld.Load() && l.clock.paused()
 	}
@@ -54,7 +64,54 @@ func (g *gauges) noteClockHeld(held bool) {
 	}
 }
 
-func (g *gauges) noteLag(lag time.Duration) {
+// deadlineSlack is by how much nextDeadline may trail while timers fire, which saves most of them a store.
+const deadlineSlack = time.Millisecond
+
+// noteDeadline is called for each timer that is set.
+func (g *gauges) noteDeadline(when instant) {
+	if int64(when) < g.nextDeadline.Load() {
+		g.nextDeadline.Store(int64(when))
+	}
+}
+
+func (g *gauges) setNextDeadline(when instant) {
+	if int64(when) != g.nextDeadline.Load() {
+		g.nextDeadline.Store(int64(when))
+	}
+}
+
+func (g *gauges) raiseNextDeadline(when instant) {
+	if when > instant(g.nextDeadline.Load()).add(deadlineSlack) {
+		g.nextDeadline.Store(int64(when))
+	}
+}
+
+func (g *gauges) lagAt(deadline, now instant) time.Duration {
+	return now.since(max(deadline, instant(g.lagFloor.Load())))
+}
+
+func (g *gauges) raiseLagFloor(to instant) { g.lagFloor.Store(max(int64(to), g.lagFloor.Load())) }
+
+// deadlineAt returns the deadline of a timer that is about to be set for t.
+func (l *Loop) deadlineAt(t time.Time) instant { return l.noteIfPast(l.clock.at(t)) }
+
+// noteIfPast returns when. If that has passed, a timer that is set for it is late only from now.
+func (l *Loop) noteIfPast(when instant) instant {
+	l.mustBeOnLoop()
+	if now := l.clock.now(); when < now {
+		l.gauges.raiseLagFloor(min(now, l.timers.nextWithin(now)))
+		l.gauges.backdated = true
+	}
+	return when
+}
+
+// noteFiring is called when the timers with deadlines from first to limit are about to fire.
+func (g *gauges) noteFiring(first, limit, now instant) {
+	lag := g.lagAt(first, now)
+	if g.backdated {
+		g.raiseLagFloor(limit)
+		g.backdated = false
+	}
 	if int64(lag) != g.lag.Load() {
 		g.lag.Store(int64(lag))
 		g.maxLag.Store(max(int64(lag), g.maxLag.Load()))

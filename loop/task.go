@@ -31,6 +31,7 @@ type Task struct {
 	woken                 bool
 	timeoutBeganMidBudget bool // a Timeout began when some of the budget was already spent
 	named                 bool
+	uninterruptible       bool  // it waits for a system call that nothing can end
 	unwinding             bool  // Close has given up on it, so every wait panics
 	budgetSpent           uint8 // waits since it last suspended
 	panics                uint8 // how many were raised to unwind it
@@ -177,7 +178,8 @@ func (l *Loop) Go(fn func(*Task) error) *Future[struct{}] {
 }
 
 // Spawn is Go for a task with a result. Its error stays in the future until
-// somebody asks; only a panic that nobody is waiting for is reported.
+// somebody asks; only a panic that nobody is waiting for is reported. If nobody ever
+// asks, a failure is logged with package slog, by the time the loop has closed.
 func Spawn[T any](l *Loop, fn func(*Task) (T, error)) *Future[T] {
 	return spawn(l, fn, nil)
 }
@@ -201,8 +203,9 @@ func (g *goTask) run(t *Task) error { return g.fn(t) }
 func (g *goTask) code() traceback.Code { return traceback.CodeOf(g.fn) }
 
 func (g *goTask) finish(err error) {
+	fn := g.fn
 	g.fn = nil
-	if err == nil || g.task.root.isCancellation(err) {
+	if err == nil || g.task.root.isCancellation(err) || g.noteIfLost(err, traceback.CodeOf(fn)) {
 		g.settle(err)
 	} else {
 		g.settleOrReport(err)
@@ -231,8 +234,13 @@ func (v *valueTask[T]) run(t *Task) (err error) {
 func (v *valueTask[T]) code() traceback.Code { return traceback.CodeOf(v.fn) }
 
 func (v *valueTask[T]) finish(err error) {
+	fn := v.fn
 	v.fn = nil
-	v.settleResult(err)
+	if err == nil || v.task.root.isCancellation(err) || v.noteIfLost(err, traceback.CodeOf(fn)) {
+		v.settle(err)
+	} else {
+		v.settleFailure(err, traceback.CodeOf(fn))
+	}
 }
 
 // The scheduler holds the loop's tasks.
@@ -246,7 +254,7 @@ type scheduler struct {
 	scopes   container.FreeList[*timedScope]
 	names    taskNames
 
-	wakeups    uint64 // of parked tasks, since the loop was made
+	wakeups    uint64 // of parked tasks and of futures' callbacks, since the loop was made
 	overBudget int    // how many of the yielded tasks are at the start of a wait
 }
 

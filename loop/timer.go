@@ -34,7 +34,7 @@ func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
 func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
 	misuse.MustHaveFunc("loop: CallAt", fn != nil)
 	tm := &Timer{owner: &l.oneShots, fn: fn}
-	tm.arm(l.clock.at(when))
+	tm.arm(l.deadlineAt(when))
 	return tm
 }
 
@@ -86,6 +86,7 @@ func (tm *Timer) arm(when instant) {
 	l.mustBeOnLoop()
 	if !l.closer.begun() || tm.wakesTask() {
 		l.timers.set(tm, when)
+		l.gauges.noteDeadline(when)
 		l.noteWork()
 	}
 }
@@ -112,12 +113,19 @@ func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn fun
 
 // armNextTick sets a repeating timer again. That comes before the call, which may cancel or reset it.
 func (tm *Timer) armNextTick() {
-	s, clock := tm.owner.schedule, &tm.owner.loop.clock
+	var when instant
+	*tm.owner.schedule, when = tm.nextTick()
+	tm.arm(when)
+}
+
+// nextTick returns a repeating timer's schedule after the tick that is due, and the deadline that follows.
+func (tm *Timer) nextTick() (schedule, instant) {
+	s, clock := *tm.owner.schedule, &tm.owner.loop.clock
 	if tm.key.when != clock.round(s.due) { // it was Reset
 		s.due = tm.key.when
 	}
 	s.advance(clock)
-	tm.arm(clock.round(s.due))
+	return s, clock.round(s.due)
 }
 
 // missedAfter is how late a tick must be to count as missed.

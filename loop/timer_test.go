@@ -289,6 +289,18 @@ func TestCallEveryAfterALateCall(t *testing.T) {
 	}
 }
 
+func TestMissedTicksKeepTheirPlaceAmongOtherTimers(t *testing.T) {
+	onBothClocks(t, func(r *rig, hold func(time.Duration)) {
+		const period = 10 * time.Millisecond
+		start, ticks := r.Now(), 0
+		r.CallEvery(period, loop.Burst, func() { ticks++ })
+		setBy := r.Since(start)
+		r.CallAt(start.Add(setBy+3*period+1), func() { r.log.Add("after three: %t", ticks >= 3) })
+		hold(setBy + 5*period)
+		r.span(0, "after three: true")
+	})
+}
+
 func TestCallEveryIsMovedByResetAndEndedByItsOwnCancel(t *testing.T) {
 	r := fakeRig(t)
 	var tm *loop.Timer

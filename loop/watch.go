@@ -70,6 +70,7 @@ type watcher struct {
 	total   atomic.Int64
 	armed   int            // watches with some interest
 	skipped int            // polls since the last one
+	unread  bool           // a poll in the middle of this turn found events
 	events  []poller.Event // the poller's own slice, from its last Wait
 }
 
@@ -154,14 +155,14 @@ func (ws *watcher) maySkipPoll() bool {
 func (ws *watcher) poll() (quiet bool) { return ws.armed == 0 || ws.wait(0) }
 
 // hasEvents is a poll in the middle of a turn. It keeps no event, as the next turn's poll finds them again.
+// So once it has found one it polls no more in that turn: each poll costs as much as there are events.
 func (ws *watcher) hasEvents() bool {
-	quiet := ws.poll()
-	ws.events = nil
-	return !quiet
+	if !ws.unread {
+		ws.unread = !ws.poll()
+		ws.events = nil
+	}
+	return ws.unread
 }
-
-// prepareToWait must come before wait and interrupt, and reports whether they can be used.
-func (ws *watcher) prepareToWait() bool { return ws.check(ws.openPoller()) }
 
 // wait gathers events for up to d, and reports whether it found none.
 func (ws *watcher) wait(d time.Duration) (quiet bool) {
@@ -194,7 +195,7 @@ func (ws *watcher) check(err error) (ok bool) {
 // callback may close one descriptor and watch another with the same number.
 func (ws *watcher) dispatch() {
 	events := ws.events
-	ws.events = nil
+	ws.events, ws.unread = nil, false
 	for _, e := range events {
 		if w := ws.byFD[e.FD]; w != nil && w.ready&w.want != 0 {
 			ws.loop.callWatch(w, w.ready&w.want)

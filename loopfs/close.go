@@ -69,7 +69,7 @@ func (d *dispatcher) closeFiles() error {
 				}
 			}
 			return t.Shield(func() error { return d.waitUntilIdle(t) })
-		})
+		}).OnDone(func(struct{}, error) {}) // if it does not get to end, abandon reports what is lost
 	}
 	return nil
 }

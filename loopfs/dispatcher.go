@@ -88,6 +88,8 @@ func (d *dispatcher) await(t *loop.Task, op *operation) {
 		if op.state == done {
 			return t.CheckpointFor(nil) // calls that end at once must starve no other task
 		}
+		d.inner.Uninterruptible(true)
+		defer d.inner.Uninterruptible(false)
 		for op.state != done {
 			_ = op.park(t)
 		}

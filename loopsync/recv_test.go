@@ -181,7 +181,7 @@ func TestUnwindingEndsRecvsGoroutine(t *testing.T) {
 	inTask(t, func(_ *loop.Task, l *loop.Loop) {
 		l.Go(func(task *loop.Task) error {
 			return task.Shield(func() error { return testutil.Second(loopsync.Recv(task, ch)) })
-		})
+		}).OnDone(func(_ struct{}, err error) { testutil.ErrorIs(t, err, loop.ErrClosed) })
 	}, loop.WithCloseTimeout(time.Millisecond))
 	select {
 	case ch <- 1:

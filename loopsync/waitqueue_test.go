@@ -149,7 +149,9 @@ func TestStrayWakeDoesNotEndAWait(t *testing.T) {
 func TestUnwoundTaskLeavesTheLine(t *testing.T) {
 	s := loopsync.NewSemaphore(0)
 	inTask(t, func(_ *loop.Task, l *loop.Loop) {
-		l.Go(func(task *loop.Task) error { return task.Shield(func() error { return s.Acquire(task) }) })
+		l.Go(func(task *loop.Task) error {
+			return task.Shield(func() error { return s.Acquire(task) })
+		}).OnDone(func(_ struct{}, err error) { testutil.ErrorIs(t, err, loop.ErrClosed) })
 	}, loop.WithCloseTimeout(0))
 	s.Release()
 	testutil.Equal(t, s.TryAcquire(), true)

@@ -17,6 +17,9 @@ type Loop interface {
 	// NoteUserCode says that the running callback or task is only a wrapper for fn, the
 	// user's function of any type, so that a stall report names fn.
 	NoteUserCode(fn any)
+	// Uninterruptible says whether the running task waits for a system call that nothing can end.
+	// Once RunTask has cancelled its main task, it unwinds one that stays so for the close timeout.
+	Uninterruptible(is bool)
 	// Notify has fn called on the loop. Any goroutine may call it. Unlike Post it has
 	// no limit, and works until Close has finished.
 	Notify(fn func())
