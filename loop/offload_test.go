@@ -100,5 +100,7 @@ func TestJobsContextHasTheRunsValuesAndEndsWithClose(t *testing.T) {
 	testutil.Equal[any](t, seen, "value")
 	late := loop.Offload(r.Loop, func(context.Context) (int, error) { panic("ran on a closed loop") })
 	testutil.Equal(t, late.Ready(), true)
-	inTask(t, func(task *loop.Task, _ *loop.Loop) { testutil.Equal(t, testutil.Second(late.Await(task)), loop.ErrClosed) })
+	inTask(t, func(task *loop.Task, _ *loop.Loop) {
+		testutil.Equal(t, testutil.Second(late.Await(task)), loop.ErrClosed)
+	})
 }
