@@ -1,10 +1,11 @@
-// Package mistakes makes each mistake of docs/mistakes.md, so its tests fail, or pass when they should not.
+// Package mistakes makes each mistake of docs/mistakes.md, so its tests fail.
 package mistakes
 
 import (
 	"context"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -61,7 +62,6 @@ func TestWriterThatLocks(t *testing.T) {
 	})
 }
 
-// A loop that is asleep does not notice the call. The race detector does.
 func TestOtherGoroutine(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
@@ -100,7 +100,6 @@ func TestTimeNow(t *testing.T) {
 	})
 }
 
-// This passes, although a real loss of power could take the file.
 func TestRealDisk(t *testing.T) {
 	loopsim.Explore(t, 20, func(t *testing.T, w *loopsim.World) {
 		name := filepath.Join(t.TempDir(), "count")
@@ -115,4 +114,91 @@ func TestRealDisk(t *testing.T) {
 			t.Fatalf("got %q and error %v", data, err)
 		}
 	})
+}
+
+// explore runs the script under one seed, beside the hosts that setUp adds.
+func explore(t *testing.T, setUp func(*loopsim.World)) {
+	loopsim.Explore(t, 1, func(t *testing.T, w *loopsim.World) {
+		setUp(w)
+		if err := w.Run(func(t *loop.Task, _ *loopnet.Network) error { return t.Sleep(2 * time.Hour) }); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestLease(t *testing.T) {
+	explore(t, func(w *loopsim.World) {
+		w.Host("server", func(t *loop.Task, _ *loopnet.Network) error {
+			granted := time.Now()
+			for time.Since(granted) < time.Minute { // the lease
+				if err := t.Sleep(time.Second); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func TestTouchAnotherHost(t *testing.T) {
+	explore(t, func(w *loopsim.World) {
+		var elected loopsync.Event // shared by the hosts
+		w.Host("a", func(t *loop.Task, _ *loopnet.Network) error { return elected.Wait(t) })
+		w.Host("b", func(t *loop.Task, _ *loopnet.Network) error {
+			t.Loop().CallLater(time.Second, elected.Set)
+			return nil
+		})
+	})
+}
+
+func TestLoopOnAHost(t *testing.T) {
+	compact := func(*loop.Task) error { return nil }
+	explore(t, func(w *loopsim.World) {
+		w.Host("server", func(t *loop.Task, _ *loopnet.Network) error {
+			return loop.Run(t.Context(), compact) // on a host
+		})
+	})
+}
+
+func TestEndlessWait(t *testing.T) {
+	var ready loopsync.Event
+	heartbeat := func() {}
+	looptest.Run(t, func(t *loop.Task) error {
+		t.Loop().CallEvery(time.Minute, loop.Burst, heartbeat)
+		return ready.Wait(t) // nobody sets it
+	})
+}
+
+// sendPacket has fn receive one datagram.
+func sendPacket(t *testing.T, text string, fn func([]byte, net.Addr)) {
+	looptest.Run(t, func(t *loop.Task) error {
+		pc, err := loopnet.New(t.Loop()).ListenPacket("udp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		pc.OnPacket(fn)
+		if err := pc.SendTo([]byte(text), pc.LocalAddr()); err != nil {
+			return err
+		}
+		return t.Sleep(time.Second)
+	})
+}
+
+func TestKeptSlice(t *testing.T) {
+	const want = "sensors/kitchen/temperature"
+	var topic []byte
+	sendPacket(t, want, func(data []byte, _ net.Addr) {
+		topic = data // only lent
+	})
+	if string(topic) != want {
+		t.Fatalf("\ngot %q", topic)
+	}
+}
+
+func TestCallbackPanics(t *testing.T) {
+	var kind byte
+	sendPacket(t, "", func(data []byte, _ net.Addr) {
+		kind = data[0] // a datagram may be empty
+	})
+	t.Log(kind)
 }
