@@ -17,7 +17,10 @@ import (
 // stackDetails matches what varies in a dump: the arguments of calls, and numbers.
 var stackDetails = regexp.MustCompile(`\(\{?0x.*|` + numbers.String())
 
-// TestMistakes makes each mistake whose output the page shows. Most hang, so each is killed once it has printed that.
+// logPosition matches what package testing puts before a message. The page leaves it out.
+var logPosition = regexp.MustCompile(`^ +\w+\.go:\d+: `)
+
+// TestMistakes makes each mistake whose output the page shows. Some hang, so each is killed once it has printed that.
 func TestMistakes(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
@@ -35,7 +38,7 @@ func TestMistakes(t *testing.T) {
 		running.Go(func() {
 			output := ""
 			for missingLine(c.shown, output, stackDetails) != "" && lines.Scan() {
-				output += lines.Text() + "\n"
+				output += logPosition.ReplaceAllString(lines.Text(), "") + "\n"
 			}
 			c.check(t, output, stackDetails)
 			_, _ = cmd.Process.Kill(), cmd.Wait() // only its output counts
