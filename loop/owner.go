@@ -16,9 +16,19 @@ const (
 )
 
 // mustBeOnLoop begins the calls that belong to the loop's goroutine. Go has no goroutine
-// identity, but whoever calls while that goroutine sleeps must be another.
+// identity, but whoever calls while that goroutine sleeps must be another. A simulated
+// host never sleeps, but its world knows who is calling.
 func (l *Loop) mustBeOnLoop() {
-	if l.asleep.Load() {
+	if l.asleep.Load() || l.config.CheckCaller != nil {
+		l.checkCaller()
+	}
+}
+
+// checkCaller is apart from mustBeOnLoop so that the compiler inlines that.
+//
+//go:noinline
+func (l *Loop) checkCaller() {
+	if l.config.CheckCaller == nil || l.state.Load() != stateRunning && !l.config.CheckCaller() {
 		panic(calledOffLoop)
 	}
 }
