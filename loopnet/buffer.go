@@ -3,6 +3,7 @@ package loopnet
 import (
 	"io"
 	"math"
+	"math/bits"
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -12,9 +13,10 @@ const (
 	// readSize is the most that one read takes, and holds any UDP datagram.
 	readSize = 64 << 10
 	// An emptied buffer is kept if it is at most maxSpareSize, up to maxSpareTotal for the loop.
-	maxSpareSize  = 256 << 10
+	maxSpareSize  = minBufferSize << (sizeClasses - 1) // 256 KiB
 	maxSpareTotal = 8 << 20
-	// smallBufferSize divides the small spare buffers from the large.
+	sizeClasses   = 11
+	// A buffer of up to smallBufferSize is not worth replacing with a smaller one.
 	smallBufferSize = 4 << 10
 	minBufferSize   = 256
 )
@@ -35,23 +37,6 @@ func (b *buffer) len() int {
 	return len(b.data) - b.start
 }
 
-// reserve makes room for n more bytes. It moves the contents to the front if that frees as
-// many bytes as it moves, and otherwise to an array of twice their size.
-func (b *buffer) reserve(n int) {
-	if n > cap(b.data)-len(b.data) {
-		held := b.bytes()
-		if b.start < len(held) || len(held)+n > cap(b.data) {
-			b.data = make([]byte, 0, max(2*len(held), len(held)+n, minBufferSize))
-		}
-		b.data, b.start = append(b.data[:0], held...), 0
-	}
-}
-
-func (b *buffer) append(p []byte) {
-	b.reserve(len(p))
-	b.data = append(b.data, p...)
-}
-
 // readFrom makes one read into the room that has been reserved.
 func (b *buffer) readFrom(r io.Reader) error {
 	n, err := r.Read(b.data[len(b.data):cap(b.data)])
@@ -60,19 +45,29 @@ func (b *buffer) readFrom(r io.Reader) error {
 }
 
 // The bufferPool holds a loop's spare buffers, so that an idle connection needs none.
-// It keeps small and large ones apart, so that a few bytes never hold on to a large one.
+//
+// A buffer that it has filled or emptied has a capacity of at most smallBufferSize, or four times
+// its contents. So the limits that count bytes bound memory too.
 type bufferPool struct {
-	small, large container.FreeList[*buffer]
-	spareSize    int
+	spares    [sizeClasses]container.FreeList[*buffer] // those of index i hold minBufferSize<<i bytes
+	spareSize int
 }
 
+// sizeClass returns the index of the smallest spares that hold size bytes.
+func sizeClass(size int) int { return bits.Len(uint(max(size, 1)-1) / minBufferSize) }
+
 // reserve makes room for n more bytes in b, which may be nil, and returns the buffer that replaces b.
+// It moves the contents to the front if that frees as many bytes as it moves, and otherwise to a larger buffer.
 func (pool *bufferPool) reserve(b *buffer, n int) *buffer {
-	size := b.len() + n
-	if b == nil || size > smallBufferSize && cap(b.data) <= smallBufferSize {
-		b = pool.move(b, size)
+	switch held := b.len(); {
+	case b == nil:
+		return pool.get(n)
+	case n <= cap(b.data)-len(b.data):
+	case b.start >= held && held+n <= cap(b.data):
+		b.data, b.start = append(b.data[:0], b.bytes()...), 0
+	default:
+		return pool.move(b, max(2*held, held+n))
 	}
-	b.reserve(n)
 	return b
 }
 
@@ -90,7 +85,7 @@ func (pool *bufferPool) discard(b *buffer, n int) *buffer {
 	switch size, room := b.len(), cap(b.data); {
 	case size == 0:
 		pool.release(&b)
-	case room > smallBufferSize && size <= smallBufferSize/2, room > maxSpareSize && size <= room/4:
+	case room > smallBufferSize && size < room/4:
 		b = pool.move(b, size)
 	}
 	return b
@@ -100,23 +95,20 @@ func (pool *bufferPool) discard(b *buffer, n int) *buffer {
 func (pool *bufferPool) move(old *buffer, size int) *buffer {
 	b := pool.get(size)
 	if old != nil {
-		b.append(old.bytes())
+		b.data = append(b.data, old.bytes()...)
 		pool.release(&old)
 	}
 	return b
 }
 
-func (pool *bufferPool) sparesFor(size int) *container.FreeList[*buffer] {
-	if size <= smallBufferSize {
-		return &pool.small
-	}
-	return &pool.large
-}
-
 func (pool *bufferPool) get(size int) *buffer {
-	b, ok := pool.sparesFor(size).Get()
+	if size > maxSpareSize {
+		return &buffer{data: make([]byte, 0, size)}
+	}
+	class := sizeClass(size)
+	b, ok := pool.spares[class].Get()
 	if !ok {
-		return &buffer{data: make([]byte, 0, max(size, minBufferSize))}
+		return &buffer{data: make([]byte, 0, minBufferSize<<class)}
 	}
 	pool.spareSize -= cap(b.data)
 	return b
@@ -128,7 +120,7 @@ func (pool *bufferPool) release(held **buffer) {
 	*held = nil
 	if b != nil && cap(b.data) <= maxSpareSize && pool.spareSize+cap(b.data) <= maxSpareTotal {
 		b.data, b.start = b.data[:0], 0
-		pool.sparesFor(cap(b.data)).Put(b, math.MaxInt) // their total size is the limit
+		pool.spares[sizeClass(cap(b.data))].Put(b, math.MaxInt) // their total size is the limit
 		pool.spareSize += cap(b.data)
 	}
 }

@@ -1,11 +1,14 @@
 package loopnet_test
 
 import (
+	"context"
 	"net"
 	"runtime"
+	"syscall"
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
 
@@ -75,4 +78,27 @@ func TestTurnThatAnswersEveryConnectionLeavesLittleMemory(t *testing.T) {
 			r.Errorf("each connection keeps %d B more than before, want at most %d", each, mostEach)
 		}
 	})
+}
+
+func TestIdleCallbackConnectionTakesUnder400Bytes(t *testing.T) {
+	const conns = 1000
+	testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
+		r := newRig(t, task, tcp)
+		ln := r.listen()
+		serve := func() {
+			client := testutil.Must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)) // it takes none of the heap
+			defer syscall.Close(client)
+			r.check(syscall.Connect(client, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: ln.Addr().(*net.TCPAddr).Port}))
+			c := testutil.Must(ln.AcceptConn())
+			c.OnData(func(data []byte) int { return len(data) })
+			c.OnEOF(func() {}) // so that it stays open
+		}
+		serve()
+		before := liveHeap()
+		for range conns {
+			serve()
+		}
+		r.atMost("bytes for each connection", (liveHeap()-before)/conns, 399)
+		return nil
+	}))
 }

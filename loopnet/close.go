@@ -3,6 +3,7 @@ package loopnet
 import (
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"syscall"
 	"time"
@@ -19,6 +20,8 @@ type ending struct {
 
 	deadline time.Time   // for flushing and lingering
 	timer    *loop.Timer // for that deadline, or for the next check of a lingering connection
+	// If backlog is not zero, the deadline moves on whenever fewer bytes than that are left to send.
+	backlog int
 	lingerProgress
 }
 
@@ -90,13 +93,35 @@ func (c *Conn) beginClose(cause error) {
 	}
 	c.leaveOpen(flushing, cause)
 	c.ending.deadline = c.loop().Now().Add(c.origin.Linger)
+	inCallOverMark := c.overMark.inCall
 	if w := c.waits; w != nil && w.handler != nil && w.handler == c.loop().Current() {
 		c.flushSoon() // this may be a deferred Close, and Serve has yet to see the panic that runs it
 	} else {
 		c.flush()
 	}
-	if c.phase == flushing {
+	switch {
+	case c.phase != flushing:
+	case inCallOverMark: // the peer's input chose this moment, so a slow reader must not lose by it
+		c.ending.backlog = math.MaxInt
+		c.checkBacklog()
+	default:
 		c.ending.timer = c.loop().CallAt(c.ending.deadline, c.onLingerTimeout)
+	}
+}
+
+// backlogChecks is how often in one linger time a flush that lasts while the peer reads checks its progress.
+const backlogChecks = 8
+
+// checkBacklog gives a flush the whole linger time again whenever the peer has read something.
+func (c *Conn) checkBacklog() {
+	e, l := c.ending, c.loop()
+	if left := c.Buffered() + c.stream.Queued().Unsent; left < e.backlog {
+		e.backlog, e.deadline = left, l.Now().Add(c.origin.Linger)
+	}
+	if timeLeft := e.deadline.Sub(l.Now()); timeLeft > 0 {
+		e.timer = l.CallLater(min(timeLeft, max(c.origin.Linger/backlogChecks, time.Millisecond)), c.checkBacklog)
+	} else {
+		c.onLingerTimeout()
 	}
 }
 
@@ -107,6 +132,16 @@ func (c *Conn) abort(cause error) {
 		c.finish()
 	}
 	c.release(c.stream.Abort)
+}
+
+// fail is abort for a cause that nobody has been told of. If that drops bytes which
+// Send accepted, and neither OnClose nor a task will hear of it, it is reported.
+func (c *Conn) fail(cause error) {
+	drops := c.phase <= flushing && c.owesDrain && (c.Buffered() > 0 || c.writeState == writeFailed)
+	if drops && c.onClose == nil && (c.phase != open || c.consumer() != tasks) {
+		c.origin.reportSoon(cause)
+	}
+	c.abort(cause)
 }
 
 func (c *Conn) onLingerTimeout() {
@@ -142,6 +177,7 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 	}
 	c.buffers().release(&c.in)
 	c.stopIdleTimer()
+	c.watchReadDeadline()
 	c.interruptWrites()
 	if c.startingTLS() {
 		c.abandonTLS()

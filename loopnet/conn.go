@@ -22,7 +22,8 @@ type Conn struct {
 	stream sock.Stream
 	input
 	output
-	onClose func(error)
+	onClose  func(error)
+	overMark overMark
 
 	// An idle connection in callback style has none of these.
 	waits  *connWaits
@@ -46,6 +47,11 @@ type connWaits struct {
 	postponed *buffer // plaintext that Send was given in the middle of a TLS Write, or while TLS was starting
 	splicing  *copier // the Copy whose pipe holds the next of the input, if any
 
+	readDeadline time.Time   // on the loop's clock
+	readTimer    *loop.Timer // keeps it for OnData
+
+	eofAfterWrites    bool // CloseWrite was called while the start of TLS waited for earlier Writes
+	sentFlight        bool // a TLS handshake has written something
 	passingInputOn    bool // passInputOn has scheduled its check
 	inputBeatDeadline bool // a Select has found input as the read deadline passed, so the next Read takes it
 }
@@ -165,7 +171,7 @@ const (
 	// writable has no Write in progress. Next: midWrite, cutShort, eofPending or writeFailed.
 	writable
 	// cutShort is writable, but what was sent is incomplete: a Write was interrupted, or the
-	// handler panicked. Next: writable after a Send, midWrite, resetPending after a close,
+	// handler failed. Next: writable after a Send, midWrite, resetPending after a close,
 	// eofPending after CloseWrite, or writeFailed.
 	cutShort
 	// midWrite has a Write in progress. What Send queues must wait for its end.
@@ -234,12 +240,18 @@ func (c *Conn) SetDeadline(when time.Time) error {
 // however late the loop is, and so does the Read that follows such a Select. Any other Read
 // that begins after the deadline fails, as in package net.
 //
+// With OnData there is no call to fail, so the deadline closes the connection with that
+// error, unless the input has ended. Move it as input comes.
+//
 // The time is on the loop's clock. Libraries build theirs from time.Now, so on
 // a fake clock one with a monotonic part counts as that far from now, to the
 // nearest millisecond.
 func (c *Conn) SetReadDeadline(when time.Time) error {
-	c.ensureWaits().inputBeatDeadline = false
-	return c.setDeadline(&c.waits.read, when)
+	w := c.ensureWaits()
+	w.inputBeatDeadline, w.readDeadline = false, onLoopClock(c.loop(), when)
+	err := c.setDeadline(&w.read, w.readDeadline)
+	c.watchReadDeadline()
+	return err
 }
 
 // SetWriteDeadline is SetReadDeadline for Write. It does not apply to Send.
@@ -272,6 +284,8 @@ func (c *Conn) onReady(ready poller.Interest) {
 		case c.startingTLS():
 			c.expectInput()
 			c.wakeWriter() // the handshake holds the write lock
+		case c.paused:
+			c.checkPausedInput()
 		case c.consumer() == tasks:
 			c.noteReadable()
 		case c.kind == sock.Messages:
@@ -303,7 +317,7 @@ func (c *Conn) watch() {
 	if want != c.want && c.phase != released {
 		c.want = want
 		if err := c.stream.Want(want); err != nil {
-			c.abort(c.opError("watch", err))
+			c.fail(c.opError("watch", err))
 		}
 		c.idle.probeIfNeeded()
 	}
@@ -326,14 +340,15 @@ func callWith[T any](c *Conn, fn func(T), arg T) {
 // recoverCallback closes the connection if its callback has panicked. It must be deferred directly.
 func (c *Conn) recoverCallback() {
 	if value := recover(); value != nil {
-		c.notePanic()
+		c.noteFailure()
 		c.reportAndClose("callback", loop.NewPanicError(value))
 	}
 }
 
-// notePanic keeps the peer from taking what it has got for a whole stream. If that is
+// noteFailure follows the failure of a handler or callback.
+// It keeps the peer from taking what it has got for a whole stream. If that is
 // nothing, a plain EOF will do, as in net/http. The end of a TLS stream would vouch for it.
-func (c *Conn) notePanic() {
+func (c *Conn) noteFailure() {
 	if c.writeState != nothingSent || c.tls != nil {
 		c.markCutShort()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"syscall"
 
@@ -128,6 +129,9 @@ func (c *copier) writeChunk(p []byte) error {
 // for the chunk alone, so that the source and other writers get their turns as often as usual.
 func (c *copier) writeDirect(size int, send func(out sock.Splicer, left int) (int, error)) error {
 	dst, chunk := c.dst, min(size, copyChunk)
+	if _, unix := dst.LocalAddr().(*net.UnixAddr); unix && dst.idle != nil {
+		size = chunk // the kernel shows a reader's progress only when it has finished all that one call sent
+	}
 	if err := c.task.CheckpointFor(nil); err != nil {
 		return err
 	}
@@ -170,13 +174,13 @@ func (c *copier) countFurtherChunks(n int) {
 
 // borrowPipe leaves c.pipe nil if all the pipes are in use.
 func (c *copier) borrowPipe() (err error) {
-	c.pipe, err = c.network.pipes.get()
+	c.pipe, err = pipes.get()
 	return err
 }
 
 func (c *copier) releaseEmptyPipe() {
 	if c.pipe != nil && c.pipe.Len() == 0 {
-		c.network.pipes.put(c.network.inner, c.pipe)
+		c.network.keepPipe(c.pipe)
 		c.pipe = nil
 	}
 }
@@ -184,7 +188,7 @@ func (c *copier) releaseEmptyPipe() {
 // discardPipe closes a pipe that still has bytes.
 func (c *copier) discardPipe() {
 	if c.pipe != nil {
-		c.network.pipes.discard(c.pipe)
+		pipes.discard(c.pipe)
 	}
 }
 
@@ -242,13 +246,13 @@ func (c *copier) spliceStep(src *Conn) error {
 // writeSpliced writes from the pipe. The first chunk is the copier's own, as if it had been read.
 func (c *copier) writeSpliced(src *Conn) error {
 	c.owned = min(c.pipe.Len(), copyChunk)
-	err := c.writeDirect(c.pipe.Len(), func(out sock.Splicer, _ int) (int, error) {
+	err := c.writeDirect(c.pipe.Len(), func(out sock.Splicer, left int) (int, error) {
 		if c.pipe == nil { // somebody else wanted the input
 			return 0, errors.ErrUnsupported
 		}
-		n, err := c.pipe.Drain(out)
+		n, err := c.pipe.Drain(out, left)
 		if n > c.owned { // the rest counts as read just now
-			src.idle.restart()
+			src.idle.noteInputTaken()
 		}
 		c.owned = max(0, c.owned-n)
 		c.releaseEmptyPipe()
@@ -279,7 +283,7 @@ func (c *copier) fillPipe(src *Conn) error {
 	case src.tls != nil || src.onData != nil:
 		return errors.ErrUnsupported
 	case c.pipe != nil:
-		src.idle.restart()
+		src.idle.noteInputTaken()
 		return nil
 	case src.hasInput() || src.socketInput == drained || src.waits.splicing != nil:
 		return nil
@@ -387,7 +391,7 @@ func (c *copier) drainToFile(src *Conn) error {
 	var n int
 	_ = c.dstFile.Control(func(fd uintptr) { n = c.pipe.DrainToFile(int(fd)) }) // a closed file takes nothing
 	if n > copyChunk {                                                          // the later chunks count as read just now
-		src.idle.restart()
+		src.idle.noteInputTaken()
 	}
 	c.consume(n)
 	c.written += int64(n)

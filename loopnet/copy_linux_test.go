@@ -1,6 +1,7 @@
 package loopnet_test
 
 import (
+	"context"
 	"io"
 	"net"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -171,16 +173,60 @@ func TestCopiesShareALimitedNumberOfPipes(t *testing.T) {
 			relays = append(relays, x)
 		}
 		r.rest()
-		testutil.Equal(t, openPipes()-withLoop, 1) // a copy that waits for input holds none
+		testutil.Equal(t, openPipes()-withLoop, 0) // a copy that waits for input holds none
 		for _, x := range relays {
 			x.sendAll(text)
 		}
 		r.rest()
-		testutil.Equal(t, openPipes()-withLoop, 32)
+		testutil.Equal(t, openPipes()-withLoop, 16)
 		for _, x := range relays {
 			r.expectAll(x.out, text)
 		}
-		testutil.Equal(t, openPipes()-withLoop, 16)
+		testutil.Equal(t, openPipes()-withLoop, 0)
 	})
 	testutil.Equal(t, openPipes(), before)
+}
+
+func TestLoopsShareOneBudgetOfPipes(t *testing.T) {
+	stall := func(r *rig) {
+		for range 12 {
+			x := r.newRelay(loopnet.Copy)
+			x.shrinkSendBuffer()
+			x.run(x.src)
+			x.sendAll(bulk[:300<<10])
+		}
+		r.rest()
+	}
+	onKernel(t, streams[1], func(r *rig) {
+		stall(r)
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			onKernel(t, streams[1], func(r *rig) {
+				r.pair()
+				before := openPipes()
+				stall(r)
+				testutil.Equal(t, openPipes()-before, 16-12)
+			})
+		}()
+		<-done
+	})
+}
+
+func TestIdleLoopKeepsNoPipe(t *testing.T) {
+	testutil.Check(t, loop.Run(context.Background(), func(task *loop.Task) error {
+		x := newRig(t, task, tcp).newRelay(loopnet.Copy)
+		before := openPipes()
+		x.run(x.src)
+		for range 2 {
+			x.send(x.in, "x")
+			x.expect(x.out, "x")
+			for start := time.Now(); openPipes() > before; x.sleep(20 * time.Millisecond) {
+				if time.Since(start) > 30*time.Second {
+					t.Fatal("the spare pipe is still open")
+				}
+			}
+		}
+		return nil
+	}))
 }

@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"net"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sock"
@@ -9,26 +10,93 @@ import (
 )
 
 const (
-	// probesPerTimeout is how often in one idle timeout a quiet connection's kernel buffers are checked.
+	// probesPerTimeout is how often in one idle timeout a connection's kernel buffers are checked.
 	probesPerTimeout = 16
 	// A receiver takes fewer than windowBytes without reading them. With more, its sender may have to wait.
 	windowBytes = 32 << 10
 )
 
-// An idleTimer closes a connection on which no bytes move. Its methods do nothing on nil.
+// SetIdleTimeout closes the connection, with an error that matches ErrIdle, once it has
+// waited d for its peer, counted from now. A d of zero or less turns the timeout off.
 //
-// Reads and writes restart it. The kernel also moves bytes with no event, as when a slow
-// peer drains a large send buffer. So when that is possible and the reads and writes have
-// stopped, a probe compares the kernel's counts from time to time. A busy connection, and
-// one that exchanges small messages, makes no such system calls.
+// It has waited that long if no bytes have moved either way, counting those that the kernel moves
+// with no Read or Write. While this end holds the input back, it is not waiting: reading is paused,
+// or there is input, even an EOF, that Read has yet to return. The time then starts again.
+//
+// Output that the peer does not take is always a wait. If the socket is full for d, the connection is
+// reset and unsent bytes are dropped. A TCP connection is also idle, whatever this end sends, after d in
+// which output was outstanding, none was acknowledged and nothing came.
+//
+// The close can be up to d/8 late.
+func (c *Conn) SetIdleTimeout(d time.Duration) {
+	if d <= 0 || c.phase != open {
+		c.stopIdleTimer()
+		return
+	}
+	if c.idle == nil {
+		c.idle = newIdleTimer(c, d)
+	}
+	changed := c.idle.timeout != d
+	c.idle.timeout, c.idle.unansweredSince = d, c.loop().Now()
+	if changed && c.idle.probing {
+		c.idle.setProbe()
+	}
+	c.idle.restart()
+}
+
+func (c *Conn) stopIdleTimer() {
+	if c.idle != nil {
+		c.idle.timer.Cancel()
+		if c.idle.probe != nil {
+			c.idle.probe.Cancel()
+		}
+		c.idle = nil
+	}
+}
+
+// holdsInputBack reports whether the input is waiting for this end, so that its silence says
+// nothing of the peer. The kernel has unread bytes of it. When the answer may have changed
+// to false, idleTimer.noteInputTaken is called.
+func (c *Conn) holdsInputBack(unread int) bool {
+	switch {
+	case c.paused:
+		return true
+	case c.consumer() != tasks && !c.mayGetReader():
+		return false
+	case unread+c.unreadInput() > 0:
+		return true
+	case c.consumer() != tasks || c.kind == sock.Messages:
+		return false
+	case c.kind == sock.Pipe && c.writeState != nothingSent: // a write end always reads as an EOF
+		return false
+	}
+	if c.readState == receiving && !c.startingTLS() && c.want&poller.Read == 0 { // only a read shows an EOF
+		c.fill()
+		c.wakeForInput()
+	}
+	failed := c.ending != nil && c.ending.readErr != nil
+	return c.in != nil || c.readState == inputEnded && !c.endReturned && !failed
+}
+
+// An idleTimer keeps the rule of Conn.SetIdleTimeout. The methods that a Conn calls do nothing on nil.
+//
+// Reads and writes restart its timer. The kernel also moves bytes with no event, as when a slow peer
+// drains a large send buffer, and gives none for an acknowledgement. So while either matters, a probe
+// compares the kernel's counts from time to time. It makes no system call while input keeps coming.
 type idleTimer struct {
 	conn    *Conn
 	timeout time.Duration
 	timer   *loop.Timer
-	probe   *loop.Timer // nil unless it is pending
-	queued  sock.Queued // at the last check, less what the reads and writes since have outdated
-	written int         // since the kernel last had nothing unsent, up to windowBytes
-	state   idleState
+	probe   *loop.Timer // nil until it is first needed
+
+	queued          sock.Queued // at the last check, as changed by the reads and writes since
+	written         int         // since the kernel last had nothing unsent, up to windowBytes
+	unansweredSince time.Time   // when the peer was last seen to answer, or to owe no answer
+
+	state    idleState
+	tcp      bool
+	probing  bool // the probe is pending
+	answered bool // since the last probe, input or an acknowledgement has come, or none was owed
 }
 
 // An idleState says how recently bytes have moved. Any may follow any other.
@@ -36,63 +104,58 @@ type idleState uint8
 
 const (
 	quiet     idleState = iota // not since the probe was set
-	busy                       // since the probe was set, so it need not check
-	suspended                  // not for the whole timeout, but this end was holding the peer back
+	busy                       // since the probe was set
+	suspended                  // not for the whole timeout, but this end was holding the input back
 )
 
-// SetIdleTimeout closes the connection, with an error that matches ErrIdle,
-// once no bytes have moved either way for d, counted from now. Bytes that are
-// still unsent then are dropped. A d of zero or less turns the timeout off.
-//
-// Bytes that the kernel sends or receives count, even with no Read or Write. Time for
-// which this end holds the input back does not, unless the peer has stopped reading too.
-func (c *Conn) SetIdleTimeout(d time.Duration) {
-	if d <= 0 || c.phase != open {
-		c.stopIdleTimer()
-		return
+func newIdleTimer(c *Conn, timeout time.Duration) *idleTimer {
+	idle := &idleTimer{conn: c, queued: c.stream.Queued()}
+	_, idle.tcp = c.LocalAddr().(*net.TCPAddr)
+	if idle.queued.Unsent > 0 {
+		idle.written = windowBytes
 	}
-	if c.idle == nil {
-		c.idle = &idleTimer{conn: c, queued: c.stream.Queued()}
-		if c.idle.queued.Unsent > 0 {
-			c.idle.written = windowBytes
-		}
-		c.idle.timer = c.loop().CallLater(d, c.idle.expire)
-	}
-	if c.idle.timeout != d {
-		c.idle.stopProbe()
-	}
-	c.idle.timeout = d
-	c.idle.restart()
-}
-
-func (c *Conn) stopIdleTimer() {
-	if c.idle != nil {
-		c.idle.timer.Cancel()
-		c.idle.stopProbe()
-		c.idle = nil
-	}
+	idle.timer = c.loop().CallLater(timeout, idle.expire)
+	return idle
 }
 
 func (idle *idleTimer) restart() {
+	idle.timer.Reset(idle.timeout)
+	idle.state = busy
+	idle.probeIfNeeded()
+}
+
+// noteInput records that input has come, and that n bytes of it have left the kernel.
+func (idle *idleTimer) noteInput(n int) {
 	if idle != nil {
-		idle.timer.Reset(idle.timeout)
-		idle.state = busy
-		idle.probeIfNeeded()
+		idle.queued.Unread, idle.answered = max(0, idle.queued.Unread-n), true
+		idle.restart()
 	}
 }
 
-func (idle *idleTimer) noteRead(n int) {
+// noteInputTaken records that this end has taken input that was waiting for it, or is ready to again.
+func (idle *idleTimer) noteInputTaken() {
 	if idle != nil {
-		idle.queued.Unread = max(0, idle.queued.Unread-n)
 		idle.restart()
+	}
+}
+
+// resume ends a suspension, after a change in who takes the input.
+func (idle *idleTimer) resume() {
+	if idle != nil && idle.state == suspended {
+		idle.noteInputTaken()
 	}
 }
 
 func (idle *idleTimer) noteWritten(n int) {
-	if idle != nil {
-		idle.queued.Unsent, idle.written = 0, min(idle.written+n, windowBytes)
-		idle.restart()
+	if idle == nil {
+		return
 	}
+	idle.queued.Unsent, idle.written = 0, min(idle.written+n, windowBytes)
+	if idle.tcp {
+		idle.answered = idle.answered || idle.queued.Unacknowledged == 0
+		idle.queued.Unacknowledged += int64(n)
+	}
+	idle.restart()
 }
 
 // noteSocketFull takes the count against which the peer's next reads will show.
@@ -100,7 +163,7 @@ func (idle *idleTimer) noteSocketFull() {
 	if idle == nil {
 		return
 	}
-	moved := idle.kernelMovedBytes()
+	moved := idle.checkKernel()
 	idle.written = windowBytes
 	if moved || idle.state == suspended {
 		idle.restart()
@@ -108,54 +171,81 @@ func (idle *idleTimer) noteSocketFull() {
 	idle.probeIfNeeded()
 }
 
-// kernelMovedBytes reports whether the kernel has sent or received anything since the last call.
-func (idle *idleTimer) kernelMovedBytes() bool {
-	before := idle.queued
-	idle.queued = idle.conn.stream.Queued()
-	if idle.queued.Unsent == 0 {
+// checkKernel reports whether the kernel has sent or received any bytes since the last call.
+func (idle *idleTimer) checkKernel() (moved bool) {
+	before, now := idle.queued, idle.conn.stream.Queued()
+	idle.queued = now
+	if now.Unsent == 0 {
 		idle.written = 0
 	}
-	return idle.queued.Unread > before.Unread || idle.queued.Unsent < before.Unsent
+	received := now.Unread > before.Unread
+	if received || now.Unacknowledged < before.Unacknowledged || before.Unacknowledged == 0 {
+		idle.answered = true
+	}
+	return received || now.Unsent < before.Unsent
 }
 
-// probeIfNeeded sets the probe if bytes can move with no event.
-func (idle *idleTimer) probeIfNeeded() {
-	if idle == nil || idle.probe != nil || idle.state == suspended {
-		return
-	}
+// movesUnseen reports whether bytes can move with no event.
+func (idle *idleTimer) movesUnseen() bool {
 	c := idle.conn
 	inputUnwatched := c.want&poller.Read == 0 && c.readState == receiving && !c.paused
-	if inputUnwatched || idle.written == windowBytes {
-		idle.state = quiet
-		idle.probe = c.loop().CallLater(max(idle.timeout/probesPerTimeout, time.Millisecond), idle.runProbe)
+	return idle.state != suspended && (inputUnwatched || idle.written == windowBytes)
+}
+
+func (idle *idleTimer) probeIfNeeded() {
+	if idle != nil && !idle.probing && (idle.queued.Unacknowledged > 0 || idle.movesUnseen()) {
+		idle.setProbe()
 	}
 }
 
-func (idle *idleTimer) stopProbe() {
-	if idle.probe != nil {
-		idle.probe.Cancel()
-		idle.probe = nil
+func (idle *idleTimer) setProbe() {
+	idle.probing = true
+	if idle.state == busy {
+		idle.state = quiet
+	}
+	interval := max((idle.timeout-1)/probesPerTimeout+1, time.Millisecond)
+	if idle.probe == nil {
+		idle.probe = idle.conn.loop().CallLater(interval, idle.runProbe)
+	} else {
+		idle.probe.Reset(interval)
 	}
 }
 
 func (idle *idleTimer) runProbe() {
-	idle.probe = nil
-	if idle.state == quiet && idle.kernelMovedBytes() {
-		idle.restart()
+	idle.probing = false
+	if idle.state != busy || !idle.answered {
+		if moved := idle.checkKernel(); moved {
+			idle.restart()
+		}
+	}
+	now := idle.conn.loop().Now()
+	if idle.answered {
+		idle.answered, idle.unansweredSince = false, now
+	}
+	if idle.queued.Unacknowledged > 0 && now.Sub(idle.unansweredSince) >= idle.timeout {
+		idle.closeConn()
+		return
 	}
 	idle.probeIfNeeded()
 }
 
 func (idle *idleTimer) expire() {
 	switch c := idle.conn; {
-	case idle.kernelMovedBytes():
+	case idle.checkKernel():
 		idle.restart()
-	case c.room == socketFull:
-		c.abort(c.opError("read", ErrIdle))
-	case c.paused, c.consumer() == tasks && idle.queued.Unread+c.unreadInput() >= windowBytes:
-		idle.stopProbe()
-		idle.state = suspended // until a read, a write or ResumeReading
+	case c.room != socketFull && c.holdsInputBack(idle.queued.Unread):
+		idle.state = suspended
 	default:
-		c.beginClose(c.opError("read", ErrIdle))
+		idle.closeConn()
+	}
+}
+
+// closeConn resets a connection that cannot flush, and closes any other in order.
+func (idle *idleTimer) closeConn() {
+	c := idle.conn
+	if err := c.opError("read", ErrIdle); c.room == socketFull {
+		c.fail(err)
+	} else {
+		c.beginClose(err)
 	}
 }

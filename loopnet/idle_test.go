@@ -98,16 +98,62 @@ func TestPeerThatNeverReadsIsIdleDuringAPause(t *testing.T) {
 	})
 }
 
-func TestBytesThatNoTaskHasReadYetAreActivity(t *testing.T) {
+func TestInputThatReadHasYetToReturnSuspendsTheIdleTimeout(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		for _, c := range []struct {
+			text string
+			eof  bool
+		}{{"x", false}, {noise[:20<<10], true}, {"", true}} {
+			a, b := r.pair()
+			testutil.Must(io.WriteString(b, "the input is for tasks"))
+			b.SetIdleTimeout(time.Minute)
+			r.send(a, c.text)
+			if c.eof {
+				r.check(a.CloseWrite())
+			}
+			r.sleep(time.Hour)
+			r.expect(b, c.text)
+			if c.eof {
+				r.sleep(time.Hour)
+				r.expectAll(b, "")
+			}
+			r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute)
+		}
+	})
+}
+
+func TestIdleTimeoutResumesWhenOnDataTakesOver(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, b := r.pair()
-		testutil.Must(io.WriteString(b, "the input is for tasks"))
 		b.SetIdleTimeout(time.Minute)
-		for range 5 {
-			r.sleep(40 * time.Second)
-			r.send(a, "x")
-		}
-		r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute+5*time.Second)
+		r.send(a, "xy")
+		r.expect(b, "x")
+		r.sleep(time.Hour)
+		collect(b)
+		r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute)
+	})
+}
+
+func TestUnreadInputDoesNotSaveAPeerThatHasStoppedReading(t *testing.T) {
+	onStreams(t, func(r *rig) {
+		a, b := r.pair()
+		r.send(a, "xy")
+		r.expect(b, "x")
+		b.SetIdleTimeout(time.Minute)
+		r.send(b, overflow)
+		r.closesIdleAfter(r.closeOf(b), time.Minute, 2*time.Minute)
+	})
+}
+
+func TestProxyKeepsASourceThatHasEndedWhileItsClientIsSlow(t *testing.T) {
+	onRelay(t, func(x *relay) {
+		x.send(x.dst, overflow)
+		x.src.SetIdleTimeout(time.Minute)
+		x.sendAll(noise[:20<<10])
+		done := x.run(x.src)
+		x.sleep(time.Hour)
+		x.expectAll(x.out, overflow+noise[:20<<10])
+		x.check(x.await(done))
 	})
 }
 

@@ -96,16 +96,3 @@ func TestClientsThatWereQueuedInTimeBeatATimer(t *testing.T) {
 		testutil.Equal(t, accepted, clients)
 	})
 }
-
-func TestBytesFromBeforeAnIdleTimeoutDoNotExtendIt(t *testing.T) {
-	onStreams(t, func(r *rig) {
-		a, b := r.pair()
-		r.check(testutil.Second(b.Write([]byte("a task has the input"))))
-		r.send(a, "never read")
-		r.rest()
-		start := r.loop.Now()
-		b.SetIdleTimeout(time.Minute)
-		testutil.ErrorIs(r, r.await(r.closeOf(b)), loopnet.ErrIdle)
-		testutil.Equal(r, r.loop.Now().Sub(start), time.Minute)
-	})
-}

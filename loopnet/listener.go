@@ -1,7 +1,6 @@
 package loopnet
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
-	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/sock"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/poller"
@@ -33,7 +31,7 @@ const (
 // describes, leaves the clients in the kernel's queue, and tries again later.
 type Listener struct {
 	origin       *origin
-	sendTotal    sendTotal // kept only under WithTotalSendLimit
+	sendTotal    sendTotal
 	socket       sock.Listener
 	unregister   func()
 	onAccept     func(*Conn)
@@ -103,7 +101,7 @@ func (ln *Listener) AcceptConn() (*Conn, error) {
 		}
 		ln.tasksWaiting = true
 		ln.watch()
-		if ln.err != nil {
+		if ln.err != nil && ln.handshakes.pending.Len() == 0 {
 			err = ln.err
 		}
 		if err != nil {
@@ -134,17 +132,29 @@ func (ln *Listener) OnAccept(fn func(*Conn)) {
 // Close stops listening, and closes the connections that have not been handed out. The others stay open.
 func (ln *Listener) Close() error {
 	if ln.err != nil {
+		ln.abandonHandshakes() // Drain may have left some
 		return ln.opError("close", net.ErrClosed)
 	}
 	return ln.opError("close", ln.close(net.ErrClosed))
 }
 
 func (ln *Listener) close(cause error) error {
-	ln.err, ln.onAccept = cause, nil
+	ln.abandonHandshakes()
+	return ln.stopListening(cause)
+}
+
+// abandonHandshakes closes the connections that have not been handed out, and hands out no more.
+func (ln *Listener) abandonHandshakes() {
+	ln.onAccept = nil
+	ln.handshakes.abandon()
+	ln.acceptors.wakeAll()
+}
+
+func (ln *Listener) stopListening(cause error) error {
+	ln.err = cause
 	if ln.retryTimer != nil {
 		ln.retryTimer.Cancel()
 	}
-	ln.handshakes.abandon()
 	ln.acceptors.wakeAll()
 	ln.unregister()
 	return ln.socket.Close()
@@ -250,73 +260,27 @@ func (ln *Listener) backOff(cause error) {
 
 func (ln *Listener) opError(op string, err error) error { return opError(op, nil, ln.Addr(), err) }
 
-// Serve runs handle for each connection, on a task of its own, and closes the
-// connection when it returns. A handler's error or panic ends that connection
-// alone, and is reported as WithErrorHandler describes. After an error the peer
-// gets an EOF. After a panic it gets an error, unless the connection has no TLS and has sent nothing.
+// Drain stops listening, and waits until the connections that were accepted, in either style,
+// have closed and flushed. TLS handshakes that have begun go on, and Serve, OnAccept or Accept gets
+// their connections. Those that nobody has asked for are closed when no others are left.
 //
-// When the listener is closed, Serve waits for its handlers and returns nil. When
-// t is cancelled, it closes the listener and cancels them first.
-func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
-	misuse.MustHaveFunc("loopnet: Serve", handle != nil)
-	return t.Group(func(g *loop.Group) error {
-		defer ln.Close()
-		for {
-			c, err := ln.AcceptConn()
-			if errors.Is(err, net.ErrClosed) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			c.serveIn(g, handle)
-		}
-	})
-}
-
-func (c *Conn) serveIn(g *loop.Group, handle func(*loop.Task, *Conn) error) {
-	c.claimInput()
-	loop.SpawnIn(g, func(t *loop.Task) (none struct{}, err error) {
-		err = c.runHandler(t, handle)
-		if err == nil || t.IsCancellation(err) {
-			c.beginClose(nil)
-			return none, nil
-		}
-		return none, err
-	}).OnDone(func(_ struct{}, err error) {
-		if _, panicked := errors.AsType[*loop.PanicError](err); panicked {
-			c.notePanic() // again, as another task may have sent something meanwhile
-		}
-		if err != nil {
-			c.reportAndClose("serve", err)
-		}
-	})
-}
-
-// runHandler marks the stream as incomplete unless handle returns.
-func (c *Conn) runHandler(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
-	returned := false
-	c.ensureWaits().handler = t
-	defer func() {
-		c.waits.handler = nil
-		if !returned {
-			c.notePanic()
-		}
-	}()
-	c.origin.network.inner.NoteUserCode(handle)
-	err := handle(t, c)
-	returned = true
-	return err
-}
-
-// Drain closes the listener, and waits until the connections that it accepted,
-// in either style, have closed and flushed. If t is cancelled first, it closes
-// those that are left and returns context.Canceled. Put a Timeout around it.
+// If t is cancelled first, it closes all that are left and returns context.Canceled. Put a Timeout around it.
 func (ln *Listener) Drain(t *loop.Task) error {
-	ln.Close()
+	if ln.err == nil {
+		_ = ln.stopListening(net.ErrClosed) // the descriptor is gone in any case
+	}
 	err := t.CheckpointFor(nil)
 	for err == nil && ln.active > 0 {
-		err = park(t, &ln.draining)
+		if ln.servesAny() {
+			err = park(t, &ln.draining)
+			continue
+		}
+		err = t.Yield() // a task may be about to accept
+		if !ln.servesAny() {
+			ln.abandonHandshakes()
+		}
 	}
+	ln.abandonHandshakes()
 	if err != nil {
 		ln.origin.network.open.eachConn(func(c *Conn) {
 			if c.origin == ln.origin {
@@ -327,9 +291,16 @@ func (ln *Listener) Drain(t *loop.Task) error {
 	return err
 }
 
+// servesAny reports whether any connection is open that is not waiting to be handed out.
+func (ln *Listener) servesAny() bool { return ln.active > ln.handshakes.done.Len() }
+
 func (ln *Listener) connEnded() {
 	ln.active--
-	if ln.active == 0 {
+	ln.wakeDrain()
+}
+
+func (ln *Listener) wakeDrain() {
+	if !ln.servesAny() {
 		ln.draining.WakeAll()
 	}
 }
@@ -390,6 +361,10 @@ func (ln *Listener) startHandshake(c *Conn) {
 			ln.watch()
 		case err != nil:
 			c.reportAndClose("handshake", err)
+		}
+		if ln.err != nil && h.pending.Len() == 0 { // Drain was waiting for this one
+			ln.acceptors.wakeAll()
+			ln.wakeDrain()
 		}
 	})
 }

@@ -90,11 +90,12 @@ func TestServeOutlivesItsHandlers(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		ln := r.listen()
 		serving := r.start(func(t *loop.Task) error { return ln.Serve(t, obey) })
-		r.expectAll(r.order(ln, "fail"), "")
-		if victim := r.order(ln, "panic"); r.tls {
-			r.expectCutShort(victim, "")
-		} else {
-			r.expectAll(victim, "")
+		for _, order := range []string{"fail", "panic"} {
+			if victim := r.order(ln, order); r.tls {
+				r.expectCutShort(victim, "")
+			} else {
+				r.expectAll(victim, "")
+			}
 		}
 		sleeper := r.order(ln, "sleep")
 		r.rest()

@@ -24,7 +24,7 @@ type Network struct {
 	inner   env.Loop
 	stack   sock.Stack
 	buffers bufferPool
-	pipes   pipePool
+	pipes   pipeKeeper
 	flusher flusher
 	pacer   pacer
 	open    registry

@@ -76,11 +76,15 @@ func (c *Conn) readMessages() {
 // readOnce reads once and delivers. It reports false if the read found nothing.
 // In the common case OnData sees the shared read buffer.
 func (c *Conn) readOnce() (progress bool) {
+	room := c.readRoom()
+	if room == 0 {
+		return false
+	}
 	if c.in != nil || c.tls != nil || c.onData == nil || c.kind == sock.Messages {
 		return c.readBehindBuffer()
 	}
 	scratch := borrowScratch()
-	n, err := c.readSocket(scratch[:])
+	n, err := c.readSocket(scratch[:room])
 	if err != nil {
 		c.noteReadError(err)
 	} else if rest := c.offer(scratch[:n:n]); len(rest) > 0 {
@@ -136,7 +140,9 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 	c.delivery = delivering
 	for {
 		c.origin.network.inner.NoteUserCode(c.onData)
+		c.overMark.inCall = c.overHighWater()
 		n := c.onData(data)
+		c.overMark.inCall = false
 		if n < 0 || n > len(data) {
 			panic(fmt.Sprintf("loopnet: OnData consumed %d of %d bytes", n, len(data)))
 		}
@@ -165,7 +171,9 @@ func (c *Conn) afterOffer() {
 		c.stopDiscarding()
 		c.beginClose(c.limitError("read", "receive", c.origin.ReceiveLimit, "unconsumed"))
 	case c.readState != receiving || c.ending != nil:
+		c.overMark.inCall = c.overHighWater()
 		c.handleReadError(c.takeReadError())
+		c.overMark.inCall = false
 	}
 	c.watch()
 }
@@ -177,7 +185,7 @@ func (c *Conn) handleReadError(err error) {
 	case c.readState == receiving:
 		c.origin.reportSoon(c.opError("read", err))
 	case err != io.EOF:
-		c.abort(c.opError("read", err))
+		c.fail(c.opError("read", err))
 	case c.in != nil:
 		c.beginClose(io.ErrUnexpectedEOF)
 	case c.onEOF == nil:

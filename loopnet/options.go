@@ -72,12 +72,17 @@ func WithLinger(d time.Duration) Option {
 // WithHighWater has an accepted connection stop reading while more than n bytes
 // are unsent. The default is 256 KiB. A dialled connection always reads, so that
 // two ends cannot stall each other.
+//
+// Read waits at once. OnData still gets input, so that a slow reader's pings are heard, until 4 KiB
+// more have been read or the calls that began over the mark have sent 4 KiB. Both counts restart
+// under the mark. If such input or an EOF closes the connection, it flushes while the peer keeps reading.
 func WithHighWater(n int) Option {
 	misuse.MustBePositive("loopnet: WithHighWater", n)
 	return func(s *netopt.Settings) { s.HighWater = n }
 }
 
-// WithSendLimit resets a connection whose unsent bytes would exceed n. The default is 64 MiB.
+// WithSendLimit resets a connection whose unsent bytes would exceed n, after the kernel
+// has taken what it can of the earlier ones. The default is 64 MiB.
 func WithSendLimit(n int) Option {
 	misuse.MustBePositive("loopnet: WithSendLimit", n)
 	return func(s *netopt.Settings) { s.SendLimit = n }
@@ -86,7 +91,7 @@ func WithSendLimit(n int) Option {
 // WithTotalSendLimit bounds the sum of Buffered over a listener's connections, including
 // closed ones that are still flushing. Past n, the connection with most unsent is reset,
 // with an error that matches ErrLimit, until the sum fits. Send fails only if its own
-// connection was reset. By default there is no limit.
+// connection was reset. The default is 1 GiB, or the limit of WithSendLimit if that is larger.
 func WithTotalSendLimit(n int) Option {
 	misuse.MustBePositive("loopnet: WithTotalSendLimit", n)
 	return func(s *netopt.Settings) { s.TotalSendLimit = n }
@@ -101,8 +106,8 @@ func WithReceiveLimit(n int) Option {
 
 // WithErrorHandler gives fn, in place of log/slog, the errors that no caller
 // receives: a handler's error, a panic in a handler or callback, a failed accept
-// or server handshake, and a broken limit or an unfinished flush on a connection with no OnClose. Each
-// is a *net.OpError. The function runs on the loop.
+// or server handshake, and on a connection with no OnClose a broken limit or the loss of bytes that
+// Send accepted. Each is a *net.OpError. The function runs on the loop.
 //
 // Under looptest and loopsim, a panic that no such function takes fails the test.
 func WithErrorHandler(fn func(error)) Option {

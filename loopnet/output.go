@@ -1,7 +1,6 @@
 package loopnet
 
 import (
-	"container/heap"
 	"syscall"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -17,7 +16,7 @@ type output struct {
 	out     *buffer // the unsent bytes, encrypted if there is TLS
 	onDrain func()
 
-	senderRank int32 // one more than the index in the listener's sendTotal, or zero
+	senderRank int32 // its place in the listener's sendTotal
 	writeState writeState
 	room       socketRoom
 	inFlusher  bool // flushSoon has queued the connection
@@ -30,7 +29,7 @@ type output struct {
 //
 // A message socket has no queue: Send writes one message or fails, with EAGAIN if there is no room.
 func (c *Conn) Send(p []byte) error {
-	switch err := c.sendable(); {
+	switch err := c.takesOutput(); {
 	case err != nil:
 		return c.opError("write", err)
 	case c.kind == sock.Messages:
@@ -43,8 +42,11 @@ func (c *Conn) Send(p []byte) error {
 	case len(p) == 0:
 		return nil
 	case len(p) > c.origin.SendLimit-c.Buffered():
-		return c.exceedSendLimit()
+		if err := c.enforceSendLimit(len(p)); err != nil {
+			return err
+		}
 	}
+	c.overMark.noteSent(len(p))
 	c.owesDrain = true
 	if c.writeState != midWrite {
 		c.writeState = writable
@@ -85,6 +87,9 @@ func (c *Conn) CloseWrite() error {
 		return c.opError("close", c.closedError())
 	case c.kind == sock.Pipe:
 		return c.Close()
+	case c.tlsStart == awaitingWrites: // those go on, as the start of TLS has promised
+		c.ensureWaits().eofAfterWrites = true
+		return nil
 	}
 	c.interruptWrites()
 	if c.startingTLS() {
@@ -125,14 +130,15 @@ func (c *Conn) sendable() error {
 	}
 }
 
-func (c *Conn) overHighWater() bool {
-	return c.origin.listener != nil && c.Buffered() > c.origin.HighWater
-}
-
-func (c *Conn) exceedSendLimit() error {
-	err := c.limitError("write", "send", c.origin.SendLimit, "unsent")
-	c.abort(err)
-	return err
+// takesOutput is sendable for a new call, which must not follow a CloseWrite that is waiting its turn.
+func (c *Conn) takesOutput() error {
+	if c.phase == open && c.waits != nil && c.waits.eofAfterWrites {
+		return syscall.EPIPE
+	}
+	if c.writeState == writeFailed {
+		c.owesDrain = false // the caller learns of the loss, so fail need not report it
+	}
+	return c.sendable()
 }
 
 // queue adds p to the output. It calls none of the user's code.
@@ -158,13 +164,12 @@ func (c *Conn) bufferedChanged(before int) {
 	if c.origin.listener == nil {
 		return
 	}
-	if c.origin.TotalSendLimit > 0 {
-		c.origin.listener.sendTotal.update(c, c.Buffered())
-	}
+	c.origin.listener.sendTotal.update(c, before, c.Buffered())
 	switch wasOver, isOver := before > c.origin.HighWater, c.overHighWater(); {
 	case isOver && !wasOver:
 		c.watch()
 	case wasOver && !isOver:
+		c.overMark = overMark{}
 		c.restartInput()
 	}
 }
@@ -330,7 +335,7 @@ func (c *Conn) failOutput(err error) {
 // afterFailedOutput ends the connection, unless somebody has yet to get the peer's last bytes.
 func (c *Conn) afterFailedOutput() {
 	if c.phase != open || !c.finishInput() {
-		c.abort(c.opError("write", c.ending.writeErr))
+		c.fail(c.opError("write", c.ending.writeErr))
 	}
 }
 
@@ -371,71 +376,4 @@ func (c *Conn) finishInput() (stayOpen bool) {
 func (c *Conn) mayGetReader() bool {
 	ln := c.origin.listener
 	return c.consumer() == nobody && !c.awaitsEnd() && (ln == nil || ln.onAccept == nil)
-}
-
-// A sendTotal sums the unsent bytes of a listener's connections, for WithTotalSendLimit.
-// It is a heap of those that have any, with the largest amount first.
-type sendTotal struct {
-	sum     int
-	senders []sender
-}
-
-type sender struct {
-	conn   *Conn
-	unsent int
-}
-
-// update records that c has the given number of bytes unsent.
-func (s *sendTotal) update(c *Conn, unsent int) {
-	if c.senderRank == 0 {
-		s.Push(c)
-	}
-	i := int(c.senderRank) - 1
-	s.sum += unsent - s.senders[i].unsent
-	s.senders[i].unsent = unsent
-	if unsent == 0 {
-		heap.Remove(s, i)
-	} else {
-		heap.Fix(s, i)
-	}
-}
-
-// enforceTotalSendLimit resets the connections that have most unsent, until the sum fits.
-func (o *origin) enforceTotalSendLimit() {
-	if o.listener == nil {
-		return
-	}
-	for total := &o.listener.sendTotal; total.sum > o.TotalSendLimit; {
-		largest := total.senders[0]
-		c := largest.conn
-		// Bytes that only wait for the end of the turn are no reason for a reset.
-		c.writeBuffered()
-		if c.Buffered() == largest.unsent {
-			c.abort(c.limitError("write", "total send", o.TotalSendLimit, "unsent on the listener's connections"))
-		}
-	}
-}
-
-// The rest implements heap.Interface.
-
-func (s *sendTotal) Len() int           { return len(s.senders) }
-func (s *sendTotal) Less(i, j int) bool { return s.senders[i].unsent > s.senders[j].unsent }
-
-func (s *sendTotal) Swap(i, j int) {
-	s.senders[i], s.senders[j] = s.senders[j], s.senders[i]
-	s.senders[i].conn.senderRank, s.senders[j].conn.senderRank = int32(i+1), int32(j+1)
-}
-
-func (s *sendTotal) Push(conn any) {
-	c := conn.(*Conn)
-	s.senders = append(s.senders, sender{conn: c})
-	c.senderRank = int32(len(s.senders))
-}
-
-func (s *sendTotal) Pop() any {
-	last := len(s.senders) - 1
-	c := s.senders[last].conn
-	s.senders[last], s.senders = sender{}, s.senders[:last]
-	c.senderRank = 0
-	return c
 }

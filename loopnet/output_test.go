@@ -83,12 +83,13 @@ func TestHighWaterStopsPipelinedRequests(t *testing.T) {
 			r.record(line)
 			r.send(b, text)
 		})
-		r.send(a, "1\n2\n")
+		r.send(a, "1\n2\n3\n")
 		r.rest()
-		r.events.Want(r, "1")
-		r.expect(a, text)
-		r.expect(a, text)
-		r.events.Want(r, "2")
+		r.events.Want(r, "1", "2") // the second uses up the allowance
+		for range 3 {
+			r.expect(a, text)
+		}
+		r.events.Want(r, "3")
 	})
 }
 

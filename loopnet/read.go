@@ -20,6 +20,8 @@ type input struct {
 	socketInput socketInput
 	delivery    delivery
 	paused      bool // by PauseReading, which is allowed in every state
+	unreadSeen  bool // a pause has found bytes in the socket, and no read has followed
+	endReturned bool // Read has returned the end of the input
 }
 
 // consumer says who takes the input. OnData comes before any claim by tasks.
@@ -45,7 +47,7 @@ func (c *Conn) unclaimInput() {
 }
 
 // inputStopped reports whether the user, backpressure or the start of TLS has stopped the input.
-func (c *Conn) inputStopped() bool { return c.paused || c.startingTLS() || c.overHighWater() }
+func (c *Conn) inputStopped() bool { return c.paused || c.startingTLS() || c.stoppedByHighWater() }
 
 // Read suspends the running task until there is input. After a cancellation or
 // a deadline nothing is lost, and the connection is still usable. It panics if
@@ -117,11 +119,13 @@ func (c *Conn) tryRead(p []byte) (int, error) {
 		c.noteReadError(err)
 	}
 	if c.in == nil {
+		if c.readState != receiving && !c.endReturned {
+			c.endReturned = true
+			c.idle.noteInputTaken()
+		}
 		return 0, c.takeReadError()
 	}
-	if c.in.len() >= windowBytes { // as for so many in the socket, each Read counts as progress
-		c.idle.restart()
-	}
+	c.idle.noteInputTaken()
 	n := copy(p, c.in.bytes())
 	if c.kind == sock.Messages { // the rest of the message is dropped
 		c.buffers().release(&c.in)
@@ -153,7 +157,7 @@ func (c *Conn) noteReadable() {
 	q := &c.ensureWaits().read
 	if c.socketInput == drained {
 		c.expectInput()
-		c.idle.restart()
+		c.idle.noteInput(0)
 	} else if q.empty() { // the last event has gone unused for a whole turn
 		c.claim = claimed
 		c.watch()
@@ -236,9 +240,29 @@ func (c *Conn) readAhead() bool {
 
 // PauseReading stops the input until ResumeReading: OnData and OnEOF are not
 // called and Read waits. The peer is held back once the kernel's buffer is full.
-// Meanwhile the idle timeout closes the connection only if the peer has stopped reading.
+// Meanwhile the idle timeout closes the connection only if the peer has stopped reading,
+// and a reset closes it unless input is waiting.
 func (c *Conn) PauseReading() {
 	c.paused = true
+	c.watch()
+}
+
+// watchesForReset reports whether a paused connection would learn of a failure that has no input before it.
+func (c *Conn) watchesForReset() bool {
+	return c.kind == sock.Bytes && !c.unreadSeen && c.unreadInput() == 0 && (c.consumer() != nobody || c.awaitsEnd())
+}
+
+// checkPausedInput handles a read event during a pause. It leaves plain bytes in the kernel.
+// With TLS only decrypting them can tell whether they are input.
+func (c *Conn) checkPausedInput() {
+	if c.tls == nil && c.stream.Queued().Unread > 0 {
+		c.unreadSeen = true
+	} else {
+		c.fill()
+	}
+	if c.in == nil && c.ending != nil && c.ending.readErr != nil {
+		c.fail(c.opError("read", c.ending.readErr))
+	}
 	c.watch()
 }
 
@@ -248,13 +272,15 @@ func (c *Conn) ResumeReading() {
 	wasPaused := c.paused
 	c.paused = false
 	if wasPaused && c.room != socketFull {
-		c.idle.restart()
+		c.idle.noteInputTaken()
 	}
 	c.restartInput()
 }
 
 // restartInput has the consumer look at the input again, after a change in who may take it.
 func (c *Conn) restartInput() {
+	c.idle.resume()
+	c.watchReadDeadline()
 	c.wakeForInput()
 	if c.writeState == writeFailed {
 		c.flushSoon() // the connection may have been kept open only for its input
@@ -285,12 +311,16 @@ func (c *Conn) wantsInput() bool {
 		return c.phase != connecting && c.discardsInput()
 	case c.readState != receiving:
 		return false
-	case c.inputStopped():
+	case c.startingTLS():
 		return c.tlsStart == handshaking
+	case c.paused:
+		return c.watchesForReset()
+	case c.stoppedByHighWater():
+		return false
 	}
 	switch c.consumer() {
 	case callback:
-		return true
+		return c.readRoom() > 0
 	case tasks:
 		return c.claim == awaited
 	default: // nobody takes bytes yet
@@ -327,13 +357,17 @@ func (c *Conn) noteRead(n, size int, err error) error {
 	if err == io.EOF && c.writeState == writeFailed && c.ending.writeErr != syscall.EPIPE && c.kind == sock.Bytes {
 		err = c.ending.writeErr // the kernel reports a reset only once, and a write got it
 	}
+	c.unreadSeen = false
 	switch {
 	case err == nil:
 		c.socketInput = maybeReadable
 		if n < size && c.kind != sock.Messages {
 			c.socketInput = drained
 		}
-		c.idle.noteRead(n)
+		if c.overHighWater() {
+			c.overMark.noteRead(n)
+		}
+		c.idle.noteInput(n)
 	case err == syscall.EAGAIN:
 		c.socketInput = drained
 	case c.endsInput(err):
@@ -356,7 +390,7 @@ func (c *Conn) fill() (gotBytes bool) {
 	}
 	scratch := borrowScratch()
 	defer scratchPool.Put(scratch)
-	n, err := c.readSocket(scratch[:])
+	n, err := c.readSocket(scratch[:c.readRoom()])
 	switch {
 	case c.tls != nil:
 		c.decrypt(scratch[:n], err)

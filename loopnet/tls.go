@@ -177,6 +177,10 @@ func (c *Conn) finishPlaintext(t *loop.Task) error {
 		return err
 	}
 	c.tlsStart = flushingPlaintext
+	if c.waits.eofAfterWrites {
+		c.waits.eofAfterWrites = false
+		_ = c.CloseWrite() // it fails only if the connection has closed, which is returned below
+	}
 	c.writeBuffered()
 	for c.out != nil && c.phase == open {
 		if err := c.awaitHandshakeEvent(t); err != nil {
@@ -253,13 +257,26 @@ func (c *Conn) postponeEOF() {
 }
 
 // abandonTLS follows a close while TLS was starting. What Send accepted
-// meanwhile must not go out in the clear, so it is dropped, and OnClose is told.
+// meanwhile must not go out in the clear, so it is dropped, and both OnClose and the peer get an error.
 func (c *Conn) abandonTLS() {
-	if dropped := c.dropPostponed(); dropped > 0 && c.ending.cause == nil {
+	dropped := c.dropPostponed()
+	if dropped > 0 && c.ending.cause == nil {
 		c.ending.cause = c.opError("close", fmt.Errorf("closed during the TLS handshake with %d bytes unsent", dropped))
+		if c.onClose == nil {
+			c.origin.reportSoon(c.ending.cause)
+		}
 	}
 	if c.writeState == eofPostponed {
-		c.writeState = eofPending
+		c.writeState = writable
+	}
+	if !c.ensureWaits().sentFlight { // the peer's handshake cannot succeed
+		return
+	}
+	if dropped > 0 {
+		c.markCutShort()
+	}
+	if c.writeState == cutShort && c.phase == flushing {
+		c.queue([]byte{applicationDataRecord}) // as in endStream, since the peer's handshake may be over
 	}
 }
 
@@ -307,7 +324,7 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	}
 	s.ciphertext = nil
 	if c.Buffered() > max(unsent, c.origin.SendLimit) { // the peer can make the engine reply
-		_ = c.exceedSendLimit()
+		_ = c.enforceSendLimit(0)
 	}
 }
 
@@ -418,6 +435,7 @@ func (s *session) Write(p []byte) (int, error) {
 	}
 	c.queue(p)
 	if s.handshaker != nil {
+		c.waits.sentFlight = true
 		c.writeBuffered()
 	}
 	return len(p), nil

@@ -64,20 +64,25 @@ func (q *waitQueue) setDeadline(l *loop.Loop, when time.Time) {
 		q.alarm = l.After(math.MaxInt64)
 	}
 	q.hasDeadline = !when.IsZero()
-	switch {
-	case !q.hasDeadline:
+	if q.hasDeadline {
+		q.alarm.ResetAt(onLoopClock(l, when))
+	} else {
 		q.unsubscribeAlarm()
-	case l.Clock() != nil && builtFromTimeNow(when, l):
-		// Rounding hides the real time since that call. In a bubble none has passed, and the result must be the same.
-		q.alarm.Reset((max(time.Until(when), 0) - 1).Round(time.Millisecond))
-	default:
-		q.alarm.ResetAt(when)
 	}
 	if wasExpired || q.expired() {
 		q.expiries++
 		q.wakeAll()
 	}
 	q.subscribeAlarm()
+}
+
+// onLoopClock returns the time on l's clock that a deadline stands for.
+func onLoopClock(l *loop.Loop, when time.Time) time.Time {
+	if l.Clock() == nil || when.IsZero() || !builtFromTimeNow(when, l) {
+		return when
+	}
+	// Rounding hides the real time since that call. In a bubble none has passed, and the result must be the same.
+	return l.Now().Add((max(time.Until(when), 0) - 1).Round(time.Millisecond))
 }
 
 // builtFromTimeNow reports whether when is on package time's clock rather than on l's fake one.

@@ -41,7 +41,7 @@ func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error))
 	if c.phase == open && w.write.expired() {
 		return 0, os.ErrDeadlineExceeded
 	}
-	if err := c.sendable(); err != nil {
+	if err := c.takesOutput(); err != nil {
 		return 0, err
 	}
 	locked, interrupted := w.writer.lock(t, &w.write)

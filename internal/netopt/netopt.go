@@ -18,7 +18,7 @@ type Settings struct {
 	Linger           time.Duration
 	HighWater        int
 	SendLimit        int
-	TotalSendLimit   int // zero for none
+	TotalSendLimit   int
 	ReceiveLimit     int
 	ErrorHandler     func(error) // nil to log
 }
@@ -34,6 +34,9 @@ func New[Option ~func(*Settings)](opts []Option) Settings {
 	}
 	for _, opt := range opts {
 		opt(&s)
+	}
+	if s.TotalSendLimit == 0 {
+		s.TotalSendLimit = max(1<<30, s.SendLimit)
 	}
 	return s
 }

@@ -90,6 +90,9 @@ type Stream interface {
 type Queued struct {
 	Unread int // has arrived; of a datagram socket, perhaps only the first message
 	Unsent int // was written, and waits for the peer to make room
+	// Unacknowledged is what was written to a TCP stream and the peer's host has not acknowledged, whether
+	// it has been sent or not. It may leave out bytes whose acknowledgement is not overdue yet.
+	Unacknowledged int64
 }
 
 // Native is implemented by a Stream that has a kernel descriptor.

@@ -225,7 +225,11 @@ func (p *pipe) Write(b []byte) (int, error) {
 
 func (s *socket) Queued() sock.Queued {
 	_, tcp := s.local.(*net.TCPAddr)
-	return sock.Queued{Unread: orZero(unreadBytes(s.fd())), Unsent: orZero(unsentBytes(s.fd(), tcp))}
+	q := sock.Queued{Unread: orZero(unreadBytes(s.fd())), Unsent: orZero(unsentBytes(s.fd(), tcp))}
+	if tcp {
+		q.Unacknowledged = int64(unacknowledgedBytes(s.fd(), q.Unsent))
+	}
+	return q
 }
 
 // Queued counts the pipe's contents as unsent for its write end, and as unread for the other.

@@ -33,9 +33,9 @@ func (p *SplicePipe) Fill(src sock.Splicer, limit int) (int, error) {
 	return n, err
 }
 
-// Drain moves as much to dst as it takes.
-func (p *SplicePipe) Drain(dst sock.Splicer) (int, error) {
-	n, err := dst.SpliceFrom(p.r, p.held)
+// Drain moves as much to dst as it takes, up to limit bytes.
+func (p *SplicePipe) Drain(dst sock.Splicer, limit int) (int, error) {
+	n, err := dst.SpliceFrom(p.r, min(p.held, limit))
 	p.held -= n
 	return n, err
 }

@@ -54,3 +54,6 @@ func setFlags(fd int) error {
 	}
 	return err
 }
+
+// unacknowledgedBytes has nothing to add, since these systems count a byte as unsent until it is acknowledged.
+func unacknowledgedBytes(_, unsent int) int { return unsent }

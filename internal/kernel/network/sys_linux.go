@@ -68,3 +68,15 @@ func unsentBytes(fd int, tcp bool) (int, error) {
 	}
 	return queueSize(fd, unix.SIOCOUTQ)
 }
+
+// unacknowledgedBytes adds what is in flight to unsent, once TCP has had to retransmit it. Until then
+// the peer may only be delaying its acknowledgement, and a fake clock could jump over that delay.
+func unacknowledgedBytes(fd, unsent int) int {
+	all := orZero(queueSize(fd, unix.SIOCOUTQ))
+	if all > unsent {
+		if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.Retransmits > 0 {
+			return all
+		}
+	}
+	return unsent
+}

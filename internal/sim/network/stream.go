@@ -29,11 +29,12 @@ type stream struct {
 	listed       bool
 	timeout      timeout
 
-	wire    wire
-	payload trace.Message // what Write sends
-	window  int           // the most that unread can be
-	unread  int           // bytes written that the peer has not read
-	input   container.Queue[*message]
+	wire     wire
+	payload  trace.Message // what Write sends
+	window   int           // the most that unread can be
+	unread   int           // bytes written that the peer has not read
+	lostAcks int           // bytes that have reached the peer while the way back was cut
+	input    container.Queue[*message]
 
 	established     bool
 	sentFin, gotFin bool
@@ -267,6 +268,10 @@ func (s *stream) receive(m *message) {
 	case kind == trace.Ack:
 		s.joinBacklog()
 	default:
+		s.peer.lostAcks += len(m.data)
+		if !s.isCut() {
+			s.peer.lostAcks = 0
+		}
 		s.input.Push(m)
 		s.changed()
 		return
@@ -294,12 +299,24 @@ func (s *stream) Queued() sock.Queued {
 	q := sock.Queued{Unsent: s.unread}
 	if _, tcp := s.local.(*net.TCPAddr); tcp {
 		q.Unsent = max(0, q.Unsent-peerBuffer)
+		q.Unacknowledged = int64(max(q.Unsent, s.unacknowledged()))
 	}
 	for i := range s.input.Len() {
 		m := *s.input.At(i)
 		q.Unread += len(m.data) - m.taken
 	}
 	return q
+}
+
+// unacknowledged counts the bytes that have not arrived, or whose acknowledgement cannot.
+func (s *stream) unacknowledged() (n int) {
+	for i := range s.wire.segments.Len() {
+		n += len((*s.wire.segments.At(i)).data)
+	}
+	if s.lostAcks > 0 && s.peer.isCut() {
+		n += s.lostAcks
+	}
+	return n
 }
 
 // ResetConns fails both ends of each stream between two different nodes with
