@@ -16,8 +16,9 @@ import (
 const (
 	highWater = 16 << 10
 	maxChunk  = 5000
-	// maxBuffered is the high-water mark and one more Send, with room for TLS framing.
-	maxBuffered = highWater + maxChunk + 100
+	// maxBuffered is the high-water mark, the Send that passes it, the 4 KiB allowed over it
+	// and the Send that uses those up, with room for TLS framing.
+	maxBuffered = highWater + maxChunk + 4<<10 + maxChunk + 100
 )
 
 // A server echoes, and checks each stream on the way.
