@@ -34,6 +34,9 @@ func checkPlantedBug(t *testing.T, want error, advice string, run func(w *World,
 		if err := run(w, false); err != nil {
 			testutil.ErrorIs(t, err, want)
 			testutil.Contains(t, w.log.Report(), advice)
+			if errors.Is(err, loop.ErrDeadlock) { // its error is a report of its own
+				testutil.Contains(t, err.Error(), advice)
+			}
 			return
 		}
 	}

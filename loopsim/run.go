@@ -318,7 +318,7 @@ func (w *World) SetLimits(steps int, virtual time.Duration) {
 // failWithDump ends a run that would not end by itself. The error describes the last events and the hosts.
 func (w *World) failWithDump(cause error) {
 	var b strings.Builder
-	fmt.Fprintf(&b, "at %v, after %d steps; the last events:\n%s", w.agenda.Now(), w.steps, w.log.Recent())
+	fmt.Fprintf(&b, "at %v, after %d steps; the last events:\n%s%s", w.agenda.Now(), w.steps, w.log.Recent(), w.log.Hazards())
 	dumped := 0
 	for i, h := range w.hosts {
 		// A host that has work may be the one that spins, so as many again of those are described.

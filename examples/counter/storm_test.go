@@ -17,7 +17,7 @@ func TestNoNumberRepeats(t *testing.T) {
 		w.Host("server", func(task *loop.Task, n *loopnet.Network) error { return serve(task, n, ":7070") })
 		err := w.Run(func(task *loop.Task, n *loopnet.Network) error {
 			task.Loop().Go(func(task *loop.Task) error {
-				return w.Storm(task, time.Minute, loopsim.UsualFaults, "client", "server")
+				return w.Storm(task, time.Minute, loopsim.UsualFaults)
 			})
 			for seen := map[string]bool{}; len(seen) < 60; {
 				if number, err := ask(task, n); err == nil { // it may fail, but must not repeat

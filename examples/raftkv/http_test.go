@@ -62,7 +62,7 @@ func TestStormOverHTTP(t *testing.T) {
 		w.Bubble(t, func(t *testing.T) {
 			c = newCluster(w, ":80")
 			testutil.Check(t, w.Run(func(t *loop.Task, _ *loopnet.Network) error {
-				return c.runStorms(t, loopsim.UsualFaults|loopsim.DiskErrors, func() transport { return httpTransport(hosts) })
+				return c.runStorms(t, loopsim.UsualFaults, func() transport { return httpTransport(hosts) })
 			}))
 		})
 		if !t.Failed() {

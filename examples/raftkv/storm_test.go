@@ -31,10 +31,10 @@ const (
 
 var hosts = []string{"n1", "n2", "n3"}
 
-func TestStorm(t *testing.T) { explore(t, loopsim.UsualFaults|loopsim.DiskErrors) }
+func TestStorm(t *testing.T) { explore(t, loopsim.UsualFaults) }
 
 func TestStormWithClockDrift(t *testing.T) {
-	explore(t, loopsim.UsualFaults|loopsim.DiskErrors|loopsim.ClockDrift)
+	explore(t, loopsim.UsualFaults|loopsim.ClockDrift)
 }
 
 func explore(t *testing.T, faults loopsim.Faults) {

@@ -40,7 +40,7 @@ func (c *customers) script(task *loop.Task, n *loopnet.Network) error {
 		g.Go(func(task *loop.Task) error { return c.keepAsking(task, n, askOverTCP) })
 		g.Go(func(task *loop.Task) error { return c.keepAsking(task, n, askOverHTTP) })
 
-		if err := c.w.Storm(task, 30*time.Second, loopsim.UsualFaults, "client", "server"); err != nil {
+		if err := c.w.Storm(task, 30*time.Second, loopsim.UsualFaults); err != nil {
 			return err
 		}
 		before := len(c.seen)
