@@ -22,7 +22,7 @@
 // # Limits
 //
 // These limits keep the server under 2 GiB of resident memory. That leaves out the kernel's socket
-// buffers, up to 256 KiB of spare room in the buffer of each client that has replies unsent, and
+// buffers, up to 4 KiB of spare room in the buffer of each client that has replies unsent, and
 // 1 KiB for each closed connection whose peer has yet to acknowledge it.
 //
 //	what                          limit                      beyond it
