@@ -77,7 +77,7 @@ func (out *messageOutput) closeAfterSending(b *bridge, socket messageSocket, wri
 	queued := out.queued
 	out.queued, out.unsent = nil, 0
 	if len(queued) == 0 {
-		socket.Close()
+		_ = socket.Close() // it fails only if it is closed already
 		return
 	}
 	dropped := func(count int, why error) error {
@@ -99,7 +99,7 @@ func (out *messageOutput) closeAfterSending(b *bridge, socket messageSocket, wri
 				}
 			}
 			removeHook()
-			socket.Close()
+			_ = socket.Close() // it fails only if it is closed already
 			return nil
 		})
 	})

@@ -71,7 +71,7 @@ func (p *probe) read(c net.Conn) {
 
 // socketDir returns a directory whose name is short enough for a socket's address.
 func socketDir(t *testing.T) string {
-	dir := testutil.Must(os.MkdirTemp("", "s"))
+	dir := testutil.Must(os.MkdirTemp("", "s")) //nolint:usetesting // t.TempDir has the test's long name in it
 	t.Cleanup(func() { testutil.Check(t, os.RemoveAll(dir)) })
 	return dir
 }

@@ -13,7 +13,7 @@ import (
 func TestEachItemWakesOneOfManyWaitersInOrder(t *testing.T) {
 	const waiters = 1000
 	l := testutil.Must(loop.New())
-	defer l.Close()
+	defer func() { testutil.Check(t, l.Close()) }()
 	synctest.Test(t, func(t *testing.T) {
 		var s socket
 		s.init(newBridge(l), nil, nil, nil)
