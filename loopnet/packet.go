@@ -32,6 +32,7 @@ var _ net.PacketConn = (*PacketConn)(nil)
 // ListenPacket binds a socket on "udp", "udp4", "udp6" or "unixgram", as net.ListenPacket
 // does. A host name in address is resolved within the call, which blocks the loop.
 func (n *Network) ListenPacket(network, address string, opts ...Option) (*PacketConn, error) {
+	n.inner.MustBeOnLoop()
 	o := n.newOrigin(opts)
 	if err := checkStream(network); err != nil && o.TLS != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
@@ -78,6 +79,7 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 
 // WriteTo sends one datagram, and suspends the running task while there is no room for it.
 func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
+	pc.origin.network.inner.MustBeOnLoop()
 	t, err := pc.origin.network.beginWait(nil)
 	if err != nil {
 		return 0, err
@@ -146,12 +148,14 @@ func (pc *PacketConn) awaitRetry(t *loop.Task, delay time.Duration) error {
 //
 // A Unix datagram of over 1 MiB is dropped, and reported with an error that matches EMSGSIZE.
 func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
+	pc.origin.network.inner.MustBeOnLoop()
 	pc.onPacket = fn
 	pc.watch()
 }
 
 // SendTo sends one datagram and never waits. There is no queue: if the kernel has no room, the error matches EAGAIN.
 func (pc *PacketConn) SendTo(p []byte, to net.Addr) error {
+	pc.origin.network.inner.MustBeOnLoop()
 	return pc.opError("write", to, pc.send(p, to))
 }
 
@@ -165,11 +169,13 @@ func (pc *PacketConn) SetDeadline(when time.Time) error {
 
 // SetReadDeadline is Conn.SetReadDeadline for ReadFrom.
 func (pc *PacketConn) SetReadDeadline(when time.Time) error {
+	pc.origin.network.inner.MustBeOnLoop()
 	return pc.setDeadline(&pc.waits.read, when)
 }
 
 // SetWriteDeadline is Conn.SetReadDeadline for WriteTo.
 func (pc *PacketConn) SetWriteDeadline(when time.Time) error {
+	pc.origin.network.inner.MustBeOnLoop()
 	return pc.setDeadline(&pc.waits.write, when)
 }
 
@@ -183,6 +189,7 @@ func (pc *PacketConn) setDeadline(q *waitQueue, when time.Time) error {
 
 // Close closes the socket. Calls that are waiting fail with net.ErrClosed.
 func (pc *PacketConn) Close() error {
+	pc.origin.network.inner.MustBeOnLoop()
 	if pc.err != nil {
 		return pc.opError("close", nil, net.ErrClosed)
 	}

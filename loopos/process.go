@@ -41,6 +41,7 @@ var _ loop.Awaitable = (*Process)(nil)
 // succeeded the error of Wait matches [exec.ErrWaitDelay].
 func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 	children := childrenOf(l)
+	children.inner.MustBeOnLoop()
 	if isClosed(children.closed) {
 		return nil, fmt.Errorf("loopos: start %q: %w", cmd.Path, loop.ErrClosed)
 	}

@@ -28,6 +28,7 @@ import (
 func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 	misuse.MustHaveFunc("loopos: Notify", fn != nil)
 	children := childrenOf(l)
+	children.inner.MustBeOnLoop()
 	if isClosed(children.closed) {
 		return func() {}
 	}
