@@ -70,9 +70,23 @@ func TestCloseEndsAReadThatWaitsForInput(t *testing.T) {
 	}))
 }
 
+func TestRunEndsThoughMainIsQueuedBehindAReadThatHangs(t *testing.T) {
+	fifo := silentFIFO(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := loop.Run(ctx, func(task *loop.Task) error {
+		f := testutil.Must(loopfs.Open(task, fifo))
+		task.Loop().Go(func(*loop.Task) error { return testutil.Second(f.Read(make([]byte, 1))) })
+		testutil.Check(t, task.Sleep(time.Millisecond))
+		cancel()
+		return task.Shield(func() error { return testutil.Second(f.Stat()) })
+	}, loop.WithCloseTimeout(time.Millisecond))
+	testutil.Contains(t, err, fmt.Sprintf("stat %q", fifo))
+}
+
 func TestRunNamesAReadThatHangs(t *testing.T) {
 	fifo := silentFIFO(t)
-	for _, inMain := range []bool{false} {
+	for _, inMain := range []bool{false, true} {
 		ctx, cancel := context.WithCancel(t.Context())
 		err := loop.Run(ctx, func(task *loop.Task) error {
 			f := testutil.Must(loopfs.Open(task, fifo))

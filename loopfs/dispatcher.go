@@ -77,6 +77,8 @@ func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
 
 // await returns once op is done. A cancellation withdraws it if it has not begun.
 func (d *dispatcher) await(t *loop.Task, op *operation) {
+	d.inner.Uninterruptible(true) // so is the wait in the queue, for a shielded call behind one that hangs
+	defer d.inner.Uninterruptible(false)
 	for op.canWithdraw() {
 		if err := op.park(t); err != nil && op.canWithdraw() {
 			op.Err = err
@@ -88,8 +90,6 @@ func (d *dispatcher) await(t *loop.Task, op *operation) {
 		if op.state == done {
 			return t.CheckpointFor(nil) // calls that end at once must starve no other task
 		}
-		d.inner.Uninterruptible(true)
-		defer d.inner.Uninterruptible(false)
 		for op.state != done {
 			_ = op.park(t)
 		}
@@ -151,6 +151,8 @@ func (d *dispatcher) finish(op *operation) {
 	case op.Opened != nil:
 		op.file = &File{dispatcher: d, name: op.Name, handle: op.Opened}
 		d.open.Push(&op.file.node, op.file)
+	case op.Op == disk.Sync:
+		f.syncErr = op.Err
 	case op.Op == disk.Close:
 		d.open.Remove(&f.node)
 		f.syncErr = nil // fs.ErrClosed takes its place

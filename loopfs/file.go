@@ -90,7 +90,9 @@ func (f *File) Truncate(size int64) error {
 // Sync makes durable what was written to the file before the call. The file's name
 // also needs [SyncDir].
 //
-// After a failed Sync, open the file again, and write again all that was not synced.
+// Once a Sync has failed, every later Sync of this File fails with the same error,
+// because the kernel may have dropped the bytes for good. Open the file again, and
+// write again all that was not synced.
 func (f *File) Sync() error { return f.call(&disk.Request{Op: disk.Sync}).Err }
 
 // Stat describes the file.

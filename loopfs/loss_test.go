@@ -54,6 +54,11 @@ func TestEveryLossIsReported(t *testing.T) {
 			return errors.Join(testutil.Second(f.WriteAt(data, 0)), f.Sync())
 		}), "f", newData},
 		"O_SYNC": {withFile(os.O_SYNC, func(f *loopfs.File) error { return testutil.Second(f.Write(data)) }), "f", newData},
+		"a retried Sync": {withFile(0, func(f *loopfs.File) error {
+			_, err := f.Write(data)
+			_ = f.Sync()
+			return errors.Join(err, f.Sync())
+		}), "f", newData},
 		"Truncate": {withFile(0, func(f *loopfs.File) error {
 			return errors.Join(testutil.Second(f.Write(data)), f.Truncate(3), f.Sync())
 		}), "f", "new"},
@@ -93,6 +98,23 @@ func TestEveryLossIsReported(t *testing.T) {
 			testutil.Equal(t, len(failed), 2)
 		})
 	}
+}
+
+func TestAFailedSyncStaysFailedUntilTheFileIsReopened(t *testing.T) {
+	inWorld(t, 1, func(task *loop.Task, w *loopsim.World) {
+		f := testutil.Must(loopfs.Create(task, "f"))
+		w.SetDiskErrors("client", 1)
+		failing := func(*loop.Task) error {
+			testutil.ErrorIs(t, f.Sync(), syscall.EIO)
+			w.SetDiskErrors("client", 0)
+			return nil
+		}
+		testutil.Check(t, together(task, failing, failing, failing))
+		testutil.ErrorIs(t, f.Sync(), syscall.EIO)
+		testutil.Check(t, f.Close())
+		testutil.ErrorIs(t, f.Sync(), fs.ErrClosed)
+		testutil.Check(t, testutil.Must(loopfs.Create(task, "f")).Sync())
+	})
 }
 
 // killAt runs program on a host, kills that after the given time, and restarts it, once for each time.

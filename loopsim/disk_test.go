@@ -59,7 +59,7 @@ func TestDiskErrors(t *testing.T) {
 		w.SetDiskErrors("client", 0.25)
 		failed := 0
 		for range 1000 {
-			if f.Sync() != nil {
+			if loopfs.SyncDir(task, ".") != nil {
 				failed++
 			}
 		}

@@ -66,7 +66,7 @@ func TestTheReportListsExactlyWhatACrashLost(t *testing.T) {
 	testutil.Equal(t, len(outcomes), 2*len(losses))
 }
 
-// The retry succeeds, so a report that blamed a missing sync would point away from the bug.
+// The retry, through another File, succeeds, so a report that blamed a missing sync would point away from the bug.
 func TestTheReportBlamesAFailedSyncForWhatItDropped(t *testing.T) {
 	outcomes := map[bool]bool{}
 	for seed := range uint64(20) {
@@ -78,7 +78,7 @@ func TestTheReportBlamesAFailedSyncForWhatItDropped(t *testing.T) {
 			w.SetDiskErrors("server", 1)
 			testutil.Equal(t, errors.Is(f.Sync(), syscall.EIO), true)
 			w.SetDiskErrors("server", 0)
-			testutil.Check(t, f.Sync())
+			testutil.Check(t, testutil.Must(loopfs.Open(task, "log")).Sync())
 			w.Crash("server")
 			return nil
 		})

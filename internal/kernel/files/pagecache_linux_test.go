@@ -17,7 +17,7 @@ func TestReadCachedStartsNoDiskIO(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "f")
 	testutil.Check(t, os.WriteFile(name, make([]byte, size), 0o600))
 	f := testutil.Must(osFS{}.OpenFile(name, os.O_RDONLY, 0)).(*osFile)
-	defer f.Close()
+	defer func() { testutil.Check(t, f.Close()) }()
 	p := make([]byte, pageSize)
 	if !f.ReadCached(p, 0) && !f.usable {
 		t.Skip("the kernel lacks cachestat, or the file system RWF_NOWAIT")
