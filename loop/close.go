@@ -42,6 +42,9 @@ func (l *Loop) OnClose(fn func() error) (remove func()) {
 // start, unless somebody took its result. It also holds the errors that nobody received.
 // Close is idempotent. On a running loop it returns ErrRunning.
 func (l *Loop) Close() error {
+	if l.config.CheckCaller != nil { // elsewhere another goroutine may try, and gets ErrRunning
+		l.checkCaller()
+	}
 	ran, returned := false, false
 	defer func() {
 		if ran && !returned && !l.Closed() { // a Goexit in the user's code

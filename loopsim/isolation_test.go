@@ -106,6 +106,13 @@ func TestAHostCannotTouchAnother(t *testing.T) {
 	}
 }
 
+func TestAHostCannotCloseAnothersLoop(t *testing.T) {
+	var b belongings
+	w := steadyWorld(b.make)
+	w.Host("other", afterASecond(func() { _ = b.loop.Close() }))
+	testutil.Contains(t, w.Run(sleepFor(time.Minute)), `host "other" made a call that belongs to the loop of host "server"`)
+}
+
 func TestAHelperJobCannotTouchItsLoop(t *testing.T) {
 	err := steadyWorld(func(task *loop.Task, _ *loopnet.Network) error {
 		return testutil.Second(loop.Offload(task.Loop(), func(context.Context) (int, error) {

@@ -3,6 +3,8 @@ package looptest_test
 import (
 	"bytes"
 	"net"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -79,6 +81,22 @@ func TestAConnectionsPanicFailsTheTestUnlessItIsTaken(t *testing.T) {
 			testutil.Contains(t, taken, "planted")
 		})
 	}
+}
+
+func TestChildPanicsInABubble(t *testing.T) {
+	if os.Getenv("LOOPTEST_PANIC") == "" {
+		t.Skip("another test runs this one")
+	}
+	main := sendTo(onPacket(func([]byte) { panic("planted") }), []string{"x"})
+	looptest.Bubble(t, func(_ *testing.T, task *loop.Task) error { return main(task) })
+}
+
+func TestAConnectionsPanicFailsABubble(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChildPanicsInABubble$")
+	cmd.Env = append(os.Environ(), "LOOPTEST_PANIC=1")
+	out, err := cmd.CombinedOutput()
+	testutil.Contains(t, string(out), "panic: planted", "loopnet.WithErrorHandler")
+	testutil.Contains(t, err, "exit status 1")
 }
 
 func TestAKeptSliceIsOverwritten(t *testing.T) {
