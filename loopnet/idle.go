@@ -55,22 +55,23 @@ func (c *Conn) stopIdleTimer() {
 }
 
 // holdsInputBack reports whether the input is waiting for this end, so that its silence says
-// nothing of the peer. The kernel has unread bytes of it. When the answer may have changed
-// to false, idleTimer.noteInputTaken is called.
+// nothing of the peer. The argument is how many bytes of it the kernel has. Whatever
+// can turn the answer to false calls idleTimer.noteInput, noteInputTaken or resume.
 func (c *Conn) holdsInputBack(unread int) bool {
 	switch {
 	case c.paused:
 		return true
 	case c.consumer() != tasks && !c.mayGetReader():
 		return false
-	case unread+c.unreadInput() > 0:
+	case c.unreadInput() > 0, unread > 0 && c.tls == nil:
 		return true
-	case c.consumer() != tasks || c.kind == sock.Messages:
+	case c.kind == sock.Messages, c.consumer() != tasks && unread == 0:
 		return false
 	case c.kind == sock.Pipe && c.writeState != nothingSent: // a write end always reads as an EOF
 		return false
 	}
-	if c.readState == receiving && !c.startingTLS() && c.want&poller.Read == 0 { // only a read shows an EOF
+	// Only a read shows an EOF, or whether TLS records hold any input.
+	if c.readState == receiving && !c.startingTLS() && c.want&poller.Read == 0 {
 		c.fill()
 		c.wakeForInput()
 	}

@@ -2,9 +2,11 @@ package loopnet_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -119,6 +121,34 @@ func TestInputThatReadHasYetToReturnSuspendsTheIdleTimeout(t *testing.T) {
 			}
 			r.closesIdleAfter(r.closeOf(b), time.Minute, time.Minute)
 		}
+	})
+}
+
+func TestSlowTaskOnASmallUnixStreamIsNotIdle(t *testing.T) {
+	onKernel(t, streams[1], func(r *rig) {
+		a, b := r.pair()
+		r.check(testutil.Must(a.SyscallConn()).Control(func(fd uintptr) {
+			r.check(syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 4096))
+		}))
+		b.SetIdleTimeout(time.Minute)
+		r.send(a, noise[:100_000])
+		r.expect(b, noise[:1])
+		r.sleep(time.Hour)
+		r.expect(b, noise[1:100_000])
+	})
+}
+
+func TestSessionTicketThatNobodyHasReadIsNoInput(t *testing.T) {
+	cfg := serverTLS.Clone()
+	cfg.ClientAuth = tls.RequestClientCert // so that the ticket follows the handshake
+	onBoth(t, tlsTCP, func(r *rig) {
+		client := clientTLS.Clone()
+		client.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+		c := r.dial(r.listen(loopnet.WithTLS(cfg)), loopnet.WithTLS(client))
+		testutil.Must(io.WriteString(c, "a task that only writes"))
+		r.rest()
+		c.SetIdleTimeout(time.Minute)
+		r.closesIdleAfter(r.closeOf(c), time.Minute, 70*time.Second)
 	})
 }
 

@@ -15,7 +15,9 @@ import (
 const linger = time.Hour
 
 // wrapperOptions leave flow control to the wrappers, and keep a simulation from looking at the bytes.
-var wrapperOptions = []loopnet.Option{loopnet.WithHighWater(math.MaxInt), loopnet.WithLinger(linger), opaque}
+var wrapperOptions = []loopnet.Option{
+	loopnet.WithHighWater(math.MaxInt), loopnet.WithTotalSendLimit(math.MaxInt), loopnet.WithLinger(linger), opaque,
+}
 
 func opaque(s *netopt.Settings) { s.Socket.Opaque = true }
 
