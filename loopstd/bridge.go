@@ -199,6 +199,10 @@ func (b *bridge) close() error {
 		r.fail()
 	}
 	b.requests = nil
+	// What Write took belongs to the kernel. A simulated one can take it at once, since its process cannot wait.
+	if simulated, ok := b.inner.Config().Sockets.(interface{ TakeUnsent() }); ok {
+		simulated.TakeUnsent()
+	}
 	for b.open.Len() > 0 {
 		w := b.open.Front().Value
 		b.remove(w)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
 	"github.com/tickloop/tickloop/loopstd"
 )
 
@@ -126,4 +128,45 @@ func TestADeadlineFailsEveryWaitingWrite(t *testing.T) {
 			testutil.ErrorIs(t, <-results, os.ErrDeadlineExceeded)
 		}
 	})
+}
+
+func TestWhatWriteTookOutlivesItsProcess(t *testing.T) {
+	const size = 3 << 20
+	for name, end := range map[string]func(*loopsim.World, *loop.Loop){
+		"Kill": func(w *loopsim.World, _ *loop.Loop) { w.Kill("server") },
+		"Stop": func(_ *loopsim.World, server *loop.Loop) { server.Stop() },
+	} {
+		for _, closes := range []bool{true, false} {
+			t.Run(name, func(t *testing.T) {
+				w := loopsim.New(1)
+				w.Bubble(t, func(t *testing.T) {
+					var server *loop.Loop
+					w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+						server = task.Loop()
+						return loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
+							c := testutil.Must(testutil.Must(n.Listen("tcp", ":80")).Accept())
+							testutil.Must(c.Write(make([]byte, size)))
+							if closes {
+								c.Close()
+							}
+							<-ctx.Done()
+							return nil
+						})
+					})
+					testutil.Check(t, w.Run(func(task *loop.Task, network *loopnet.Network) error {
+						testutil.Check(t, task.Sleep(time.Second))
+						c := testutil.Must(network.Dial(task, "tcp", "server:80"))
+						c.PauseReading()
+						testutil.Check(t, task.Sleep(time.Second))
+						end(w, server)
+						testutil.Check(t, task.Sleep(time.Second))
+						c.ResumeReading()
+						got, err := io.ReadAll(c)
+						testutil.Equal(t, len(got), size)
+						return err
+					}))
+				})
+			})
+		}
+	}
 }

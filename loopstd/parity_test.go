@@ -123,7 +123,7 @@ func TestHalfCloseIsLikePackageNets(t *testing.T) {
 }
 
 func TestClosingWithInputUnreadIsLikePackageNets(t *testing.T) {
-	for network, where := range map[string]setting{"tcp": everywhere} {
+	for network, where := range map[string]setting{"tcp": everywhere, "unix": inWorld} {
 		t.Run(network, func(t *testing.T) {
 			likePackageNet(t, where, func(p *probe) {
 				a, b := p.pair(network)

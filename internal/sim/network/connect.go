@@ -69,6 +69,7 @@ func (s *stream) answerSyn() {
 		peer.closeLocal()
 		peer.answerWithReset()
 	} else {
+		s.forGoroutines, peer.forGoroutines = s.opaque, peer.listener.opaque
 		if s.opaque || peer.listener.opaque {
 			s.makeOpaque()
 			peer.makeOpaque()

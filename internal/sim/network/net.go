@@ -182,7 +182,9 @@ func (n *Node) Boot(wake func()) *Stack {
 // dies. The node stays up, with an empty stack that refuses whatever arrives.
 func (n *Node) Kill() {
 	for s := range n.streams.All() {
-		if !s.closed {
+		if s.hasWrapper() {
+			s.outlivesKill = true
+		} else if !s.closed {
 			_ = s.Close() // it cannot fail
 		}
 	}

@@ -36,6 +36,9 @@ type stream struct {
 	lostAcks int           // bytes that have reached the peer while the way back was cut
 	input    container.Queue[*message]
 
+	forGoroutines bool // this end, and not only its peer, asked to be opaque
+	outlivesKill  bool // its process was killed, and left it for the loop to close
+
 	established     bool
 	sentFin, gotFin bool
 	reset           bool  // one was sent or received, or the connect timed out
@@ -137,7 +140,7 @@ func (s *stream) take(p []byte) (n int) {
 
 func (s *stream) Write(p []byte) (int, error) {
 	switch {
-	case s.stack.down:
+	case s.muted():
 		return len(p), nil
 	case s.isUnix() && (s.sentFin || s.peer.closed): // it needs no reset to learn this, and leaves any for Read
 		return 0, syscall.EPIPE
@@ -173,7 +176,7 @@ func (s *stream) CloseWrite() error {
 	if s.reset {
 		return syscall.ENOTCONN
 	}
-	if !s.sentFin && !s.stack.down {
+	if !s.sentFin && !s.muted() {
 		s.sentFin = true
 		s.send(trace.Fin, nil)
 		s.changed()
@@ -196,8 +199,9 @@ func (s *stream) Close() error {
 func (s *stream) hasUnreadInput() bool { return s.input.Len() > 0 || s.isUnix() && s.peer.unread > 0 }
 
 // Abort is only a Close on a Unix stream, since the kernel has no way to ask for a reset there.
+// A wrapper is the exception: it aborts for input that the kernel would still have held.
 func (s *stream) Abort() error {
-	if s.isUnix() {
+	if s.isUnix() && !s.forGoroutines {
 		return s.Close()
 	}
 	s.abort()
@@ -205,7 +209,7 @@ func (s *stream) Abort() error {
 }
 
 func (s *stream) abort() {
-	if s.stack.down {
+	if s.muted() {
 		return
 	}
 	s.closeLocal()
