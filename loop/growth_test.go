@@ -29,8 +29,8 @@ func TestEachWaiterResumesOnceForEachKindOfSource(t *testing.T) {
 		},
 		"one alarm that is put off": func(l *loop.Loop) func() loop.Awaitable {
 			a := l.After(time.Second)
-			for i := range time.Duration(50) {
-				l.CallLater(i*time.Second/2, func() { a.Reset(time.Second) })
+			for i := range 50 {
+				l.CallLater(time.Duration(i)*time.Second/2, func() { a.Reset(time.Second) })
 			}
 			return func() loop.Awaitable { return a }
 		},
@@ -99,7 +99,8 @@ func TestTasksThatShareAnIntervalTakeTurns(t *testing.T) {
 func TestSelectsOnAlarmsThatHaveComeShareOnePoll(t *testing.T) {
 	r := fakeRig(t)
 	fd, peer := testutil.SocketPair(t)
-	defer testutil.Must(r.Watch(fd, poller.Read, func(poller.Interest) {})).Close()
+	w := testutil.Must(r.Watch(fd, poller.Read, func(poller.Interest) {}))
+	defer func() { testutil.Check(t, w.Close()) }()
 	r.CallSoon(func() {
 		r.Clock().Advance(time.Second)
 		testutil.Must(unix.Write(peer, []byte{1}))

@@ -88,7 +88,7 @@ func (m *runModel) fire(tm *modelTimer) {
 	case tm.missed == loop.Delay:
 		m.insert(tm, m.now()+tm.period)
 	default:
-		m.insert(tm, tm.when+(late/tm.period+1)*tm.period)
+		m.insert(tm, m.now()-late%tm.period+tm.period)
 	}
 	if m.steps > 0 {
 		m.steps--

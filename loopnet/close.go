@@ -43,6 +43,7 @@ func (c *Conn) ensureEnding() *ending {
 //
 // When a handler of Serve closes its own connection, the EOF goes out once it suspends or returns.
 func (c *Conn) Close() error {
+	c.origin.network.inner.MustBeOnLoop()
 	if c.ensureEnding().closedByUser {
 		return c.opError("close", net.ErrClosed)
 	}
@@ -57,6 +58,7 @@ func (c *Conn) Close() error {
 // The kernel has no way to ask for a reset on a pipe or a Unix stream, so there the
 // peer reads an EOF. On a Unix stream Linux gives it ECONNRESET if input was unread.
 func (c *Conn) Abort() {
+	c.origin.network.inner.MustBeOnLoop()
 	c.ensureEnding().closedByUser = true
 	if c.phase <= flushing {
 		c.abort(c.opError("close", syscall.ECONNABORTED))
@@ -67,6 +69,7 @@ func (c *Conn) Abort() {
 // flush has ended, even if that was before this call. The error is nil for an
 // orderly end, which includes the closing of the loop.
 func (c *Conn) OnClose(fn func(err error)) {
+	c.origin.network.inner.MustBeOnLoop()
 	c.onClose = fn
 	if c.phase > flushing {
 		c.notifyClosed()

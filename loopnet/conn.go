@@ -247,6 +247,7 @@ func (c *Conn) SetDeadline(when time.Time) error {
 // a fake clock one with a monotonic part counts as that far from now, to the
 // nearest millisecond.
 func (c *Conn) SetReadDeadline(when time.Time) error {
+	c.origin.network.inner.MustBeOnLoop()
 	w := c.ensureWaits()
 	w.inputBeatDeadline, w.readDeadline = false, onLoopClock(c.loop(), when)
 	err := c.setDeadline(&w.read, w.readDeadline)
@@ -256,6 +257,7 @@ func (c *Conn) SetReadDeadline(when time.Time) error {
 
 // SetWriteDeadline is SetReadDeadline for Write. It does not apply to Send.
 func (c *Conn) SetWriteDeadline(when time.Time) error {
+	c.origin.network.inner.MustBeOnLoop()
 	return c.setDeadline(&c.ensureWaits().write, when)
 }
 

@@ -50,6 +50,7 @@ var _ net.Listener = (*Listener)(nil)
 // Listen listens on "tcp", "tcp4", "tcp6", "unix" or "unixpacket", as net.Listen
 // does. A host name in address is resolved within the call, which blocks the loop.
 func (n *Network) Listen(network, address string, opts ...Option) (*Listener, error) {
+	n.inner.MustBeOnLoop()
 	o := n.newOrigin(opts)
 	if err := checkServerTLS(network, o.TLS); err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
@@ -113,6 +114,7 @@ func (ln *Listener) AcceptConn() (*Conn, error) {
 
 // SetDeadline is Conn.SetReadDeadline for Accept.
 func (ln *Listener) SetDeadline(when time.Time) error {
+	ln.origin.network.inner.MustBeOnLoop()
 	if ln.err != nil {
 		return ln.opError("set", net.ErrClosed)
 	}
@@ -122,6 +124,7 @@ func (ln *Listener) SetDeadline(when time.Time) error {
 
 // OnAccept has fn called with each new connection. A nil fn stops the calls.
 func (ln *Listener) OnAccept(fn func(*Conn)) {
+	ln.origin.network.inner.MustBeOnLoop()
 	ln.onAccept = fn
 	ln.watch()
 	if ln.handshakes.done.Len() > 0 {
@@ -131,6 +134,7 @@ func (ln *Listener) OnAccept(fn func(*Conn)) {
 
 // Close stops listening, and closes the connections that have not been handed out. The others stay open.
 func (ln *Listener) Close() error {
+	ln.origin.network.inner.MustBeOnLoop()
 	if ln.err != nil {
 		ln.abandonHandshakes() // Drain may have left some
 		return ln.opError("close", net.ErrClosed)

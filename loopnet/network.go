@@ -64,6 +64,7 @@ func (n *Network) Loop() *loop.Loop { return n.loop }
 // BSDs do not show how much a pipe holds, so there a reader that takes too little to make room
 // for a write does not restart the idle timeout.
 func (n *Network) FileConn(f *os.File) (*Conn, error) {
+	n.inner.MustBeOnLoop()
 	stream, err := n.stack.AdoptStream(f)
 	if err != nil {
 		return nil, fileError(err)
@@ -76,6 +77,7 @@ func (n *Network) FileConn(f *os.File) (*Conn, error) {
 // datagram socket. Clients that are queued already get the default TCP options, as later ones do.
 // The caller still closes f. The socket is made non-blocking, and again if another holder undoes that.
 func (n *Network) FileListener(f *os.File) (*Listener, error) {
+	n.inner.MustBeOnLoop()
 	socket, err := n.stack.AdoptListener(f)
 	if err != nil {
 		return nil, fileError(err)

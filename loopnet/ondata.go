@@ -23,6 +23,7 @@ const maxReadsBeforeTimer = 4
 //
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
+	c.origin.network.inner.MustBeOnLoop()
 	c.onData = fn
 	if c.delivery == delivering {
 		c.deliverSoon() // what the old function leaves is new to this one
@@ -39,6 +40,7 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 //
 // None of this applies while tasks take the input: Read gives them the EOF.
 func (c *Conn) OnEOF(fn func()) {
+	c.origin.network.inner.MustBeOnLoop()
 	c.onEOF = fn
 	if fn != nil {
 		c.unclaimInput()

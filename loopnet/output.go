@@ -29,6 +29,7 @@ type output struct {
 //
 // A message socket has no queue: Send writes one message or fails, with EAGAIN if there is no room.
 func (c *Conn) Send(p []byte) error {
+	c.origin.network.inner.MustBeOnLoop()
 	switch err := c.takesOutput(); {
 	case err != nil:
 		return c.opError("write", err)
@@ -82,6 +83,7 @@ func (c *Conn) OnDrain(fn func()) { c.onDrain = fn }
 // reading. On a pipe it is Close. If the peer's EOF reaches an OnEOF function,
 // before or after, the connection then closes itself.
 func (c *Conn) CloseWrite() error {
+	c.origin.network.inner.MustBeOnLoop()
 	switch {
 	case c.phase != open:
 		return c.opError("close", c.closedError())

@@ -243,6 +243,7 @@ func (c *Conn) readAhead() bool {
 // Meanwhile the idle timeout closes the connection only if the peer has stopped reading,
 // and a reset closes it unless input is waiting.
 func (c *Conn) PauseReading() {
+	c.origin.network.inner.MustBeOnLoop()
 	c.paused = true
 	c.watch()
 }
@@ -269,6 +270,7 @@ func (c *Conn) checkPausedInput() {
 // ResumeReading ends a pause. Paused or not, it has any unconsumed bytes offered
 // to OnData again, after the caller has returned.
 func (c *Conn) ResumeReading() {
+	c.origin.network.inner.MustBeOnLoop()
 	wasPaused := c.paused
 	c.paused = false
 	if wasPaused && c.room != socketFull {
