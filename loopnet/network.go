@@ -57,6 +57,7 @@ func (n *Network) Loop() *loop.Loop { return n.loop }
 //
 // The socket or pipe may have other holders. So Close flushes and closes only the duplicate:
 // it discards no input, and the peer reads an EOF when the last holder closes, or after CloseWrite.
+// Abort, and a stream that is cut short, make that last close a reset.
 // All holders share one mode, which the connection sets to non-blocking whenever it needs
 // that. A pipe that was blocking is so again after the close.
 //

@@ -96,7 +96,7 @@ func TestResetThatAWriteMeetsIsNoOrderlyEnd(t *testing.T) {
 		closed := r.closeOf(a)
 		b.Abort()
 		r.rest()
-		testutil.ErrorIs(r, testutil.Second(io.WriteString(a, "x")), r.writeAfterReset())
+		testutil.ErrorIs(r, testutil.Second(io.WriteString(a, "x")), syscall.ECONNRESET)
 		a.ResumeReading()
 		testutil.ErrorIs(r, r.await(closed), syscall.ECONNRESET)
 	})
