@@ -129,7 +129,7 @@ func (l *Loop) finishClose() error {
 	for _, j := range l.helpers.Abandon() {
 		l.closer.addError(fmt.Errorf("loop: Close left a goroutine: helper job %v has not returned", j.code))
 	}
-	l.closer.reportHooksLeft()
+	l.closer.reportStagesGivenUp()
 	l.reportLostTasks()
 	l.call(l.unread.logAll)
 	l.env.EndClose()
@@ -196,13 +196,20 @@ func (c *closer) givenUp(stage env.Stage) bool {
 	return c.runs[stage] > maxStageRepeats || c.repeatedHooks[stage] > maxRepeatedHooks
 }
 
-// reportHooksLeft adds an error for each stage that was given up with functions still to call.
-func (c *closer) reportHooksLeft() {
+// refusesWatches is true from the last round of closing sockets, so that none is opened after it.
+func (c *closer) refusesWatches() bool { return c.done() || c.givenUp(env.SocketsAndChildren) }
+
+// reportStagesGivenUp adds an error for each, which names the first function that is left.
+func (c *closer) reportStagesGivenUp() {
 	for stage := range env.StageCount {
-		if left := c.hooks[stage].Front(); left != nil && c.givenUp(stage) {
-			c.addError(fmt.Errorf("loop: Close gave up after %d rounds, as closing keeps opening something or adding a hook: it did not call %v",
-				c.runs[stage], traceback.CodeOf(left.Value)))
+		if !c.givenUp(stage) {
+			continue
 		}
+		err := fmt.Errorf("loop: Close gave up after %d rounds, as closing keeps opening something or adding a hook", c.runs[stage])
+		if left := c.hooks[stage].Front(); left != nil {
+			err = fmt.Errorf("%w: it did not call %v", err, traceback.CodeOf(left.Value))
+		}
+		c.addError(err)
 	}
 }
 

@@ -27,7 +27,7 @@ type Watch struct {
 func (l *Loop) Watch(fd int, want poller.Interest, fn func(ready poller.Interest)) (*Watch, error) {
 	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: Watch", fn != nil)
-	if l.Closed() {
+	if l.closer.refusesWatches() {
 		return nil, ErrClosed
 	}
 	return l.watcher.add(fd, want, fn)

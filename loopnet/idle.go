@@ -29,6 +29,7 @@ const (
 //
 // The close can be up to d/8 late.
 func (c *Conn) SetIdleTimeout(d time.Duration) {
+	c.origin.network.inner.MustBeOnLoop()
 	if d <= 0 || c.phase != open {
 		c.stopIdleTimer()
 		return
