@@ -375,6 +375,7 @@ func (c *Conn) opError(op string, err error) error {
 // buffers and its loop, so their errors match errors.ErrUnsupported. So does the error of
 // SyscallConn itself on a simulated network, which has no descriptors.
 func (c *Conn) SyscallConn() (syscall.RawConn, error) {
+	c.origin.network.inner.MustBeOnLoop()
 	stream := c.stream
 	if unixgram, ok := stream.(*unixgramStream); ok {
 		stream = unixgram.Stream

@@ -19,6 +19,7 @@ const attemptDelay = 300 * time.Millisecond
 // name has several addresses, it tries the next when one fails or has taken
 // 300 ms, and keeps the first that connects. If none does, the error is the first one's.
 func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*Conn, error) {
+	n.inner.MustBeOnLoop()
 	if t.Loop() != n.loop {
 		panic("loopnet: Dial: the task belongs to another loop")
 	}
@@ -38,6 +39,7 @@ func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*
 
 // DialAsync is Dial for callback style. Cancelling the future abandons the attempt.
 func (n *Network) DialAsync(network, address string, opts ...Option) *loop.Future[*Conn] {
+	n.inner.MustBeOnLoop()
 	opts = slices.Clone(opts)
 	return loop.Spawn(n.loop, func(t *loop.Task) (*Conn, error) { return n.Dial(t, network, address, opts...) })
 }
@@ -190,6 +192,7 @@ func (d *dialer) wait(t *loop.Task, alarm *loop.Alarm) error {
 // goroutines of their own, so they never delay helper jobs. Up to 64 run at a time,
 // and 65,536 more can be queued. A fake clock does not jump while one is in flight.
 func (n *Network) LookupHost(t *loop.Task, host string) ([]netip.Addr, error) {
+	n.inner.MustBeOnLoop()
 	return n.lookup(t, "ip", host)
 }
 

@@ -89,6 +89,7 @@ func (ln *Listener) Accept() (net.Conn, error) {
 
 // AcceptConn suspends the running task until there is a connection.
 func (ln *Listener) AcceptConn() (*Conn, error) {
+	ln.origin.network.inner.MustBeOnLoop()
 	t, err := ln.origin.network.beginWait(nil)
 	if err != nil {
 		return nil, err
@@ -270,6 +271,7 @@ func (ln *Listener) opError(op string, err error) error { return opError(op, nil
 //
 // If t is cancelled first, it closes all that are left and returns context.Canceled. Put a Timeout around it.
 func (ln *Listener) Drain(t *loop.Task) error {
+	ln.origin.network.inner.MustBeOnLoop()
 	if ln.err == nil {
 		_ = ln.stopListening(net.ErrClosed) // the descriptor is gone in any case
 	}

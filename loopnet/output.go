@@ -70,6 +70,7 @@ func (c *Conn) Send(p []byte) error {
 
 // Buffered returns the number of bytes that the kernel has yet to take.
 func (c *Conn) Buffered() int {
+	c.origin.network.inner.MustBeOnLoop()
 	if c.waits != nil {
 		return c.out.len() + c.waits.postponed.len()
 	}
@@ -77,7 +78,10 @@ func (c *Conn) Buffered() int {
 }
 
 // OnDrain has fn called whenever all that Send accepted has been written, so that Buffered is back at zero.
-func (c *Conn) OnDrain(fn func()) { c.onDrain = fn }
+func (c *Conn) OnDrain(fn func()) {
+	c.origin.network.inner.MustBeOnLoop()
+	c.onDrain = fn
+}
 
 // CloseWrite sends an EOF after what is buffered, and leaves the connection
 // reading. On a pipe it is Close. If the peer's EOF reaches an OnEOF function,

@@ -55,6 +55,7 @@ func (pc *PacketConn) LocalAddr() net.Addr { return pc.socket.LocalAddr() }
 
 // ReadFrom suspends the running task until there is a datagram. What does not fit in p is dropped.
 func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
+	pc.origin.network.inner.MustBeOnLoop()
 	t, err := pc.origin.network.beginWait(nil)
 	if err != nil {
 		return 0, nil, err

@@ -20,6 +20,7 @@ import (
 // When the listener is closed, Serve waits for its handlers and returns nil. When
 // t is cancelled, it closes the listener and cancels them first.
 func (ln *Listener) Serve(t *loop.Task, handle func(*loop.Task, *Conn) error) error {
+	ln.origin.network.inner.MustBeOnLoop()
 	misuse.MustHaveFunc("loopnet: Serve", handle != nil)
 	return t.Group(func(g *loop.Group) error {
 		defer ln.Close()

@@ -37,6 +37,7 @@ type session struct {
 
 // ConnectionState returns the state of TLS, and whether the connection has it.
 func (c *Conn) ConnectionState() (tls.ConnectionState, bool) {
+	c.origin.network.inner.MustBeOnLoop()
 	if c.tls == nil {
 		return tls.ConnectionState{}, false
 	}
@@ -63,6 +64,7 @@ var (
 //
 // On a connection that has TLS or carries messages, it fails and closes nothing.
 func (c *Conn) StartTLSServer(t *loop.Task, cfg *tls.Config) error {
+	c.origin.network.inner.MustBeOnLoop()
 	if err := c.checkStartTLS(t, "StartTLSServer"); err != nil {
 		return err
 	}
@@ -76,6 +78,7 @@ func (c *Conn) StartTLSServer(t *loop.Task, cfg *tls.Config) error {
 // StartTLSClient is [Conn.StartTLSServer] for the client's side. A nil config is the default
 // one. An empty ServerName is the host that was dialled, or else the peer's IP address.
 func (c *Conn) StartTLSClient(t *loop.Task, cfg *tls.Config) error {
+	c.origin.network.inner.MustBeOnLoop()
 	if err := c.checkStartTLS(t, "StartTLSClient"); err != nil {
 		return err
 	}

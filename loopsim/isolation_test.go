@@ -2,6 +2,7 @@ package loopsim_test
 
 import (
 	"context"
+	"net"
 	"sync"
 	"testing"
 	"time"
@@ -74,17 +75,29 @@ func (b *belongings) make(task *loop.Task, n *loopnet.Network) error {
 }
 
 var touches = map[string]func(*belongings){
-	"Loop.CallSoon":     func(b *belongings) { b.loop.CallSoon(func() {}) },
-	"Loop.Go":           func(b *belongings) { b.loop.Go(func(*loop.Task) error { return nil }) },
-	"Timer.Cancel":      func(b *belongings) { b.timer.Cancel() },
-	"Network.DialAsync": func(b *belongings) { b.network.DialAsync("tcp", "localhost:7") },
-	"Conn.Send":         func(b *belongings) { _ = b.conn.Send([]byte("x")) },
-	"Conn.Read":         func(b *belongings) { _ = readByte(b.conn) },
-	"Conn.Close":        func(b *belongings) { _ = b.conn.Close() },
-	"File.Sync":         func(b *belongings) { _ = b.file.Sync() },
-	"File.Close":        func(b *belongings) { _ = b.file.Close() },
-	"Event.Set":         func(b *belongings) { b.event.Set() },
-	"Chan.TrySend":      func(b *belongings) { _ = b.queue.TrySend(1) },
+	"Loop.CallSoon":        func(b *belongings) { b.loop.CallSoon(func() {}) },
+	"Loop.Go":              func(b *belongings) { b.loop.Go(func(*loop.Task) error { return nil }) },
+	"Timer.Cancel":         func(b *belongings) { b.timer.Cancel() },
+	"Network.Listen":       func(b *belongings) { _, _ = b.network.Listen("tcp", ":8") },
+	"Network.DialAsync":    func(b *belongings) { b.network.DialAsync("tcp", "localhost:7") },
+	"Listener.OnAccept":    func(b *belongings) { b.listener.OnAccept(func(*loopnet.Conn) {}) },
+	"Listener.Close":       func(b *belongings) { _ = b.listener.Close() },
+	"Conn.Send":            func(b *belongings) { _ = b.conn.Send([]byte("x")) },
+	"Conn.Read":            func(b *belongings) { _ = readByte(b.conn) },
+	"Conn.Write":           func(b *belongings) { _, _ = b.conn.Write([]byte("x")) },
+	"Conn.SetDeadline":     func(b *belongings) { _ = b.conn.SetDeadline(time.Time{}) },
+	"Conn.SetIdleTimeout":  func(b *belongings) { b.conn.SetIdleTimeout(0) },
+	"Listener.SetDeadline": func(b *belongings) { _ = b.listener.SetDeadline(time.Time{}) },
+	"Conn.OnData":          func(b *belongings) { b.conn.OnData(nil) },
+	"Conn.PauseReading":    func(b *belongings) { b.conn.PauseReading() },
+	"Conn.Buffered":        func(b *belongings) { b.conn.Buffered() },
+	"Conn.Close":           func(b *belongings) { _ = b.conn.Close() },
+	"PacketConn.SendTo":    func(b *belongings) { _ = b.packets.SendTo(nil, &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7}) },
+	"PacketConn.OnPacket":  func(b *belongings) { b.packets.OnPacket(nil) },
+	"File.Sync":            func(b *belongings) { _ = b.file.Sync() },
+	"File.Close":           func(b *belongings) { _ = b.file.Close() },
+	"Event.Set":            func(b *belongings) { b.event.Set() },
+	"Chan.TrySend":         func(b *belongings) { _ = b.queue.TrySend(1) },
 }
 
 // afterASecond returns a host's main that calls fn once every other host has set itself up.
