@@ -42,7 +42,7 @@ func TestNeedlessGraceIsLoggedOnce(t *testing.T) {
 	}{
 		"own TCP": {func(_ *testing.T, task *loop.Task) { dial(task, listen(task, "tcp", "127.0.0.1:0")) }, 1},
 		"own Unix": {func(t *testing.T, task *loop.Task) {
-			dir := testutil.Must(os.MkdirTemp("", "")) // short, as a socket's name must be
+			dir := testutil.Must(os.MkdirTemp("", "")) //nolint:usetesting // TempDir can be too long for a socket
 			t.Cleanup(func() { testutil.Check(t, os.RemoveAll(dir)) })
 			dial(task, listen(task, "unix", filepath.Join(dir, "s")))
 		}, 1},
