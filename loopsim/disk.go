@@ -33,10 +33,9 @@ func (w *World) SetDiskErrors(name string, p float64) {
 }
 
 // SetDiskSize bounds the space that a host's files take. Holes take none, so Truncate
-// reserves nothing. The default is 1 GiB.
-//
-// A write that does not fit stores what does, and fails with ENOSPC, on which
-// a host exits as it does on EIO. Files that are already too large stay as they are.
+// reserves nothing. The default is 1 GiB. A write that does not fit stores what does,
+// and fails with ENOSPC, on which a host exits as it does on EIO. Files that are
+// already too large stay as they are.
 func (w *World) SetDiskSize(name string, bytes int64) {
 	h := w.find("SetDiskSize", name)
 	if bytes < 0 {

@@ -3,6 +3,7 @@ package loopsim
 import (
 	"errors"
 	"io"
+	"net"
 	"strings"
 	"syscall"
 	"testing"
@@ -130,6 +131,34 @@ func TestEndsThatBothWriteBeforeTheyReadDeadlock(t *testing.T) {
 			testutil.Check(t, run(New(seed), c.network, c.address, c.fits, false))
 		}
 	}
+}
+
+func TestABurstOfDatagramsOverflowsASocket(t *testing.T) {
+	const count = 500
+	checkPlantedBug(t, errBitten, "Pace a burst", func(w *World, repaired bool) error {
+		received := 0
+		w.SetLatency(time.Millisecond, time.Millisecond)
+		w.Host("server", func(_ *loop.Task, n *loopnet.Network) error {
+			testutil.Must(n.ListenPacket("udp", ":7")).OnPacket(func([]byte, net.Addr) { received++ })
+			return nil
+		})
+		return w.Run(func(t *loop.Task, n *loopnet.Network) error {
+			c := testutil.Must(n.Dial(t, "udp", "server:7"))
+			for i := range count {
+				err := c.Send(make([]byte, 1000))
+				if repaired && i%50 == 0 {
+					err = errors.Join(err, t.Sleep(time.Millisecond))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			if err := t.Sleep(time.Second); err != nil || received == count {
+				return err
+			}
+			return errBitten
+		})
+	})
 }
 
 func TestARebootedHostDoesNotTellASilentPeer(t *testing.T) {

@@ -72,13 +72,15 @@ func (w *World) Crash(name string) { w.crash(w.findServer("Crash", name)) }
 
 // Kill ends a host's process as SIGKILL does, and leaves its machine running. Nothing
 // that it wrote is lost, and nothing is synced, so a later Crash can still lose it.
+// A write of several pages that is in progress may be cut short.
 // After one latency its peers get an EOF or a reset, and dials are refused.
 //
 // Its loop is closed as in Crash. A host that is down is left alone. Kill panics for "client".
 func (w *World) Kill(name string) { w.kill(w.findServer("Kill", name)) }
 
 // Restart runs a host's main again on a new loop. A host that is up crashes first. One
-// that has crashed resets the connections that it had before. Restart panics for "client".
+// that has crashed resets an earlier connection when the peer next writes to it, or sends
+// a keep-alive probe. Restart panics for "client".
 func (w *World) Restart(name string) {
 	h := w.findServer("Restart", name)
 	if h.process != nil {

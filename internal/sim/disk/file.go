@@ -168,8 +168,11 @@ func (f *file) removePending(b batch) {
 	if len(b.changes) == 0 {
 		return
 	}
+	lastPage := f.cached.size - f.cached.size%pageSize
 	for _, c := range b.changes {
-		f.durable.share(&f.cached, c.offset, c.end())
+		if c.offset <= lastPage { // otherwise the next append would only have to copy that page again
+			f.durable.share(&f.cached, c.offset, c.end())
+		}
 		f.pendingBytes -= c.cost()
 	}
 	f.baseSize = b.finalSize()

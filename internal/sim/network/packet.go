@@ -15,8 +15,6 @@ const (
 	// The largest UDP payloads.
 	maxDatagram4 = 65507
 	maxDatagram6 = 65527
-	// maxUnreadDatagrams bounds the total cost of the datagrams that a socket holds. Further ones are dropped.
-	maxUnreadDatagrams = 4 << 20
 )
 
 // A packet is a UDP socket.
@@ -40,7 +38,8 @@ func (s *packet) accepts(src netip.AddrPort) bool { return !s.peer.IsValid() || 
 
 func (s *packet) receive(m *message) {
 	n := s.net()
-	if s.unread+m.cost() > maxUnreadDatagrams {
+	if s.unread+m.cost() > n.windows.datagrams {
+		n.log.Advise(n.agenda.Now(), m.to.ID, m.from.name, adviceDatagramDropped)
 		n.drop(m, trace.BufferFull)
 		return
 	}

@@ -79,13 +79,17 @@ func (s *stream) updatePeerTimeout() {
 	}
 }
 
+// updateRunningTimeout is updateTimeout for traffic between two established ends, which never starts a timer.
+func (s *stream) updateRunningTimeout(received bool) {
+	if s.timeout.kind != noTimer {
+		s.updateTimeout(received)
+	}
+}
+
 // updateTimeout starts, stops or changes the timer to suit the stream's state.
 // received says that a segment has just arrived, which restarts the keep-alive timer.
 func (s *stream) updateTimeout(received bool) {
 	a, t := s.net().agenda, &s.timeout
-	if received {
-		t.lastHeard = a.Now()
-	}
 	kind := s.timerNeeded()
 	restart := received && kind == keepAliveTimer
 	if kind == t.kind && !restart {

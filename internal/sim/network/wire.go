@@ -58,7 +58,7 @@ func (s *stream) send(kind trace.Message, data []byte) *message {
 		s.from.streams.Push(&s.entry, s)
 		s.link.streams.Push(&s.linkEntry, s)
 	}
-	s.updateTimeout(false)
+	s.updateRunningTimeout(false)
 	return m
 }
 
@@ -70,9 +70,9 @@ func (s *stream) transmit() {
 		s.delay(cause)
 		return
 	}
-	for w.segments.Len() > 0 {
+	for now := n.agenda.Now(); w.segments.Len() > 0; {
 		m := *w.segments.At(0)
-		if m.due > n.agenda.Now() {
+		if m.due > now {
 			n.agenda.Set(&w.next, m.due)
 			return
 		}
@@ -81,6 +81,7 @@ func (s *stream) transmit() {
 			return
 		}
 		w.backoff = 0
+		routine := s.peer != nil && s.peer.established && !s.reset
 		n.record(trace.Arrive, w.segments.Pop(), trace.NoCause)
 		if m.kind == trace.Syn {
 			n.recycle(m)
@@ -88,8 +89,13 @@ func (s *stream) transmit() {
 		} else {
 			s.peer.receive(m)
 		}
-		s.updateTimeout(false)
-		s.peer.updateTimeout(true)
+		s.updateRunningTimeout(false)
+		s.peer.timeout.lastHeard = now
+		if routine {
+			s.peer.updateRunningTimeout(true)
+		} else {
+			s.peer.updateTimeout(true)
+		}
 	}
 	s.retireIfDone()
 }
