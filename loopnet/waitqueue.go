@@ -87,7 +87,7 @@ func onLoopClock(l *loop.Loop, when time.Time) time.Time {
 
 // builtFromTimeNow reports whether when is on package time's clock rather than on l's fake one.
 func builtFromTimeNow(when time.Time, l *loop.Loop) bool {
-	if when != when.Round(0) { //nolint:staticcheck // only != shows that it has a monotonic part
+	if when != when.Round(0) { // only != shows that it has a monotonic part
 		return true
 	}
 	// In a bubble no time has a monotonic part. If the clocks are far apart, the much nearer one is meant.
