@@ -174,7 +174,7 @@ func TestAdoptedPipeGetsItsModeBack(t *testing.T) {
 		onKernel(t, tcp, func(r *rig) {
 			var fds [2]int
 			r.check(errors.Join(syscall.Pipe(fds[:]), syscall.SetNonblock(fds[1], !blocking)))
-			defer syscall.Close(fds[0])
+			defer func() { r.check(syscall.Close(fds[0])) }()
 			held := os.NewFile(uintptr(fds[1]), "pipe")
 			defer held.Close()
 			first, second := testutil.Must(r.net.FileConn(held)), testutil.Must(r.net.FileConn(held))

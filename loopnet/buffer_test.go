@@ -87,7 +87,7 @@ func TestIdleCallbackConnectionTakesUnder400Bytes(t *testing.T) {
 		ln := r.listen()
 		serve := func() {
 			client := testutil.Must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)) // it takes none of the heap
-			defer syscall.Close(client)
+			defer func() { r.check(syscall.Close(client)) }()
 			r.check(syscall.Connect(client, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: ln.Addr().(*net.TCPAddr).Port}))
 			c := testutil.Must(ln.AcceptConn())
 			c.OnData(func(data []byte) int { return len(data) })
