@@ -20,7 +20,7 @@ type link struct {
 	cut      bool
 	overlays []*Overlay
 	blocked  container.List[*stream] // streams that wait for the link to heal
-	streams  container.List[*stream] // those of from.streams that send on it
+	senders  container.List[*stream] // those of from.streams that send on it
 
 	source seeded.Timed
 	rng    rand.Rand // on source; both are values so that a message touches one object

@@ -61,7 +61,7 @@ func (n *Net) updateAllTimeouts() {
 
 // updateTimeouts must be called when l or its reverse is cut or healed.
 func (l *link) updateTimeouts() {
-	for s := range l.streams.All() {
+	for s := range l.senders.All() {
 		s.updateTimeout(false)
 	}
 }

@@ -56,7 +56,7 @@ func (s *stream) send(kind trace.Message, data []byte) *message {
 	if !s.listed {
 		s.listed = true
 		s.from.streams.Push(&s.entry, s)
-		s.link.streams.Push(&s.linkEntry, s)
+		s.senders.Push(&s.linkEntry, s)
 	}
 	s.updateRunningTimeout(false)
 	return m
@@ -211,7 +211,7 @@ func (s *stream) retireIfDone() {
 	if s.listed && (s.closed || s.reset) && s.wire.segments.Len() == 0 && s.from.stack != nil {
 		s.listed = false
 		s.from.streams.Remove(&s.entry)
-		s.link.streams.Remove(&s.linkEntry)
+		s.senders.Remove(&s.linkEntry)
 		s.updateTimeout(false)
 	}
 }
