@@ -218,6 +218,9 @@ func (c *Conn) release(closeSocket func() error) {
 		c.ending.stopTimer()
 		c.origin.network.open.removeConn(c)
 		_ = closeSocket() // the descriptor is gone in any case
+		if ln := c.origin.listener; ln != nil {
+			ln.connReleased()
+		}
 	}
 }
 

@@ -210,9 +210,6 @@ func (o *origin) newConn(stream sock.Stream) (*Conn, error) {
 		return nil, err
 	}
 	o.network.open.addConn(c)
-	if o.listener != nil {
-		o.listener.active++
-	}
 	return c, nil
 }
 

@@ -32,11 +32,13 @@ const (
 type Listener struct {
 	origin       *origin
 	sendTotal    sendTotal
+	tally        tally
 	socket       sock.Listener
 	unregister   func()
 	onAccept     func(*Conn)
 	acceptors    waitQueue
 	tasksWaiting bool // a task has waited since the last event that found none waiting
+	paused       bool
 	backoff      time.Duration
 	retryTimer   *loop.Timer // not nil during a backoff
 	handshakes   handshakes
@@ -70,7 +72,8 @@ func (o *origin) newListener(socket sock.Listener) (*Listener, error) {
 		_ = socket.Close()
 		return nil, err
 	}
-	o.listener, ln.unregister = ln, o.network.open.addBound(ln)
+	o.listener, o.tally, ln.handshakes.tally = ln, &ln.tally, &ln.tally
+	ln.unregister = o.network.open.addBound(ln)
 	ln.watch()
 	return ln, nil
 }
@@ -131,6 +134,19 @@ func (ln *Listener) OnAccept(fn func(*Conn)) {
 	if ln.handshakes.done.Len() > 0 {
 		ln.origin.network.loop.CallSoon(ln.offerSecured)
 	}
+}
+
+// Pause stops accepting until Resume. Clients wait in the kernel's queue, at no cost to the loop.
+// TLS handshakes that have begun go on, and their connections are handed out. Pauses do not nest.
+func (ln *Listener) Pause() { ln.setPaused(true) }
+
+// Resume ends a pause, if there is one.
+func (ln *Listener) Resume() { ln.setPaused(false) }
+
+func (ln *Listener) setPaused(paused bool) {
+	ln.origin.network.inner.MustBeOnLoop()
+	ln.paused = paused
+	ln.watch()
 }
 
 // Close stops listening, and closes the connections that have not been handed out. The others stay open.
@@ -196,6 +212,11 @@ func (ln *Listener) onReady(poller.Interest) {
 	}
 }
 
+// mayAccept reports whether a client may be taken from the kernel's queue.
+func (ln *Listener) mayAccept() bool {
+	return ln.err == nil && ln.retryTimer == nil && !ln.paused && ln.tally.hasFewerThan(ln.origin.MaxConns)
+}
+
 // acceptsEagerly reports whether connections are accepted even if no task is waiting.
 func (ln *Listener) acceptsEagerly() bool {
 	if ln.origin.TLS != nil {
@@ -212,7 +233,7 @@ func (ln *Listener) watch() {
 		return
 	}
 	var want poller.Interest
-	if ln.retryTimer == nil && (ln.acceptsEagerly() || ln.tasksWaiting && ln.origin.TLS == nil) {
+	if ln.mayAccept() && (ln.acceptsEagerly() || ln.tasksWaiting && ln.origin.TLS == nil) {
 		want = poller.Read
 	}
 	if err := ln.socket.Want(want); err != nil {
@@ -230,7 +251,7 @@ func (ln *Listener) next() *Conn {
 
 // accept returns a connection from the kernel's queue, or nil.
 func (ln *Listener) accept() *Conn {
-	for ln.err == nil && ln.retryTimer == nil {
+	for ln.mayAccept() {
 		stream, err := ln.socket.Accept()
 		var c *Conn
 		if err == nil {
@@ -239,6 +260,7 @@ func (ln *Listener) accept() *Conn {
 		switch {
 		case err == nil:
 			ln.backoff = 0
+			ln.connAccepted()
 			return c
 		case err == syscall.EINTR, err == syscall.ECONNABORTED, err == syscall.ECONNRESET: // try again at once
 		case err == syscall.EAGAIN, kernel.IsClientError(err):
@@ -300,6 +322,23 @@ func (ln *Listener) Drain(t *loop.Task) error {
 // servesAny reports whether any connection is open that is not waiting to be handed out.
 func (ln *Listener) servesAny() bool { return ln.active > ln.handshakes.done.Len() }
 
+// connAccepted, connEnded and connReleased are each called once for a connection, in that order.
+func (ln *Listener) connAccepted() {
+	ln.active++
+	ln.tally.noteAccepted()
+	if !ln.mayAccept() {
+		ln.watch()
+	}
+}
+
+// connReleased follows the closing of the descriptor, which may make room for another.
+func (ln *Listener) connReleased() {
+	if before := ln.tally.noteReleased(); before == ln.origin.MaxConns {
+		ln.watch()
+	}
+}
+
+// connEnded follows the flush. The descriptor may linger.
 func (ln *Listener) connEnded() {
 	ln.active--
 	ln.wakeDrain()
@@ -323,6 +362,20 @@ const (
 type handshakes struct {
 	pending container.List[*Conn]
 	done    container.Queue[*Conn]
+	tally   *tally
+}
+
+// begin adds c to the pending handshakes. The function removes it, and reports whether it was still there.
+func (h *handshakes) begin(c *Conn) (end func() bool) {
+	node := h.pending.Add(c)
+	h.tally.addHandshakes(1)
+	return func() bool {
+		wasPending := h.pending.Remove(node)
+		if wasPending {
+			h.tally.addHandshakes(-1)
+		}
+		return wasPending
+	}
 }
 
 func (h *handshakes) hasRoom() bool { return h.done.Len() < maxSecured }
@@ -340,6 +393,7 @@ func (h *handshakes) abandon() {
 func (h *handshakes) dropOldest() *Conn {
 	oldest := h.pending.Front()
 	h.pending.Remove(oldest)
+	h.tally.addHandshakes(-1)
 	oldest.Value.beginClose(nil)
 	return oldest.Value
 }
@@ -350,7 +404,7 @@ func (ln *Listener) startHandshake(c *Conn) {
 		err := fmt.Errorf("handshake %w: more than %d unfinished", ErrLimit, maxHandshakes)
 		ln.origin.reportSoon(h.dropOldest().opError("handshake", err))
 	}
-	node := h.pending.Add(c)
+	end := h.begin(c)
 	loop.Spawn(c.loop(), func(t *loop.Task) (secured bool, err error) {
 		err = c.handshake(t, serverSide, ln.origin.TLS)
 		if t.IsCancellation(err) {
@@ -358,8 +412,8 @@ func (ln *Listener) startHandshake(c *Conn) {
 		}
 		return err == nil, err
 	}).OnDone(func(secured bool, err error) {
-		switch {
-		case !h.pending.Remove(node): // it was dropped
+		switch wasPending := end(); {
+		case !wasPending: // it was dropped
 		case secured:
 			h.done.Push(c)
 			ln.acceptors.wakeOne()

@@ -22,6 +22,7 @@ type origin struct {
 	netopt.Settings
 	network  *Network
 	listener *Listener // nil unless the connections are accepted
+	tally    *tally    // the listener's, or nil
 	dialled  string    // the address that was given to Dial, if any
 }
 
@@ -67,6 +68,13 @@ func WithHandshakeTimeout(d time.Duration) Option {
 func WithLinger(d time.Duration) Option {
 	misuse.MustBePositive("loopnet: WithLinger", d)
 	return func(s *netopt.Settings) { s.Linger = d }
+}
+
+// WithMaxConns has a listener accept nothing, as if paused, while n of its connections are open. One counts
+// from before its TLS handshake until its descriptor is closed, which is after its flush. By default there is no limit.
+func WithMaxConns(n int) Option {
+	misuse.MustBePositive("loopnet: WithMaxConns", n)
+	return func(s *netopt.Settings) { s.MaxConns = n }
 }
 
 // WithHighWater has an accepted connection stop reading while more than n bytes

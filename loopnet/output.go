@@ -170,7 +170,9 @@ func (c *Conn) bufferedChanged(before int) {
 	if c.origin.listener == nil {
 		return
 	}
-	c.origin.listener.sendTotal.update(c, before, c.Buffered())
+	unsent := c.Buffered()
+	c.origin.listener.sendTotal.update(c, before, unsent)
+	c.origin.tally.addUnsent(unsent - before)
 	switch wasOver, isOver := before > c.origin.HighWater, c.overHighWater(); {
 	case isOver && !wasOver:
 		c.watch()
@@ -202,6 +204,7 @@ func (c *Conn) writeSocket(p []byte) (int, error) {
 func (c *Conn) noteWrite(n, size int, err error) {
 	if err == nil {
 		c.idle.noteWritten(n)
+		c.origin.tally.noteWritten(n)
 	}
 	c.room = maybeWritable
 	if err == syscall.EAGAIN || err == nil && n < size {

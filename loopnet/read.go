@@ -370,6 +370,7 @@ func (c *Conn) noteRead(n, size int, err error) error {
 			c.overMark.noteRead(n)
 		}
 		c.idle.noteInput(n)
+		c.origin.tally.noteRead(n)
 	case err == syscall.EAGAIN:
 		c.socketInput = drained
 	case c.endsInput(err):

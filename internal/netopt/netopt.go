@@ -4,6 +4,7 @@ package netopt
 
 import (
 	"crypto/tls"
+	"math"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sock"
@@ -16,6 +17,7 @@ type Settings struct {
 	DialTimeout      time.Duration // zero for none
 	HandshakeTimeout time.Duration
 	Linger           time.Duration
+	MaxConns         int
 	HighWater        int
 	SendLimit        int
 	TotalSendLimit   int
@@ -28,6 +30,7 @@ func New[Option ~func(*Settings)](opts []Option) Settings {
 	s := Settings{
 		HandshakeTimeout: 10 * time.Second,
 		Linger:           30 * time.Second,
+		MaxConns:         math.MaxInt,
 		HighWater:        256 << 10,
 		SendLimit:        64 << 20,
 		ReceiveLimit:     16 << 20,
