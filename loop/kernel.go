@@ -30,6 +30,7 @@ type kernel struct {
 
 // kernelFor returns the environment of a loop that was given none.
 func kernelFor(l *Loop, inBubble bool) env.Environment {
+	l.gauges.usage = new(usageMeter)
 	k := &kernel{loop: l, wakeCh: make(chan struct{}, 1)}
 	if !inBubble {
 		return k
@@ -61,14 +62,25 @@ func (k *kernel) Wait(d time.Duration) (quiet bool) {
 	}
 }
 
+// beginSleep returns the reading of realtime.Now.
+func (k *kernel) beginSleep() (now time.Duration) {
+	k.loop.asleep.Store(true)
+	return k.loop.gauges.usage.begin(sleeping)
+}
+
+func (k *kernel) endSleep() {
+	k.asleep.Store(awake)
+	k.loop.asleep.Store(false)
+	k.loop.gauges.usage.begin(atWork)
+}
+
 // Both sleeps set asleep before they check the inbox for the last time, so no
 // wake-up is missed. One that was meant for an earlier sleep is ignored.
 
 // sleepOnChannel reports whether timeout, which may be nil, came before a wake-up.
 func (k *kernel) sleepOnChannel(timeout <-chan time.Time) (timedOut bool) {
-	k.loop.asleep.Store(true)
-	defer k.loop.asleep.Store(false)
-	defer k.asleep.Store(awake)
+	k.beginSleep()
+	defer k.endSleep()
 	for k.asleep.Store(onChannel); !k.loop.inbox.wasWoken(); k.asleep.Store(onChannel) {
 		select {
 		case <-k.wakeCh:
@@ -84,13 +96,8 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 	if l.watcher.openPoller() != nil {
 		return k.sleepWithoutPoller(d)
 	}
-	l.asleep.Store(true)
-	defer l.asleep.Store(false)
-	defer k.asleep.Store(awake)
-	var start time.Duration
-	if d != poller.Forever {
-		start = realtime.Now()
-	}
+	start := k.beginSleep()
+	defer k.endSleep()
 	for left := d; left > 0; {
 		k.asleep.Store(onPoller)
 		if l.inbox.wasWoken() || !l.watcher.wait(left) {
@@ -108,6 +115,8 @@ func (k *kernel) sleepWithoutPoller(d time.Duration) (quiet bool) {
 	if !realtime.InBubble() {
 		return k.sleepOnChannel(time.After(d))
 	}
+	k.beginSleep()
+	defer k.endSleep()
 	for ; d > 0 && !k.loop.inbox.wasWoken(); d -= recheckEvery { // package time would take d as the bubble's
 		realtime.Sleep(min(d, recheckEvery))
 	}

@@ -137,6 +137,7 @@ func (l *Loop) run(drive func() error) error {
 		}
 		return ErrRunning
 	}
+	l.gauges.usage.begin(atWork)
 	defer l.leave() // also on Goexit
 	l.inbox.clearWake()
 	err := driverFrame(l, drive)
@@ -150,6 +151,7 @@ func (l *Loop) leave() {
 	l.tasks.current = nil
 	l.tasks.pool.drain()
 	l.timers.putBackDue()
+	l.gauges.usage.begin(notRunning)
 	if l.closer.done() {
 		l.state.Store(stateClosed)
 	} else {

@@ -18,6 +18,10 @@ type Stats struct {
 	Watches     int           // watched descriptors, which includes every open socket
 	Backlog     int           // posted functions that the loop has not yet started
 	Jobs        int           // helper jobs, running or queued
+
+	// Busy and Idle are the real time that the loop has spent at work and asleep while it was running, up
+	// to this moment. A poll that cannot sleep is work. In a simulation both are zero, so that runs replay.
+	Busy, Idle time.Duration
 }
 
 // gauges holds the figures of Stats that no other part keeps.
@@ -25,6 +29,7 @@ type gauges struct {
 	turns       atomic.Uint64
 	lag, maxLag atomic.Int64
 	clockHeld   atomic.Bool
+	usage       *usageMeter // nil unless the loop runs on the kernel
 
 	// These are instants. No timer is due before nextDeadline, which a timer that was
 	// cancelled or moved leaves too early until the next turn. No lag counts from before lagFloor.
@@ -47,6 +52,7 @@ func (l *Loop) Stats() Stats {
 		Backlog:     l.inbox.backlog(),
 		Jobs:        l.helpers.Len(),
 	}
+	s.Busy, s.Idle = g.usage.totals()
 	if s.Timers > 0 && l.inCallbackOrTask() {
 		now := l.clock.now() // first, or the time since the next load would count as lag
 		s.TimerLag = max(s.TimerLag, g.lagAt(instant(g.nextDeadline.Load()), now))

@@ -64,7 +64,9 @@ func TestStatsCountWhatTheLoopHolds(t *testing.T) {
 		r.once()
 	}
 	r.post(doNothing)
-	testutil.Equal(t, r.Stats(), loop.Stats{
+	s := r.Stats()
+	s.Busy, s.Idle = 0, 0 // real time
+	testutil.Equal(t, s, loop.Stats{
 		Turns: 2, Jumps: 2, TimerLag: time.Second, MaxTimerLag: 2 * time.Second,
 		Tasks: 1, Timers: 2, Watches: 1, Backlog: 1, Jobs: 1,
 	})
