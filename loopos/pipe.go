@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/realtime"
+	"github.com/tickloop/tickloop/loop"
 )
 
 // maxLeftover is the most that a pipe holds, unless root has enlarged it. Reading
@@ -38,6 +39,9 @@ func (p *pipe) run() {
 		_ = dst.Close() // it never fails
 	default:
 		_, err = io.Copy(dst, &outputReader{pipe: p.parentEnd})
+	}
+	if errors.Is(err, loop.ErrClosed) { // a released child runs on, and a closed pipe would kill it
+		_, _ = io.Copy(io.Discard, &outputReader{pipe: p.parentEnd})
 	}
 	p.parentEnd.Close()
 	p.done <- err

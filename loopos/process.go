@@ -18,7 +18,8 @@ type Process struct {
 	loop    *loop.Loop
 	child   *os.Process
 	name    string
-	release func() // ends the current Hold or KeepAlive
+	endHold func() // ends the current Hold or KeepAlive
+	disown  func() // takes it off the list of children that Close kills
 
 	canceller *canceller // nil unless the command has a context
 
@@ -60,13 +61,14 @@ func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 
 		canceller: canceller,
 	}
-	p.release = l.Hold(p.name)
+	p.endHold = l.Hold(p.name)
 	node := children.running.Add(p)
+	p.disown = func() { children.running.Remove(node) }
 	notifyExit := l.Notice(func() {
-		children.running.Remove(node)
+		p.disown()
 		children.afterLines(streams, func() {
 			settle(struct{}{}, nil)
-			p.release()
+			p.endHold()
 		})
 	})
 	go func() {
@@ -134,12 +136,24 @@ func (p *Process) SetBusy(busy bool) {
 	if p.Ready() {
 		return
 	}
-	p.release()
+	p.endHold()
 	if busy {
-		p.release = p.loop.Hold(p.name)
+		p.endHold = p.loop.Hold(p.name)
 	} else {
-		p.release = p.loop.KeepAlive(p.name)
+		p.endHold = p.loop.KeepAlive(p.name)
 	}
+}
+
+// Release lets the child outlive the loop, as a successor must: Close neither kills it nor waits
+// for it, and it does not keep a fake clock from jumping. Unlike with [os.Process.Release], the
+// other methods still work, and the child is reaped if it exits before this process does.
+//
+// A stream that is not an *os.File is a pipe that ends with this process, and what goes to [Lines] after
+// Close is dropped. The context of [exec.CommandContext] still applies, so it should not be a task's.
+func (p *Process) Release() {
+	childrenOf(p.loop).inner.MustBeOnLoop()
+	p.disown()
+	p.SetBusy(false)
 }
 
 // Ready reports whether Wait would return at once. A nil Process is never ready.
