@@ -2,6 +2,7 @@ package loopnet_test
 
 import (
 	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -141,4 +142,25 @@ func TestPauseLetsABegunHandshakeFinish(t *testing.T) {
 
 func TestMaxConnsMustBePositive(t *testing.T) {
 	testutil.Panics(t, "WithMaxConns", func() { loopnet.WithMaxConns(0) })
+}
+
+func TestListenerWithNoDescriptorsIsIdleAndRecovers(t *testing.T) {
+	onRealTime(t, tcp, func(r *rig) {
+		ln := r.listen()
+		r.dial(ln)
+		restore := r.exhaustDescriptors()
+		defer restore()
+		ln.OnAccept(echo)
+		start, before := time.Now(), r.loop.Stats().Turns
+		r.sleep(300 * time.Millisecond)
+		turns := r.loop.Stats().Turns - before
+		restore()
+		if turns > 50 { // each retry takes a few, and their intervals double
+			r.Errorf("the loop made %d turns in %v", turns, time.Since(start))
+		}
+		testutil.ErrorIs(r, r.errors[0], syscall.EMFILE)
+		c := r.dial(ln)
+		r.send(c, "recovered")
+		r.expect(c, "recovered")
+	})
 }

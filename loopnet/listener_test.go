@@ -153,13 +153,8 @@ func TestListenerBacksOffWhenDescriptorsRunOut(t *testing.T) {
 	onKernel(t, tcp, func(r *rig) {
 		ln := r.listen()
 		clients := []*loopnet.Conn{r.dial(ln), r.dial(ln)}
-		var limit unix.Rlimit
-		r.check(unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-		restore := func() { r.check(unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }
+		restore := r.exhaustDescriptors()
 		defer restore()
-		lowered := limit
-		setLimit(&lowered.Cur, r.lowestFreeDescriptor())
-		r.check(unix.Setrlimit(unix.RLIMIT_NOFILE, &lowered))
 
 		ln.OnAccept(echo)
 		r.sleep(10 * time.Second)
@@ -173,6 +168,15 @@ func TestListenerBacksOffWhenDescriptorsRunOut(t *testing.T) {
 		r.expect(c, "recovered")
 		r.check(errors.Join(clients[0].Close(), clients[1].Close()))
 	})
+}
+
+func (r *rig) exhaustDescriptors() (restore func()) {
+	var limit unix.Rlimit
+	r.check(unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	lowered := limit
+	setLimit(&lowered.Cur, r.lowestFreeDescriptor())
+	r.check(unix.Setrlimit(unix.RLIMIT_NOFILE, &lowered))
+	return func() { r.check(unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }
 }
 
 func (r *rig) lowestFreeDescriptor() int {

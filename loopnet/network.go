@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net"
-	"os"
 	"slices"
 	"time"
 
@@ -51,48 +49,6 @@ func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
 
 // Loop returns the loop that n belongs to.
 func (n *Network) Loop() *loop.Loop { return n.loop }
-
-// FileConn returns a connection over a duplicate of f, a connected socket or
-// one end of a pipe. The caller still closes f.
-//
-// The socket or pipe may have other holders. So Close flushes and closes only the duplicate:
-// it discards no input, and the peer reads an EOF when the last holder closes, or after CloseWrite.
-// Abort, and a stream that is cut short, make that last close a reset.
-// All holders share one mode, which the connection sets to non-blocking whenever it needs
-// that. A pipe that was blocking is so again after the close.
-//
-// On macOS a named FIFO is refused, because the system does not report its EOF. The other
-// BSDs do not show how much a pipe holds, so there a reader that takes too little to make room
-// for a write does not restart the idle timeout.
-func (n *Network) FileConn(f *os.File) (*Conn, error) {
-	n.inner.MustBeOnLoop()
-	stream, err := n.stack.AdoptStream(f)
-	if err != nil {
-		return nil, fileError(err)
-	}
-	c, err := n.newOrigin(nil).newConn(stream)
-	return c, fileError(err)
-}
-
-// FileListener returns a listener over a duplicate of f, a listening socket. It refuses a
-// datagram socket. Clients that are queued already get the default TCP options, as later ones do.
-// The caller still closes f. The socket is made non-blocking, and again if another holder undoes that.
-func (n *Network) FileListener(f *os.File) (*Listener, error) {
-	n.inner.MustBeOnLoop()
-	socket, err := n.stack.AdoptListener(f)
-	if err != nil {
-		return nil, fileError(err)
-	}
-	ln, err := n.newOrigin(nil).newListener(socket)
-	return ln, fileError(err)
-}
-
-func fileError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &net.OpError{Op: "file", Net: "file+net", Err: err}
-}
 
 // timerIsDue reports whether a timer may fire in this turn. It must not overtake input that is left for the next.
 func (n *Network) timerIsDue() bool {

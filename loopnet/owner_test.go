@@ -41,6 +41,8 @@ func TestSocketsPanicOnAnotherGoroutineWhileTheLoopWaits(t *testing.T) {
 				"Close":          func() { _ = c.Close() },
 				"Accept":         func() { _, _ = ln.Accept() },
 				"Listener.Close": func() { _ = ln.Close() },
+				"Listener.Pause": ln.Pause,
+				"Listener.File":  func() { _, _ = ln.File() },
 				"SendTo":         func() { _ = pc.SendTo([]byte("x"), pc.LocalAddr()) },
 				"Listen":         func() { _, _ = n.Listen("tcp", "127.0.0.1:0") },
 			} {

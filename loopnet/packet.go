@@ -41,12 +41,18 @@ func (n *Network) ListenPacket(network, address string, opts ...Option) (*Packet
 	if err != nil {
 		return nil, err
 	}
+	pc, err := o.newPacketConn(socket)
+	return pc, opError("listen", nil, socket.LocalAddr(), err)
+}
+
+// newPacketConn takes ownership of socket, and closes it on failure.
+func (o *origin) newPacketConn(socket sock.Packet) (*PacketConn, error) {
 	pc := &PacketConn{origin: o, socket: socket, retrying: map[string]*writeLock{}}
 	if err := socket.Notify(pc.onReady); err != nil {
 		_ = socket.Close()
-		return nil, opError("listen", nil, socket.LocalAddr(), err)
+		return nil, err
 	}
-	pc.unregister = n.open.addBound(pc)
+	pc.unregister = o.network.open.addBound(pc)
 	return pc, nil
 }
 

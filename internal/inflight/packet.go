@@ -3,6 +3,7 @@ package inflight
 import (
 	"net"
 	"net/netip"
+	"os"
 
 	kernel "github.com/tickloop/tickloop/internal/kernel/network"
 	"github.com/tickloop/tickloop/internal/sock"
@@ -73,14 +74,29 @@ type countedPacket struct {
 
 func (t *tracker) ListenPacket(network, address string, opts sock.Options) (sock.Packet, error) {
 	s, err := t.Stack.ListenPacket(network, address, opts)
-	if err != nil || network == "unixgram" {
-		return s, err
+	if err != nil {
+		return nil, err
+	}
+	return t.countPacket(s, opts.ReusePort), nil
+}
+
+func (t *tracker) AdoptPacket(f *os.File) (sock.Packet, error) {
+	s, err := t.Stack.AdoptPacket(f)
+	if err != nil {
+		return nil, err
+	}
+	return t.countPacket(s, true), nil
+}
+
+func (t *tracker) countPacket(s sock.Packet, shared bool) sock.Packet {
+	if s.LocalAddr().Network() == "unixgram" {
+		return s
 	}
 	counter := t.newDatagramCounter(s, netip.AddrPort{})
-	if opts.ReusePort { // another socket may receive its datagrams, so count only those that it sends
+	if shared { // another socket or process may receive its datagrams, so count only those that it sends
 		counter.close()
 	}
-	return &countedPacket{s, counter}, nil
+	return &countedPacket{s, counter}
 }
 
 func (s *countedPacket) Want(want poller.Interest) error {

@@ -254,6 +254,15 @@ func (ln *countedListener) Accept() (sock.Stream, error) {
 	return s, nil
 }
 
+func (ln *countedListener) File() (*os.File, error) {
+	f, err := ln.Listener.File()
+	if err == nil {
+		ln.shared = true
+		ln.forgetBacklog()
+	}
+	return f, err
+}
+
 func (ln *countedListener) Close() error {
 	for s := range ln.backlog { // the kernel resets them
 		s.leaveBacklog()

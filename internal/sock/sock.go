@@ -26,9 +26,10 @@ type Stack interface {
 	// families to ask a name server for. Lookup calls done once, on the loop, and may do so
 	// before it returns. Calling cancel abandons a look-up that has not yet called done.
 	Lookup(network, host string, done func([]netip.Addr, error)) (cancel func())
-	// AdoptStream and AdoptListener duplicate f's descriptor.
+	// AdoptStream, AdoptListener and AdoptPacket duplicate f's descriptor.
 	AdoptStream(f *os.File) (Stream, error)
 	AdoptListener(f *os.File) (Listener, error)
+	AdoptPacket(f *os.File) (Packet, error)
 }
 
 // Options apply to a socket before it is bound or connected.
@@ -134,6 +135,8 @@ type Listener interface {
 	Socket
 	// Accept returns EAGAIN if no connection is waiting.
 	Accept() (Stream, error)
+	// File returns a duplicate. From then on the socket may have other holders, so Close removes no file.
+	File() (*os.File, error)
 }
 
 // A Packet is an unconnected datagram socket.

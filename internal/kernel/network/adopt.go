@@ -17,8 +17,8 @@ type sharing uint8
 
 const (
 	exclusive      sharing = iota // this package made it
-	shared                        // it was adopted
-	sharedBlocking                // it was adopted, and has been found blocking
+	shared                        // it was adopted, or a duplicate was handed out
+	sharedBlocking                // it is shared, and has been found blocking
 )
 
 // Shared implements sock.Shareable.
@@ -97,6 +97,34 @@ func (st *stack) AdoptListener(f *os.File) (sock.Listener, error) {
 		return nil, err
 	}
 	return &listener{descriptor: d, mayHaveOldClients: true}, nil
+}
+
+func (st *stack) AdoptPacket(f *os.File) (sock.Packet, error) {
+	d, err := st.adopt(f, nil)
+	if err != nil {
+		return nil, err
+	}
+	sotype, err := d.identify()
+	if err == nil && sotype != unix.SOCK_DGRAM {
+		err = errors.New("not a datagram socket")
+	}
+	if err != nil {
+		_ = d.Close()
+		return nil, err
+	}
+	return newPacket(d), nil
+}
+
+// File uses os.NewFile, which leaves the mode of a non-blocking descriptor alone.
+// A file from package net turns blocking when it is passed to a child.
+func (ln *listener) File() (*os.File, error) {
+	fd, err := duplicateFD(uintptr(ln.fd()))
+	if err != nil {
+		return nil, err
+	}
+	ln.sharing, ln.file = shared, socketFile{}
+	ln.ensureNonblocking()
+	return os.NewFile(uintptr(fd), ln.local.Network()+":"+ln.local.String()), nil
 }
 
 func (st *stack) adopt(f *os.File, local net.Addr) (descriptor, error) {

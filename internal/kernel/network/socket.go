@@ -252,11 +252,25 @@ type packet struct {
 	ipv6 bool // an IPv6 socket needs IPv4 destinations in their mapped form
 }
 
+func newPacket(d descriptor) *packet {
+	name, _ := syscall.Getsockname(d.fd())
+	_, ipv6 := name.(*syscall.SockaddrInet6)
+	return &packet{descriptor: d, ipv6: ipv6}
+}
+
+// ensureNoWait must come before each transfer. Only those of an IP socket may have a flag for that.
+func (s *packet) ensureNoWait() {
+	if transfersFollowMode || !s.isIP() {
+		s.ensureNonblocking()
+	}
+}
+
 func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
 	if len(p) == 0 { // the BSDs would return at once, as if a datagram had come
 		_, from, err := s.ReadFrom(make([]byte, 1))
 		return 0, from, err
 	}
+	s.ensureNoWait()
 	if !s.isIP() {
 		n, from, err := syscall.Recvfrom(s.fd(), p, 0)
 		return max(n, 0), addrOf(from, unix.SOCK_DGRAM), err
@@ -273,6 +287,7 @@ func (s *packet) WriteTo(p []byte, to net.Addr) error {
 	if to.Network() != s.local.Network() {
 		return unix.EINVAL
 	}
+	s.ensureNoWait()
 	if path, ok := to.(*net.UnixAddr); ok {
 		return syscall.Sendto(s.fd(), p, 0, &syscall.SockaddrUnix{Name: path.Name})
 	}

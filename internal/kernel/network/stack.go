@@ -66,9 +66,7 @@ func (st *stack) ListenPacket(network, address string, opts sock.Options) (sock.
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: pc.LocalAddr(), Err: err}
 	}
-	name, _ := syscall.Getsockname(d.fd())
-	_, ipv6 := name.(*syscall.SockaddrInet6)
-	return &packet{descriptor: d, ipv6: ipv6}, nil
+	return newPacket(d), nil
 }
 
 // bind calls listen with a config that applies opts.
@@ -126,13 +124,18 @@ func (st *stack) duplicate(c syscall.Conn, local net.Addr) (descriptor, error) {
 		return descriptor{}, err
 	}
 	var fd int
-	if controlErr := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }); controlErr != nil {
+	if controlErr := raw.Control(func(old uintptr) { fd, err = duplicateFD(old) }); controlErr != nil {
 		return descriptor{}, controlErr
 	}
 	if err != nil {
-		return descriptor{}, os.NewSyscallError("fcntl", err)
+		return descriptor{}, err
 	}
 	return newDescriptor(st.loop, fd, local), nil
+}
+
+func duplicateFD(old uintptr) (int, error) {
+	fd, err := unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0)
+	return fd, os.NewSyscallError("fcntl", err)
 }
 
 func (st *stack) Dial(network string, remote net.Addr, opts sock.Options) (sock.Stream, error) {

@@ -136,6 +136,11 @@ func (*Stack) AdoptStream(*os.File) (sock.Stream, error) { return nil, errNoDesc
 // AdoptListener implements sock.Stack. It always fails.
 func (*Stack) AdoptListener(*os.File) (sock.Listener, error) { return nil, errNoDescriptors }
 
+// AdoptPacket implements sock.Stack. It always fails.
+func (*Stack) AdoptPacket(*os.File) (sock.Packet, error) { return nil, errNoDescriptors }
+
+func (*listener) File() (*os.File, error) { return nil, errNoDescriptors }
+
 // Unix addresses are names in a table of the stack's, and no file is made.
 
 func (st *Stack) listenUnix(path string, opts sock.Options) (sock.Listener, error) {
