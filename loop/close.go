@@ -65,6 +65,9 @@ func (l *Loop) Close() error {
 	return err
 }
 
+// Closing reports whether Close has begun. It stays true once Close has finished.
+func (l *Loop) Closing() bool { return l.closer.begun() }
+
 // Closed reports whether Close has finished, after which a function given to OnClose is never called.
 func (l *Loop) Closed() bool { return l.closer.done() }
 

@@ -327,3 +327,14 @@ func TestEachStageOfCloseWaitsForTheTasksOfTheOneBefore(t *testing.T) {
 	testutil.Equal(t, l.Close(), errDiskFull)
 	events.Want(t, "stage 0", "task 0", "stage 1", "task 1", "stage 2", "task 2", "late hook", "stage 3", "task 3", "stage 4", "task 4")
 }
+
+func TestClosingIsTrueOnceCloseHasBegun(t *testing.T) {
+	l := testutil.Must(loop.New())
+	var events testutil.Events
+	note := func() { events.Add("%t %t", l.Closing(), l.Closed()) }
+	note()
+	l.CallSoon(note)
+	testutil.Check(t, l.Close())
+	note()
+	events.Want(t, "false false", "true false", "true true")
+}

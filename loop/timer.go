@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/misuse"
 )
 
@@ -18,7 +19,8 @@ type Timer struct {
 // A timerOwner holds what would make every Timer larger. A loop's one-shot timers share one.
 type timerOwner struct {
 	loop     *Loop
-	schedule *schedule // nil unless the timer repeats
+	schedule *schedule      // nil unless the timer repeats
+	guard    env.TimerGuard // nil unless the timer belongs to a connection
 }
 
 // CallLater calls fn after d. A negative d is zero, and one too long to
@@ -39,14 +41,17 @@ func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
 }
 
 // Cancel keeps the timer from firing, and reports whether it was pending. It
-// takes constant time, amortized.
+// takes constant time, amortized. On a nil Timer it returns false.
 func (tm *Timer) Cancel() bool {
-	if !tm.pending() {
+	if tm == nil || !tm.pending() {
 		return false
 	}
 	l := tm.owner.loop
 	l.mustBeOnLoop()
 	l.timers.cancel(tm)
+	if guard := tm.owner.guard; guard != nil {
+		guard.Disarm()
+	}
 	return true
 }
 
@@ -80,14 +85,28 @@ func (tm *Timer) pending() bool { return tm.key.tag >= serialUnit }
 
 func (tm *Timer) wakesTask() bool { return tm.key.tag&forTask != 0 }
 
-// arm makes tm pending at when, unless it is a callback's and the loop is closing.
+// arm makes tm pending at when, unless it is a callback's and the loop is closing, or its guard refuses.
 func (tm *Timer) arm(when instant) {
 	l := tm.owner.loop
 	l.mustBeOnLoop()
-	if !l.closer.begun() || tm.wakesTask() {
+	if l.closer.begun() && !tm.wakesTask() {
+		return
+	}
+	if guard := tm.owner.guard; guard == nil || guard.Arm() {
 		l.timers.set(tm, when)
 		l.gauges.noteDeadline(when)
 		l.noteWork()
+	}
+}
+
+func (v *moduleView) GuardTimer(timer interface{ Cancel() bool }, guard env.TimerGuard) {
+	tm := timer.(*Timer)
+	if tm.owner == &v.oneShots {
+		tm.owner = &timerOwner{loop: (*Loop)(v)}
+	}
+	tm.owner.guard = guard
+	if tm.pending() && !guard.Arm() {
+		tm.Cancel()
 	}
 }
 
@@ -105,7 +124,7 @@ func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn fun
 	misuse.MustHaveFunc("loop: CallEvery", fn != nil)
 	r := &repeater{schedule: newSchedule("CallEvery", l.clock.now().add(period), period)}
 	r.schedule.setMissed("CallEvery", missed)
-	r.owner = timerOwner{l, &r.schedule}
+	r.owner = timerOwner{loop: l, schedule: &r.schedule}
 	r.timer = Timer{owner: &r.owner, fn: fn}
 	r.timer.arm(l.clock.round(r.schedule.due))
 	return &r.timer

@@ -325,3 +325,8 @@ func TestCallEveryOutlivesAPanic(t *testing.T) {
 	r.span(3 * time.Second)
 	testutil.Equal(t, panics, 3)
 }
+
+func TestCancelOfANilTimer(t *testing.T) {
+	var unset *loop.Timer
+	testutil.Equal(t, unset.Cancel(), false)
+}

@@ -16,7 +16,9 @@ import (
 type ending struct {
 	readErr, writeErr error
 	cause             error // for OnClose
+	closingCause      error // for OnClosing; nil until the connection begins to close
 	closedByUser      bool  // Close or Abort has been called
+	closedByEOF       bool  // the peer's EOF has ended the connection
 
 	deadline time.Time   // for flushing and lingering
 	timer    *loop.Timer // for that deadline, or for the next check of a lingering connection
@@ -178,6 +180,10 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 	if e := c.ensureEnding(); e.cause == nil {
 		e.cause = cause
 	}
+	if c.ending.closingCause == nil {
+		c.ending.closingCause = c.closingCause(cause)
+		c.notifyClosing()
+	}
 	c.buffers().release(&c.in)
 	c.stopIdleTimer()
 	c.watchReadDeadline()
@@ -208,7 +214,10 @@ func (c *Conn) notifyClosed() {
 	}
 	fn := c.onClose
 	c.onClose = nil
-	c.loop().CallSoon(func() { callWith(c, fn, e.cause) })
+	c.loop().CallSoon(func() {
+		c.callOnClosing()
+		callWith(c, fn, e.cause)
+	})
 }
 
 // release closes the socket, unless that has been done.

@@ -26,10 +26,11 @@ type Conn struct {
 	overMark overMark
 
 	// An idle connection in callback style has none of these.
-	waits  *connWaits
-	tls    *session
-	idle   *idleTimer
-	ending *ending
+	waits      *connWaits
+	tls        *session
+	idle       *idleTimer
+	ending     *ending
+	dependents *dependents
 
 	index    int32 // in the registry
 	phase    phase

@@ -191,7 +191,7 @@ func (c *Conn) handleReadError(err error) {
 	case c.in != nil:
 		c.beginClose(io.ErrUnexpectedEOF)
 	case c.onEOF == nil:
-		c.beginClose(nil)
+		c.closeAtEOF()
 	default:
 		c.readState = eofReported
 		c.call(c.onEOF)
@@ -202,8 +202,13 @@ func (c *Conn) handleReadError(err error) {
 // closeIfBothEnded closes a connection that has ended in both directions.
 func (c *Conn) closeIfBothEnded() {
 	if c.readState == eofReported && c.writeState == eofSent {
-		c.beginClose(nil)
+		c.closeAtEOF()
 	}
+}
+
+func (c *Conn) closeAtEOF() {
+	c.ensureEnding().closedByEOF = true
+	c.beginClose(nil)
 }
 
 // limitError returns the error for a broken limit, and reports it if there is no OnClose to receive it.

@@ -114,7 +114,8 @@ func WithReceiveLimit(n int) Option {
 
 // WithErrorHandler gives fn, in place of log/slog, the errors that no caller
 // receives: a handler's error, a panic in a handler or callback, a failed accept
-// or server handshake, and on a connection with no OnClose a broken limit or the loss of bytes that
+// or server handshake, a failed dial of Redial,
+// and on a connection with no OnClose a broken limit or the loss of bytes that
 // Send accepted. Each is a *net.OpError. The function runs on the loop.
 //
 // Under looptest and loopsim, a panic that no such function takes fails the test.
@@ -137,9 +138,13 @@ func (n *Network) logError(err error) {
 
 // reportSoon keeps the user's handler out of the middle of a state change.
 func (o *origin) reportSoon(err error) {
-	report := o.ErrorHandler
-	if report == nil {
-		report = o.network.logError
+	o.network.loop.CallSoon(func() { o.report(err) })
+}
+
+func (o *origin) report(err error) {
+	if o.ErrorHandler != nil {
+		o.ErrorHandler(err)
+	} else {
+		o.network.logError(err)
 	}
-	o.network.loop.CallSoon(func() { report(err) })
 }

@@ -370,7 +370,7 @@ func (c *Conn) finishInput() (stayOpen bool) {
 	switch consumer := c.consumer(); {
 	case c.phase != open:
 		return false
-	case consumer == tasks && c.onClose == nil:
+	case consumer == tasks && c.onClose == nil && !c.dependents.awaitClosing():
 		return true // the tasks find the error in their next Write, and close the connection
 	case !c.paused && consumer != tasks && !c.mayGetReader():
 		return false

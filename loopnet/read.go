@@ -331,7 +331,9 @@ func (c *Conn) wantsInput() bool {
 }
 
 // awaitsEnd reports whether a callback wants to hear of the end of the input.
-func (c *Conn) awaitsEnd() bool { return c.onEOF != nil || c.onClose != nil }
+func (c *Conn) awaitsEnd() bool {
+	return c.onEOF != nil || c.onClose != nil || c.dependents.awaitClosing()
+}
 
 // hasInput reports whether there are bytes, an EOF or an error to hand out.
 func (c *Conn) hasInput() bool {

@@ -12,17 +12,18 @@ import (
 
 // Settings are plain data, which may be copied. The loopnet option of the same name describes each.
 type Settings struct {
-	Socket           sock.Options
-	TLS              *tls.Config   // nil for plain text
-	DialTimeout      time.Duration // zero for none
-	HandshakeTimeout time.Duration
-	Linger           time.Duration
-	MaxConns         int
-	HighWater        int
-	SendLimit        int
-	TotalSendLimit   int
-	ReceiveLimit     int
-	ErrorHandler     func(error) // nil to log
+	Socket                     sock.Options
+	TLS                        *tls.Config   // nil for plain text
+	DialTimeout                time.Duration // zero for none
+	HandshakeTimeout           time.Duration
+	Linger                     time.Duration
+	MaxConns                   int
+	FirstBackoff, BackoffLimit time.Duration // of WithBackoff
+	HighWater                  int
+	SendLimit                  int
+	TotalSendLimit             int
+	ReceiveLimit               int
+	ErrorHandler               func(error) // nil to log
 }
 
 // New returns the defaults, as changed by opts.
@@ -31,6 +32,8 @@ func New[Option ~func(*Settings)](opts []Option) Settings {
 		HandshakeTimeout: 10 * time.Second,
 		Linger:           30 * time.Second,
 		MaxConns:         math.MaxInt,
+		FirstBackoff:     100 * time.Millisecond,
+		BackoffLimit:     30 * time.Second,
 		HighWater:        256 << 10,
 		SendLimit:        64 << 20,
 		ReceiveLimit:     16 << 20,
