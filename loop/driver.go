@@ -15,6 +15,7 @@ import (
 // switch the processor mispredicts the return from every frame that is older than
 // the switch, so each frame between this loop and a task's wait has a cost.
 func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
+	l.runBetweenTurns()
 	for result := progressing; again(result); {
 		yielded := l.tasks.yielded.Len()
 		result = l.poll(mode)
@@ -36,6 +37,15 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 				co.next()
 			}
 		}
+		if l.between.Len() > 0 {
+			l.runBetweenTurns()
+		}
+	}
+}
+
+func (l *Loop) runBetweenTurns() {
+	for fn := range l.between.All() {
+		fn()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync/atomic"
 
+	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/internal/workers"
@@ -35,6 +36,7 @@ type Loop struct {
 	inbox    inbox
 	watcher  watcher
 	input    inputProgress
+	between  container.List[func()] // to be called between turns
 	busy     busyRegistry
 	helpers  workers.Pool[*helperJob]
 	errors   reporter
@@ -131,6 +133,13 @@ func (v *moduleView) Call(fn func())            { (*Loop)(v).call(fn) }
 func (v *moduleView) PollWatches() (quiet bool) { return v.watcher.poll() }
 func (v *moduleView) MustBeOnLoop()             { (*Loop)(v).mustBeOnLoop() }
 func (v *moduleView) DispatchWatches()          { v.watcher.dispatch() }
+
+func (v *moduleView) OnLoop() bool { return !v.asleep.Load() && mayRunALoop() }
+
+func (v *moduleView) BetweenTurns(fn func()) (remove func()) {
+	node := v.between.Add(fn)
+	return func() { v.between.Remove(node) }
+}
 
 func (v *moduleView) Process() env.Process {
 	if v.config.Process == nil {

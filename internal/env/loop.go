@@ -12,6 +12,12 @@ type Loop interface {
 	// MustBeOnLoop panics, naming the cure, if the caller cannot be on the loop's goroutine. It
 	// costs one load, and begins the calls that belong to the loop. Loop.Current includes it.
 	MustBeOnLoop()
+	// OnLoop reports whether the caller may be one of the loop's callbacks or tasks, even while the loop
+	// is busy. Any goroutine may call it. It walks the caller's stack, so it is too slow for every call.
+	OnLoop() bool
+	// BetweenTurns has fn called before and after each turn, for a condition that announces itself
+	// to nobody. So the clock cannot jump past it. The function may remove only itself.
+	BetweenTurns(fn func()) (remove func())
 	// Turn returns the number of the turn in progress.
 	Turn() uint64
 	// NoteUserCode says that the running callback or task is only a wrapper for fn, the

@@ -1,0 +1,26 @@
+// Package netview gives the module's protocol packages what they need of a loopnet.Conn beyond its API.
+package netview
+
+import (
+	"net"
+	"time"
+)
+
+// A Conn is a *loopnet.Conn as those packages see it. Its methods belong to the loop.
+type Conn interface {
+	// Report gives err to the error handler of the connection's listener or dial.
+	Report(op string, err error)
+	// MarkCutShort says that what has been sent is incomplete, so that a Close ends it with an error.
+	MarkCutShort()
+	// Unread puts p back before the input that nobody has taken. It must not be called from OnData.
+	Unread(p []byte)
+	// Backlog returns how many bytes wait, here or in the kernel, for the peer to make room.
+	Backlog() int
+	// SendLimit returns the limit of loopnet.WithSendLimit.
+	SendLimit() int
+	// OnLoopClock returns the time on the loop's clock that a deadline of the connection would stand for.
+	OnLoopClock(deadline time.Time) time.Time
+}
+
+// Of returns the view of c, which must be a *loopnet.Conn. Package loopnet sets it as the program starts.
+var Of func(c net.Conn) Conn

@@ -1,0 +1,41 @@
+package loopnet
+
+import (
+	"net"
+	"time"
+
+	"github.com/tickloop/tickloop/internal/netview"
+)
+
+func init() {
+	netview.Of = func(c net.Conn) netview.Conn { return (*moduleView)(c.(*Conn)) }
+}
+
+// A moduleView implements netview.Conn. It is a type of its own so that these methods are not part of Conn's API.
+type moduleView Conn
+
+func (v *moduleView) MarkCutShort()  { (*Conn)(v).markCutShort() }
+func (v *moduleView) Backlog() int   { return (*Conn)(v).Buffered() + v.stream.Queued().Unsent }
+func (v *moduleView) SendLimit() int { return v.origin.SendLimit }
+
+func (v *moduleView) Report(op string, err error) {
+	c := (*Conn)(v)
+	c.origin.reportSoon(wrapError(op, c.LocalAddr(), c.RemoteAddr(), err))
+}
+
+func (v *moduleView) Unread(p []byte) {
+	c := (*Conn)(v)
+	if len(p) == 0 || c.phase != open {
+		return
+	}
+	later := c.in
+	c.in = c.buffers().append(nil, p)
+	if later != nil {
+		c.in = c.buffers().append(c.in, later.bytes())
+		c.buffers().release(&later)
+	}
+}
+
+func (v *moduleView) OnLoopClock(deadline time.Time) time.Time {
+	return onLoopClock((*Conn)(v).loop(), deadline)
+}
