@@ -29,7 +29,6 @@ type server struct {
 	listener *loopnet.Listener
 	store    store
 	clients  list.List             // of *client
-	accepted int64                 // clients, since the start
 	sends    int64                 // since the start
 	held     int                   // bytes, against maxHeld
 	waiting  map[string]*list.List // of *client: who is blocked on each key, longest first
@@ -58,8 +57,7 @@ func listen(n *loopnet.Network, addr string) (*server, error) {
 }
 
 func (s *server) accept(conn *loopnet.Conn) {
-	s.accepted++
-	c := &client{conn: conn, id: s.accepted, protocol: resp2}
+	c := &client{conn: conn, id: int64(s.listener.Stats().Accepted), protocol: resp2}
 	if s.clients.Len() >= maxClients {
 		s.refuse(c, "ERR max number of clients reached")
 		return

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"strings"
@@ -43,31 +44,47 @@ nonsense
 	testutil.Equal(t, lines[3], `{"code":"ok","value":"v"}`)
 }
 
-func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
-	for _, addr := range []string{"n1:6000", "n1:80"} {
-		w := loopsim.New(1)
-		w.Bubble(t, func(t *testing.T) {
-			newCluster(w, ":80")
-			w.SetLatency(time.Microsecond, time.Microsecond) // all must connect before the first times out
-			testutil.Check(t, w.Run(func(task *loop.Task, network *loopnet.Network) error {
-				testutil.Check(t, task.Sleep(requestTimeout))
-				dial := func() *loopnet.Conn { return testutil.Must(network.Dial(task, "tcp", addr)) }
-				staysOpen := func(c *loopnet.Conn) bool {
-					return task.Sleep(tickInterval) == nil && !c.Ready()
-				}
-				for range maxClientConns - 1 {
-					dial()
-				}
-				last := dial()
-				testutil.Equal(t, staysOpen(last), true)
-				testutil.Equal(t, staysOpen(dial()), false)
-				last.Close()
-				testutil.Check(t, task.Sleep(tickInterval))
-				testutil.Equal(t, staysOpen(dial()), true)
-				return nil
-			}))
-		})
-	}
+// atTheLimit calls test with the last connection that the API at addr has room for.
+func atTheLimit(t *testing.T, addr string, test func(t *testing.T, task *loop.Task, last *loopnet.Conn, dial func() *loopnet.Conn)) {
+	w := loopsim.New(1)
+	w.Bubble(t, func(t *testing.T) {
+		newCluster(w, ":80")
+		w.SetLatency(time.Microsecond, time.Microsecond) // all must connect before the first times out
+		testutil.Check(t, w.Run(func(task *loop.Task, network *loopnet.Network) error {
+			testutil.Check(t, task.Sleep(requestTimeout))
+			dial := func() *loopnet.Conn { return testutil.Must(network.Dial(task, "tcp", addr)) }
+			for range maxClientConns - 1 {
+				dial()
+			}
+			test(t, task, dial(), dial)
+			return nil
+		}))
+	})
+}
+
+func TestLineClientsPastTheLimitWait(t *testing.T) {
+	atTheLimit(t, "n1:6000", func(t *testing.T, task *loop.Task, last *loopnet.Conn, dial func() *loopnet.Conn) {
+		extra := dial()
+		for _, c := range []*loopnet.Conn{last, extra} {
+			testutil.Check(t, c.Send([]byte("nonsense\n")))
+		}
+		testutil.Check(t, task.Sleep(tickInterval))
+		testutil.Equal(t, last.Ready(), true)
+		testutil.Equal(t, extra.Ready(), false)
+		last.Close()
+		testutil.Contains(t, testutil.Must(bufio.NewReader(extra).ReadString('\n')), `"code":"invalid"`)
+	})
+}
+
+func TestHTTPClientsPastTheLimitAreClosed(t *testing.T) {
+	atTheLimit(t, "n1:80", func(t *testing.T, task *loop.Task, last *loopnet.Conn, dial func() *loopnet.Conn) {
+		staysOpen := func(c *loopnet.Conn) bool { return task.Sleep(tickInterval) == nil && !c.Ready() }
+		testutil.Equal(t, staysOpen(last), true)
+		testutil.Equal(t, staysOpen(dial()), false)
+		last.Close()
+		testutil.Check(t, task.Sleep(tickInterval))
+		testutil.Equal(t, staysOpen(dial()), true)
+	})
 }
 
 // askLoneNode sends lines to a cluster of one node, and returns its replies and the size of its log.

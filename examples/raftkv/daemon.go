@@ -47,7 +47,8 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 		return err
 	}
 	// Listening comes first, so that a second copy of this node fails before it touches the log.
-	peers, err := network.Listen("tcp", n.peers[n.id-1], loopnet.WithReceiveLimit(frameHeaderSize+maxMessageSize))
+	peers, err := network.Listen("tcp", n.peers[n.id-1],
+		loopnet.WithMaxConns(limits.peers), loopnet.WithReceiveLimit(frameHeaderSize+maxMessageSize))
 	if err != nil {
 		return err
 	}
@@ -56,15 +57,15 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 		return err
 	}
 	defer n.wal.close()
-	accept(peers, limits.peers, n.receiveFrom)
+	peers.OnAccept(n.receiveFrom)
 
 	if n.clientAddr != "" {
-		clients, err := network.Listen("tcp", n.clientAddr, loopnet.WithReceiveLimit(2*maxLineSize))
+		clients, err := network.Listen("tcp", n.clientAddr, loopnet.WithMaxConns(limits.clients), loopnet.WithReceiveLimit(2*maxLineSize))
 		if err != nil {
 			return err
 		}
 		defer clients.Close()
-		accept(clients, limits.clients, func(c *loopnet.Conn) { n.serveClient(t.Loop(), c) })
+		clients.OnAccept(func(c *loopnet.Conn) { n.serveClient(t.Loop(), c) })
 	}
 	return t.Group(func(g *loop.Group) error {
 		for i, addr := range n.peers {
@@ -78,19 +79,5 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 		}
 		t.SetName("raft")
 		return n.run(t)
-	})
-}
-
-// accept gives ln's connections to serve, and resets new ones while limit are open.
-func accept(ln *loopnet.Listener, limit int, serve func(*loopnet.Conn)) {
-	open := 0
-	ln.OnAccept(func(c *loopnet.Conn) {
-		open++
-		c.OnClose(func(error) { open-- })
-		if open > limit {
-			c.Abort()
-			return
-		}
-		serve(c)
 	})
 }

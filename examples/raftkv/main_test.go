@@ -122,12 +122,12 @@ func TestIdleClientsLeaveDescriptorsForTheLog(t *testing.T) {
 		for range descriptors {
 			dial(addr)
 		}
-		// Only a daemon with a descriptor to spare can accept this one, and close it.
-		last := dial(addr)
-		testutil.Check(t, last.SetDeadline(time.Now().Add(20*time.Second)))
-		if _, err := last.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Fatalf("a connection to %s past the limit was not closed", addr)
-		}
+	}
+	// Only a daemon with a descriptor to spare can accept this one, and close it.
+	last := dial(addrs[2])
+	testutil.Check(t, last.SetDeadline(time.Now().Add(20*time.Second)))
+	if _, err := last.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("an HTTP connection past the limit was not closed")
 	}
 	replies := bufio.NewReader(client)
 	for written := 0; written < 10; {
