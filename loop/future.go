@@ -30,12 +30,12 @@ type outcome struct {
 // NewPromise returns a future and the function that settles it. The first
 // settle wins. Other goroutines must go through Post to call it.
 func NewPromise[T any](l *Loop) (f *Future[T], settle func(T, error)) {
-	f = &Future[T]{outcome: outcome{loop: l}}
-	return f, func(value T, err error) {
+	promise := &Future[T]{outcome: outcome{loop: l}} // capturing the result f would cost an allocation
+	return promise, func(value T, err error) {
 		l.mustBeOnLoop()
-		if !f.done {
-			f.value = value
-			f.settle(err)
+		if !promise.done {
+			promise.value = value
+			promise.settle(err)
 		}
 	}
 }
