@@ -1,0 +1,148 @@
+package loopwal_test
+
+import (
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/tickloop/tickloop/internal/disk"
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loopfs"
+	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
+	"github.com/tickloop/tickloop/looptest"
+	"github.com/tickloop/tickloop/loopwal"
+)
+
+func TestMain(m *testing.M) {
+	if name := os.Getenv(victimVariable); name != "" {
+		appendUntilKilled(name)
+	}
+	testutil.Main(m)
+}
+
+// inWorld runs main on a simulated host, "client", with an empty disk.
+func inWorld(t *testing.T, main func(*loop.Task, *loopsim.World)) {
+	t.Helper()
+	w := loopsim.New(1)
+	testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+		main(task, w)
+		return nil
+	}))
+}
+
+// onRealDisk runs main with an empty working directory.
+func onRealDisk(t *testing.T, main func(*loop.Task)) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	looptest.Run(t, func(task *loop.Task) error {
+		main(task)
+		return nil
+	})
+}
+
+func onBothDisks(t *testing.T, test func(*testing.T, *loop.Task)) {
+	t.Run("real", func(t *testing.T) { onRealDisk(t, func(task *loop.Task) { test(t, task) }) })
+	t.Run("world", func(t *testing.T) { inWorld(t, func(task *loop.Task, _ *loopsim.World) { test(t, task) }) })
+}
+
+// cancelled runs body in a scope that has been cancelled.
+func cancelled(task *loop.Task, body func()) {
+	_ = task.Timeout(0, func() error {
+		err := task.Park()
+		body()
+		return err
+	})
+}
+
+// A tappedDisk shows each call to tap, which may answer it in the disk's place.
+type tappedDisk struct {
+	disk.Disk
+	tap func(*disk.Call) (answered bool)
+}
+
+func (d tappedDisk) Start(c *disk.Call) {
+	if d.tap(c) {
+		c.Done()
+	} else {
+		d.Disk.Start(c)
+	}
+}
+
+// tapDisk is for a simulated process that has made no file call yet.
+func tapDisk(task *loop.Task, tap func(*disk.Call) (answered bool)) {
+	config := (*loop.Local[env.Loop](task.Loop(), nil)).Config()
+	config.Disk = tappedDisk{config.Disk, tap}
+}
+
+func isSync(c *disk.Call) bool { return c.Op == disk.Sync || c.Op == disk.SyncDir }
+
+func ignore([]byte) error { return nil }
+
+func mustOpen(task *loop.Task) *loopwal.Log { return testutil.Must(loopwal.Open(task, "log", ignore)) }
+
+func await(task *loop.Task, f *loop.Future[struct{}]) error { return testutil.Second(f.Await(task)) }
+
+// appendAll appends records so that they share one sync, and waits for that.
+func appendAll(task *loop.Task, log *loopwal.Log, records ...string) error {
+	var last *loop.Future[struct{}]
+	for _, record := range records {
+		last = log.Append([]byte(record))
+	}
+	return await(task, last)
+}
+
+func rewrite(task *loop.Task, log *loopwal.Log, records ...string) error {
+	return log.Rewrite(task, func(yield func([]byte) bool) {
+		for _, record := range records {
+			if !yield([]byte(record)) {
+				return
+			}
+		}
+	})
+}
+
+// replayed opens and closes the log. It spoils each slice, as a replay function may.
+func replayed(task *loop.Task) (records []string, err error) {
+	log, err := loopwal.Open(task, "log", func(record []byte) error {
+		records = append(records, string(record))
+		clear(record[:cap(record)])
+		return nil
+	})
+	if err != nil {
+		return records, err
+	}
+	return records, log.Close(task)
+}
+
+func wantRecords(t *testing.T, task *loop.Task, want ...string) {
+	t.Helper()
+	if got, err := replayed(task); err != nil || !slices.Equal(got, want) {
+		t.Fatalf("replayed %.40q, %v; want %.40q", got, err, want)
+	}
+}
+
+func readLog(task *loop.Task) []byte { return testutil.Must(loopfs.ReadFile(task, "log")) }
+
+func writeLog(t *testing.T, task *loop.Task, file []byte) {
+	t.Helper()
+	testutil.Check(t, loopfs.WriteFile(task, "log", file, 0o600))
+}
+
+// abandon closes log, and puts its file back as a kill would have left it.
+func abandon(t *testing.T, task *loop.Task, log *loopwal.Log) (file []byte) {
+	t.Helper()
+	file = readLog(task)
+	testutil.Check(t, log.Close(task))
+	writeLog(t, task, file)
+	return file
+}
+
+func scaled[T any](full, short T) T {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
