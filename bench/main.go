@@ -19,7 +19,7 @@ import (
 )
 
 func benchmarks() []benchmark {
-	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(),
+	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(), logBenchmarks(),
 		growthBenchmarks(), idleBenchmarks(), simulationBenchmarks(), goroutineBenchmarks())
 }
 
