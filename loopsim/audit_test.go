@@ -74,6 +74,10 @@ func bubbled(test worldTest) worldTest {
 	return func(t *testing.T, w *loopsim.World) { w.Bubble(t, func(t *testing.T) { test(t, w) }) }
 }
 
+func inSubtest(test worldTest) worldTest {
+	return func(t *testing.T, w *loopsim.World) { t.Run("sub", func(t *testing.T) { test(t, w) }) }
+}
+
 // afterAnHour calls fn if package time has seen an hour of the world's pass.
 func afterAnHour(fn func(*testing.T) error) worldTest {
 	return scriptOnly(func(t *testing.T, _ *loopsim.World, task *loop.Task) error {
@@ -226,9 +230,13 @@ func auditCases() map[string]auditCase {
 				return nil
 			})
 		}, false, nil},
-		"a subtest": {func(t *testing.T, w *loopsim.World) {
-			t.Run("sub", func(t *testing.T) { run(t, w, idle) })
-		}, false, notJudged},
+		"lease on Loop.Now in a subtest": {inSubtest(lease((*loop.Loop).Now)), false, nil},
+		"lease on time.Now in a subtest": {inSubtest(lease(timeNow)), true, aboutTime},
+		"t.Fatal varies in a subtest":    {inSubtest(afterAnHour(func(t *testing.T) error { t.Fatal(errBroken); return nil })), true, aboutTime},
+		"error varies after t.Deadline": {func(t *testing.T, w *loopsim.World) {
+			t.Deadline()
+			afterAnHour(func(*testing.T) error { return errBroken })(t, w)
+		}, true, aboutTime},
 		"t.Deadline in a task": {scriptOnly(func(t *testing.T, _ *loopsim.World, _ *loop.Task) error {
 			t.Deadline()
 			return nil

@@ -2,6 +2,7 @@ package loopsim
 
 import (
 	"fmt"
+	"runtime/debug"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -33,7 +34,8 @@ import (
 // The test fails, with the stacks of its goroutines, if the world makes no
 // progress for TICKLOOP_STALL (10s) of real time, as when a goroutine wants a
 // sync.Mutex whose holder waits for the network; and if goroutines are left ten
-// virtual minutes after test and the T's cleanups.
+// virtual minutes after test and the T's cleanups. A panic of test fails it too. A panic
+// on another goroutine ends the process, with tracebacks whose goroutine labels name the seed.
 func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	misuse.MustHaveFunc("loopsim: Bubble", test != nil)
@@ -43,21 +45,23 @@ func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 	case len(w.hosts) > 1 || w.phase != building:
 		panicMisuse("Bubble", "it must be called before Host and Run")
 	}
-	if !w.explored { // else Explore has one
-		epitaph := explore.NewEpitaph()
-		defer epitaph.Close()
-		epitaph.Set(t, uint64(w.key))
-	}
 	w.bubble = bubble.New("loopsim")
 	w.bubble.HasOwnLimits, w.bubble.Position = true, w.describePosition
-	w.bubble.Test(t, func(t *testing.T) {
+	inBubble := func(t *testing.T) {
 		t.Helper()
+		defer func() { // package testing would end the process at once, before Explore could report
+			if value := recover(); value != nil {
+				t.Fatalf("loopsim: seed %d: %v", w.key, loop.NewPanicError(value))
+			}
+		}()
 		p := newBubblePacer(t, w)
 		w.pacer = p
 		w.agenda.Follow(p.elapsed)
 		t.Cleanup(func() { p.do(func() { w.phase = ended }) }) // a world that has not run cannot, outside its bubble
 		test(t)
-	})
+	}
+	debug.SetTraceback("all") // a goroutine of time.AfterFunc inherits no label, so its panic must show the others
+	explore.WithSeedLabel(t, uint64(w.key), func() { w.bubble.Test(t, inBubble) })
 }
 
 // Do runs fn between two steps of the world, at the present instant, and returns

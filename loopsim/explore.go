@@ -76,7 +76,7 @@ type exploredWorld struct {
 func worldsFor(test func(*testing.T, *World)) explore.NewWorld {
 	return func(seed uint64, kept storm.Selection) explore.World {
 		w := New(seed)
-		w.explored, w.storms.kept, w.log.TaskName = true, kept, w.runningTask
+		w.storms.kept, w.log.TaskName = kept, w.runningTask
 		return exploredWorld{w, test}
 	}
 }

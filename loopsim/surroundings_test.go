@@ -1,8 +1,8 @@
 package loopsim_test
 
 import (
-	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -94,10 +94,8 @@ func TestChildDiesInABubble(t *testing.T) {
 			go panic(errBroken)
 		case "timer":
 			time.AfterFunc(ms, func() { panic(errBroken) })
-		case "exit":
-			os.Exit(3)
-		default:
-			panic(errBroken)
+		case "fatal error":
+			new(sync.Mutex).Unlock()
 		}
 		time.Sleep(time.Second)
 	}
@@ -112,9 +110,29 @@ func TestChildDiesInABubble(t *testing.T) {
 }
 
 func TestTheOutputNamesTheSeedWhenTheBinaryDies(t *testing.T) {
-	for _, role := range []string{"goroutine", "timer", "exit", "test function", "no Explore"} {
+	for _, role := range []string{"goroutine", "timer", "fatal error", "no Explore"} {
 		out, passed := child(t, role, "^TestChildDiesInABubble$")
 		testutil.Equal(t, passed, false)
-		testutil.Contains(t, out, "loopsim: seed 5 was running in TestChildDiesInABubble")
+		testutil.Contains(t, out, "seed 5 of TestChildDiesInABubble")
 	}
+}
+
+func TestChildPanicsAfterAStorm(t *testing.T) {
+	childRole(t)
+	loopsim.Explore(t, 1, func(t *testing.T, w *loopsim.World) {
+		w.Bubble(t, func(t *testing.T) {
+			boots := 0
+			w.Host("server", func(*loop.Task, *loopnet.Network) error { boots++; return nil })
+			run(t, w, func(task *loop.Task, _ *loopnet.Network) error { return w.Storm(task, time.Minute, loopsim.Kills) })
+			if boots > 1 {
+				panic(errBroken)
+			}
+		})
+	})
+}
+
+func TestAPanicOfABubblesTestGetsAShrunkReport(t *testing.T) {
+	out, passed := child(t, "any", "^TestChildPanicsAfterAStorm$")
+	testutil.Equal(t, passed, false)
+	testutil.Contains(t, out, "seed 0: panic: broken", "surroundings_test.go", "faults to 1\n", "To replay it")
 }

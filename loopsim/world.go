@@ -56,7 +56,6 @@ type World struct {
 	lastActor atomic.Pointer[process] // the last process to be the actor, for other goroutines
 	abandoned atomic.Pointer[error]   // why the world was given up as stalled
 
-	explored     bool            // it runs under Explore or Fuzz
 	auditor      explore.Auditor // nil unless this run is an audit
 	handlerPanic error           // a panic that no connection's error handler took
 }

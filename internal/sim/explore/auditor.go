@@ -98,8 +98,16 @@ func (a *seedAudit) run(t *testing.T) {
 // stands still. So the seed passes if it does with either.
 func (a *seedAudit) auditTime(t *testing.T, plainLog *trace.Log, plain runEnd) {
 	follow := func(clock *timeAuditor, judged func(verdict, string)) {
-		w := a.world(clock)
-		clock.inBubble(t, w.Test, func(panicked any) { judged(compareRuns(plainLog, w.Log(), plain, clock, panicked)) })
+		w, refused := a.world(clock), false
+		judge := func(panicked any) {
+			refused = refusedByT.MatchString(fmt.Sprint(panicked))
+			judged(compareRuns(plainLog, w.Log(), plain, clock, panicked))
+		}
+		clock.inBubble(t, w.Test, judge)
+		if refused { // t is second best, as its cleanups and its context are outside the bubble
+			w = a.world(clock)
+			clock.inBubble(t, func(*testing.T) { w.Test(t) }, judge)
+		}
 	}
 	first := &timeAuditor{stopsTLSTime: true}
 	defer func() { // the first run may end in t.FailNow
@@ -145,5 +153,8 @@ func compareRuns(plainLog, followedLog *trace.Log, plain runEnd, followed *timeA
 // synctestComplaint matches the ways in which the runtime and the standard library refuse
 // something in a bubble. The mere word would not do, as every traceback from a bubble has it.
 var synctestComplaint = regexp.MustCompile(`(inside|outside|another|multiple|within a) synctest bubble|synctest (channel|timer)|synctest\.\w+ (called|not supported)`)
+
+// refusedByT matches the panics of the methods that a bubble's own T lacks.
+var refusedByT = regexp.MustCompile(`^testing: t\.(Run|Deadline) called inside`)
 
 func blamesBubble(failure any) bool { return synctestComplaint.MatchString(fmt.Sprint(failure)) }

@@ -60,7 +60,6 @@ type search struct {
 	newWorld   NewWorld
 	replay     *replay       // nil unless TICKLOOP_REPLAY is set
 	child      *childRequest // nil unless this process works for another
-	epitaph    *Epitaph
 	seedTime   time.Duration // if it is not zero, reruns end this long after their seed began
 	situations Situations    // of all seeds so far
 	audit      audit
@@ -72,7 +71,6 @@ type searchID struct {
 	Call int // how many calls of Range came before it in that test
 }
 
-// newSearch returns a search, whose epitaph the caller must close.
 func newSearch(tb testing.TB, newWorld NewWorld) *search {
 	tb.Helper()
 	s := &search{id: searchID{Test: tb.Name()}, newWorld: newWorld}
@@ -84,10 +82,6 @@ func newSearch(tb testing.TB, newWorld NewWorld) *search {
 	s.child, err = childRequestFromEnvironment()
 	if err != nil {
 		tb.Fatal(err)
-	}
-	s.epitaph = new(Epitaph)
-	if s.child == nil {
-		s.epitaph = NewEpitaph()
 	}
 	return s
 }
@@ -136,9 +130,8 @@ func (s *search) runSeed(t *testing.T, seed uint64, addr address) {
 		if replayed { // the run is expected to fail
 			w.Log().KeepSurroundings()
 		}
-		w.Test(t)
+		WithSeedLabel(t, seed, func() { w.Test(t) })
 	}
-	s.epitaph.Set(t, seed)
 	if s.child != nil {
 		s.child.answer(t, rerunAnswer{Failed: true}) // this stands if the test ends the process
 	}

@@ -17,7 +17,6 @@ func Range(t *testing.T, seeds int, newWorld NewWorld) {
 	t.Helper()
 	e := &exploration{search: newSearch(t, newWorld), t: t}
 	e.id.Call = countCall(t)
-	defer e.epitaph.Close()
 	if e.child != nil {
 		e.serveParent()
 		return
@@ -40,7 +39,6 @@ func Range(t *testing.T, seeds int, newWorld NewWorld) {
 			t.Errorf("loopsim: Sometimes(%q) was false at every call in all %d seeds", what, seeds)
 		}
 	}
-	e.epitaph.Close()
 	if e.replay == nil {
 		e.audit.run(t, e.id, e.addressOf)
 	}
@@ -103,7 +101,6 @@ const fuzzRerunTime = 8 * time.Second
 func Fuzz(f *testing.F, newWorld NewWorld) {
 	f.Helper()
 	s := newSearch(f, newWorld)
-	defer s.epitaph.Close()
 	if flag.Lookup("test.fuzzworker").Value.String() == "true" {
 		s.seedTime = fuzzRerunTime
 	}
