@@ -27,17 +27,18 @@ func (side tlsSide) newEngine(s *session, cfg *tls.Config) *tls.Conn {
 	return tls.Server(s, cfg)
 }
 
-func (side tlsSide) usesSystemRoots(cfg *tls.Config) bool {
+func (side tlsSide) mayUseSystemRoots(cfg *tls.Config) bool {
 	if side == clientSide {
 		return cfg.RootCAs == nil && !cfg.InsecureSkipVerify
 	}
-	return cfg.ClientCAs == nil && cfg.ClientAuth >= tls.VerifyClientCertIfGiven
+	// What GetConfigForClient returns is known only in the middle of the handshake.
+	return cfg.GetConfigForClient != nil || cfg.ClientCAs == nil && cfg.ClientAuth >= tls.VerifyClientCertIfGiven
 }
 
 // awaitSystemRoots keeps a handshake from reading hundreds of files on the loop. A simulation
 // does not wait, since the first run of a seed would then differ from the second.
 func (c *Conn) awaitSystemRoots(t *loop.Task, side tlsSide, cfg *tls.Config) error {
-	if _, simulated := c.stream.(sock.Replayed); simulated || systemRootsLoaded.Load() || !side.usesSystemRoots(cfg) {
+	if _, simulated := c.stream.(sock.Replayed); simulated || systemRootsLoaded.Load() || !side.mayUseSystemRoots(cfg) {
 		return nil
 	}
 	if _, err := loop.Local(c.loop(), loadSystemRoots).done.Await(t); err != nil {

@@ -22,7 +22,7 @@ func TestSystemRootsAreReadOffTheLoop(t *testing.T) {
 	const sideVariable = "LOOPNET_TEST_ROOTS_SIDE"
 	side := os.Getenv(sideVariable)
 	if side == "" {
-		for _, side := range []string{"client", "server"} {
+		for _, side := range []string{"client", "server", "GetConfigForClient"} {
 			fifo := filepath.Join(t.TempDir(), "roots")
 			testutil.Check(t, syscall.Mkfifo(fifo, 0o600))
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=20s")
@@ -40,6 +40,9 @@ func TestSystemRootsAreReadOffTheLoop(t *testing.T) {
 		} else {
 			server.ClientCAs = nil
 			server.ClientAuth, client.Certificates = tls.RequireAndVerifyClientCert, server.Certificates
+		}
+		if chosen := server; side == "GetConfigForClient" {
+			server = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return chosen, nil }}
 		}
 		ln := r.listen(loopnet.WithTLS(server))
 		ln.OnAccept(echo)
