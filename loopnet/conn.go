@@ -48,8 +48,7 @@ type connWaits struct {
 	postponed *buffer // plaintext that Send was given in the middle of a TLS Write, or while TLS was starting
 	splicing  *copier // the Copy whose pipe holds the next of the input, if any
 
-	readDeadline time.Time   // on the loop's clock
-	readTimer    *loop.Timer // keeps it for OnData
+	readDeadline callbackDeadline
 
 	eofAfterWrites    bool // CloseWrite was called while the start of TLS waited for earlier Writes
 	sentFlight        bool // a TLS handshake has written something
@@ -247,8 +246,8 @@ func (c *Conn) SetDeadline(when time.Time) error {
 func (c *Conn) SetReadDeadline(when time.Time) error {
 	c.origin.network.inner.MustBeOnLoop()
 	w := c.ensureWaits()
-	w.inputBeatDeadline, w.readDeadline = false, onLoopClock(c.loop(), when)
-	err := c.setDeadline(&w.read, w.readDeadline)
+	w.inputBeatDeadline, w.readDeadline.when = false, onLoopClock(c.loop(), when)
+	err := c.setDeadline(&w.read, w.readDeadline.when)
 	c.watchReadDeadline()
 	return err
 }

@@ -22,6 +22,7 @@ type PacketConn struct {
 	unregister   func()
 	onPacket     func(data []byte, from net.Addr)
 	waits        waitQueues
+	readDeadline callbackDeadline
 	retrying     map[string]*writeLock // by the address of a full receiver
 	tasksWaiting bool                  // a task has waited to read since the last event that found none waiting
 	err          error                 // why it is closed
@@ -157,6 +158,7 @@ func (pc *PacketConn) awaitRetry(t *loop.Task, delay time.Duration) error {
 func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
 	pc.origin.network.inner.MustBeOnLoop()
 	pc.onPacket = fn
+	pc.watchReadDeadline()
 	pc.watch()
 }
 
@@ -174,10 +176,13 @@ func (pc *PacketConn) SetDeadline(when time.Time) error {
 	return pc.SetWriteDeadline(when)
 }
 
-// SetReadDeadline is Conn.SetReadDeadline for ReadFrom.
+// SetReadDeadline is Conn.SetReadDeadline for ReadFrom. With OnPacket the deadline closes
+// the socket, and os.ErrDeadlineExceeded is reported as WithErrorHandler describes.
 func (pc *PacketConn) SetReadDeadline(when time.Time) error {
 	pc.origin.network.inner.MustBeOnLoop()
-	return pc.setDeadline(&pc.waits.read, when)
+	pc.readDeadline.when = onLoopClock(pc.origin.network.loop, when)
+	pc.watchReadDeadline()
+	return pc.setDeadline(&pc.waits.read, pc.readDeadline.when)
 }
 
 // SetWriteDeadline is Conn.SetReadDeadline for WriteTo.
@@ -205,10 +210,17 @@ func (pc *PacketConn) Close() error {
 
 func (pc *PacketConn) close(cause error) error {
 	pc.err, pc.onPacket = cause, nil
+	pc.watchReadDeadline()
 	pc.waits.wakeReaders()
 	pc.waits.wakeWriters()
 	pc.unregister()
 	return pc.socket.Close()
+}
+
+// fail closes the socket for a cause that no caller receives.
+func (pc *PacketConn) fail(op string, cause error) {
+	pc.origin.reportSoon(pc.opError(op, nil, cause))
+	_ = pc.close(brokenError{cause})
 }
 
 func (pc *PacketConn) receive(p []byte) (int, net.Addr, error) {
@@ -302,8 +314,7 @@ func (pc *PacketConn) watch() {
 		want = poller.Read
 	}
 	if err := pc.socket.Want(want); err != nil {
-		pc.origin.reportSoon(pc.opError("watch", nil, err))
-		_ = pc.close(brokenError{err})
+		pc.fail("watch", err)
 	}
 }
 

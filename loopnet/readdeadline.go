@@ -2,23 +2,39 @@ package loopnet
 
 import (
 	"os"
+	"time"
+
+	"github.com/tickloop/tickloop/loop"
 )
 
-// watchReadDeadline must follow a change of the read deadline, or of who takes the input.
-// OnData has no call that could fail, so for it a timer keeps the deadline.
-func (c *Conn) watchReadDeadline() {
-	w := c.waits
-	if w == nil {
-		return
-	}
-	switch applies := w.read.hasDeadline && c.readDeadlineCloses(); {
-	case applies && w.readTimer == nil:
-		w.readTimer = c.loop().CallAt(w.readDeadline, c.onReadDeadline)
+// A callbackDeadline keeps a read deadline for OnData or OnPacket, which have no call that could fail.
+type callbackDeadline struct {
+	when  time.Time // on the loop's clock; zero for none
+	timer *loop.Timer
+}
+
+// A deadlineOwner is a socket that a callbackDeadline can close.
+type deadlineOwner interface {
+	readDeadlineCloses() bool
+	onReadDeadline()
+}
+
+// watch must follow a change of the deadline, or of who takes the input.
+func (d *callbackDeadline) watch(l *loop.Loop, owner deadlineOwner) {
+	switch applies := !d.when.IsZero() && owner.readDeadlineCloses(); {
+	case applies && d.timer == nil:
+		d.timer = l.CallAt(d.when, owner.onReadDeadline)
 	case applies:
-		w.readTimer.Reset(w.readDeadline.Sub(c.loop().Now()))
-	case w.readTimer != nil:
-		w.readTimer.Cancel()
-		w.readTimer = nil
+		d.timer.Reset(d.when.Sub(l.Now()))
+	case d.timer != nil:
+		d.timer.Cancel()
+		d.timer = nil
+	}
+}
+
+func (c *Conn) watchReadDeadline() {
+	if c.waits != nil {
+		c.waits.readDeadline.watch(c.loop(), c)
 	}
 }
 
@@ -34,3 +50,9 @@ func (c *Conn) onReadDeadline() {
 		c.beginClose(c.opError("read", os.ErrDeadlineExceeded))
 	}
 }
+
+func (pc *PacketConn) watchReadDeadline() { pc.readDeadline.watch(pc.origin.network.loop, pc) }
+
+func (pc *PacketConn) readDeadlineCloses() bool { return pc.onPacket != nil && pc.err == nil }
+
+func (pc *PacketConn) onReadDeadline() { pc.fail("read", os.ErrDeadlineExceeded) }

@@ -1,11 +1,13 @@
 package loopnet_test
 
 import (
+	"net"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loopnet"
 )
 
 func TestReadDeadlineClosesAConnectionWithOnData(t *testing.T) {
@@ -43,5 +45,40 @@ func TestReadDeadlineClosesNothingOnceItNoLongerApplies(t *testing.T) {
 		for _, c := range served {
 			r.send(c, "open")
 		}
+	})
+}
+
+func TestReadDeadlineClosesASocketWithOnPacket(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		pc := testutil.Must(r.net.ListenPacket("udp", r.address, r.collectErrors()))
+		extend := func([]byte, net.Addr) { r.check(pc.SetReadDeadline(r.loop.Now().Add(time.Minute))) }
+		extend(nil, nil)
+		pc.OnPacket(extend)
+		for range 3 {
+			r.sleep(50 * time.Second)
+			r.check(pc.SendTo([]byte("ping"), pc.LocalAddr()))
+		}
+		r.sleep(59 * time.Second)
+		testutil.Equal(r, len(r.errors), 0)
+		r.sleep(2 * time.Second)
+		testutil.ErrorIs(r, r.theError(), os.ErrDeadlineExceeded)
+		testutil.ErrorIs(r, pc.SendTo([]byte("ping"), pc.LocalAddr()), net.ErrClosed)
+	})
+}
+
+func TestReadDeadlineClosesNoPacketSocketOnceItNoLongerApplies(t *testing.T) {
+	onBoth(t, tcp, func(r *rig) {
+		for _, lift := range []func(*loopnet.PacketConn){
+			func(pc *loopnet.PacketConn) { r.check(pc.SetReadDeadline(time.Time{})) },
+			func(pc *loopnet.PacketConn) { pc.OnPacket(nil) },
+			func(pc *loopnet.PacketConn) { r.check(pc.Close()) },
+		} {
+			pc := testutil.Must(r.net.ListenPacket("udp", r.address, r.collectErrors()))
+			pc.OnPacket(func([]byte, net.Addr) {})
+			r.check(pc.SetReadDeadline(r.loop.Now().Add(time.Minute)))
+			lift(pc)
+		}
+		r.sleep(time.Hour)
+		testutil.Equal(r, len(r.errors), 0)
 	})
 }
