@@ -1,6 +1,7 @@
 package loopnet_test
 
 import (
+	"errors"
 	"syscall"
 	"testing"
 	"time"
@@ -77,4 +78,27 @@ func TestResetClosesAPausedConnection(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestResetClosesAPausedUnixPacketConnection(t *testing.T) {
+	if testutil.Kernel != "linux" {
+		t.Skip("only Linux resets a Unix connection that is closed with input unread")
+	}
+	onKernel(t, transport{network: "unixpacket"}, func(r *rig) {
+		for _, unread := range []string{"", "kept"} {
+			a, b := r.pair()
+			got, closed := collect(b), r.closeOf(b)
+			b.PauseReading()
+			r.send(b, "never read")
+			if unread != "" {
+				r.send(a, unread)
+			}
+			a.Abort()
+			r.rest()
+			testutil.Equal(r, closed.Ready(), unread == "")
+			b.ResumeReading()
+			testutil.ErrorIs(r, errors.Join(r.await(closed), errors.Join(r.errors...)), syscall.ECONNRESET)
+			testutil.Equal(r, got.String(), unread)
+		}
+	})
 }

@@ -250,7 +250,8 @@ func (c *Conn) PauseReading() {
 
 // watchesForReset reports whether a paused connection would learn of a failure that has no input before it.
 func (c *Conn) watchesForReset() bool {
-	return c.kind == sock.Bytes && !c.unreadSeen && c.unreadInput() == 0 && (c.consumer() != nobody || c.awaitsEnd())
+	hasResets := c.kind == sock.Bytes || c.kind == sock.Messages && c.LocalAddr().Network() == "unixpacket"
+	return hasResets && !c.unreadSeen && c.unreadInput() == 0 && (c.consumer() != nobody || c.awaitsEnd())
 }
 
 // checkPausedInput handles a read event during a pause. It leaves plain bytes in the kernel.
