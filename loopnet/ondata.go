@@ -184,6 +184,8 @@ func (c *Conn) afterOffer() {
 func (c *Conn) handleReadError(err error) {
 	switch {
 	case err == syscall.EAGAIN:
+	case c.readState == receiving && c.origin.ReadError != nil:
+		c.origin.ReadError(c, err)
 	case c.readState == receiving:
 		c.origin.reportSoon(c.opError("read", err))
 	case err != io.EOF:

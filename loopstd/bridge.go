@@ -30,10 +30,11 @@ type bridge struct {
 	notify  func() // has exchange run
 
 	// Only the loop touches these.
-	open       container.List[*wrapper]
-	withEvents []*wrapper
-	lastID     uint64
-	hooked     bool // the loop will call close
+	open         container.List[*wrapper]
+	withEvents   []*wrapper
+	messageConns map[net.Conn]*messageConn // by the loop's socket
+	lastID       uint64
+	hooked       bool // the loop will call close
 
 	mu        sync.Mutex // also guards all that goroutines see of every wrapper
 	withCalls []*wrapper
@@ -84,7 +85,7 @@ func compareRequests(a, b request) int {
 
 func newBridge(l *loop.Loop) *bridge {
 	inner := *loop.Local[env.Loop](l, nil)
-	b := &bridge{loop: l, inner: inner, process: inner.Process()}
+	b := &bridge{loop: l, inner: inner, process: inner.Process(), messageConns: map[net.Conn]*messageConn{}}
 	b.notify = l.Notice(b.exchange)
 	return b
 }

@@ -3,9 +3,11 @@ package loopstd
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
+	"log/slog"
 	"net"
-	"slices"
+	"os"
 	"syscall"
 
 	"github.com/tickloop/tickloop/loop"
@@ -51,19 +53,11 @@ func newWrapper(b *bridge, conn *loopnet.Conn) net.Conn {
 }
 
 func dialWrapper(t *loop.Task, b *bridge, network, address string) (net.Conn, error) {
-	var c net.Conn
-	// Only a message socket has errors that do not close it, and so reach the handler.
-	onError := loopnet.WithErrorHandler(func(err error) {
-		if c, ok := c.(interface{ onError(error) }); ok {
-			c.onError(err)
-		}
-	})
-	conn, err := b.network().Dial(t, network, address, append(slices.Clip(wrapperOptions), onError)...)
+	conn, err := b.network().Dial(t, network, address, b.socketOptions)
 	if err != nil {
 		return nil, err
 	}
-	c = newWrapper(b, conn)
-	return c, nil
+	return newWrapper(b, conn), nil
 }
 
 func (c *connection) init(b *bridge, owner exchanger, conn *loopnet.Conn) {
@@ -156,10 +150,19 @@ func (c *connection) sendEOFIfAsked() {
 
 // detach ends the wrapper, and leaves the loop's socket for the caller to close.
 func (c *connection) detach() {
-	c.conn.OnClose(func(error) {}) // as in package net, a failure after Close is nobody's error
+	c.conn.OnClose(c.logUnsent)
 	c.conn.OnData(func(data []byte) int { return len(data) })
 	c.input = input{}
+	delete(c.bridge.messageConns, c.conn)
 	c.markDisconnected()
+}
+
+// logUnsent hears how a closed connection ended. As in package net, a failure after Close is nobody's
+// error. But Write has taken bytes for which the kernel would have made it wait, so giving up on them is logged.
+func (c *connection) logUnsent(err error) {
+	if errors.Is(err, os.ErrDeadlineExceeded) && !c.bridge.process.Down() {
+		slog.Error("loopstd: the peer never took all that was written before Close", "error", err)
+	}
 }
 
 func (c *connection) abort() {

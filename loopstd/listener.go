@@ -24,7 +24,7 @@ type listener struct {
 }
 
 func newListener(b *bridge, network, address string) (net.Listener, error) {
-	inner, err := b.network().Listen(network, address, wrapperOptions...)
+	inner, err := b.network().Listen(network, address, b.socketOptions)
 	if err != nil {
 		return nil, err
 	}

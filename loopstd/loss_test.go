@@ -1,12 +1,15 @@
 package loopstd_test
 
 import (
+	"bytes"
 	"context"
 	"io"
+	"log"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -169,4 +172,63 @@ func TestWhatWriteTookOutlivesItsProcess(t *testing.T) {
 			})
 		}
 	}
+}
+
+// A real Unix stream has no reset, so its peer would take a part for the whole.
+func TestClosingAUnixStreamWithInputUnreadLosesNoOutput(t *testing.T) {
+	const size = 3 << 20
+	onVirtualTime(t, func(t *testing.T, task *loop.Task) error {
+		return loopstd.Run(task, func(_ context.Context, n *loopstd.Net) error {
+			a, b := (&probe{Net: n, t: t, dir: socketDir(t)}).pair("unix")
+			defer b.Close()
+			testutil.Must(b.Write([]byte("unread")))
+			time.Sleep(time.Second)
+			testutil.Must(a.Write(make([]byte, size)))
+			testutil.Check(t, a.Close())
+			time.Sleep(time.Second)
+			got, err := io.Copy(io.Discard, b)
+			testutil.Equal(t, got, size)
+			if strings.HasSuffix(t.Name(), "/world") {
+				testutil.ErrorIs(t, err, syscall.ECONNRESET)
+			}
+			return nil
+		})
+	})
+}
+
+func TestBytesThatAStuckPeerNeverTookAreLogged(t *testing.T) {
+	var logged bytes.Buffer
+	log.SetOutput(&logged)
+	defer log.SetOutput(os.Stderr)
+	ln := testutil.Must(net.Listen("unix", filepath.Join(socketDir(t), "s")))
+	defer ln.Close()
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
+		return loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
+			c := testutil.Must(n.DialContext(ctx, "unix", ln.Addr().String()))
+			testutil.Must(c.Write(make([]byte, 3<<20)))
+			return c.Close()
+		})
+	}, loop.WithClock(loop.NewFakeClock()), loop.WithCloseTimeout(20*time.Millisecond)))
+	testutil.Contains(t, &logged, "bytes unsent")
+}
+
+func TestAResetOfAUnixPacketConnectionReachesReadAtEitherEnd(t *testing.T) {
+	needLinuxMessages(t)
+	withNet(t, inBubble, func(t *testing.T, n *loopstd.Net) {
+		for _, accepted := range []bool{false, true} {
+			peer, c := (&probe{Net: n, t: t, dir: socketDir(t)}).pair("unixpacket")
+			if !accepted {
+				peer, c = c, peer
+			}
+			defer c.Close()
+			for range 2 { // the peer's wrapper stops reading after the first round
+				for range 14 {
+					testutil.Must(c.Write(make([]byte, 100_000)))
+				}
+				time.Sleep(time.Second)
+			}
+			testutil.Check(t, peer.Close())
+			testutil.ErrorIs(t, testutil.Second(c.Read(make([]byte, 1))), syscall.ECONNRESET)
+		}
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"syscall"
+
+	"github.com/tickloop/tickloop/loopnet"
 )
 
 // A messageConn wraps a dialled UDP or Unix datagram socket, or a
@@ -22,6 +24,11 @@ var (
 	_ net.Conn       = (*messageConn)(nil)
 	_ net.PacketConn = (*messageConn)(nil)
 )
+
+func (c *messageConn) init(b *bridge, owner exchanger, conn *loopnet.Conn) {
+	c.connection.init(b, owner, conn)
+	b.messageConns[conn] = c
+}
 
 func (c *messageConn) Read(p []byte) (int, error) {
 	return c.read(p, func(p []byte) (int, error) {
@@ -67,9 +74,12 @@ func (c *messageConn) takeSendError() (err error) {
 	return err
 }
 
-func (c *messageConn) onError(err error) {
-	c.arrived = append(c.arrived, message{err: cause(err)})
-	c.noteEvent()
+// onReadError passes on to Read an error that does not close conn.
+func (b *bridge) onReadError(conn net.Conn, err error) {
+	if c := b.messageConns[conn]; c != nil {
+		c.arrived = append(c.arrived, message{err: cause(err)})
+		c.noteEvent()
+	}
 }
 
 func (c *messageConn) exchange() {

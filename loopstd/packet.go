@@ -30,7 +30,7 @@ var _ net.Conn = (*packetConn)(nil)
 func newPacketConn(b *bridge, network, address string) (net.PacketConn, error) {
 	c := new(packetConn)
 	onError := loopnet.WithErrorHandler(func(err error) { c.receive(message{err: cause(err)}) })
-	conn, err := b.network().ListenPacket(network, address, append(slices.Clip(wrapperOptions), onError)...)
+	conn, err := b.network().ListenPacket(network, address, b.socketOptions, onError)
 	if err != nil {
 		return nil, err
 	}

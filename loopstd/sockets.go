@@ -7,19 +7,18 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/netopt"
-	"github.com/tickloop/tickloop/loopnet"
 )
 
 // linger is how long a closed connection goes on sending. It is long because
 // Write has already reported success for bytes that a kernel would not have taken.
 const linger = time.Hour
 
-// wrapperOptions leave flow control to the wrappers, and keep a simulation from looking at the bytes.
-var wrapperOptions = []loopnet.Option{
-	loopnet.WithHighWater(math.MaxInt), loopnet.WithTotalSendLimit(math.MaxInt), loopnet.WithLinger(linger), opaque,
+// socketOptions is the loopnet.Option of every wrapper's socket.
+func (b *bridge) socketOptions(s *netopt.Settings) {
+	s.HighWater, s.TotalSendLimit = math.MaxInt, math.MaxInt // the wrappers do the flow control
+	s.Socket.Opaque = true                                   // a simulation must not look at the bytes
+	s.Linger, s.ReadError = linger, b.onReadError
 }
-
-func opaque(s *netopt.Settings) { s.Socket.Opaque = true }
 
 // loopSockets makes wrappers for one Net.
 type loopSockets struct {

@@ -95,7 +95,18 @@ func (c *streamConn) disconnect() {
 	}
 	// The task runs after the flush of what was just sent, even in a closing loop.
 	c.bridge.loop.Go(func(*loop.Task) error {
-		c.conn.Abort()
+		c.reset()
 		return nil
 	})
+}
+
+// reset lets a Unix stream flush first. A real one has no reset, so its peer would take a part for the whole.
+func (c *streamConn) reset() {
+	if _, unix := c.local.(*net.UnixAddr); !unix || c.conn.Buffered() == 0 {
+		c.conn.Abort()
+		return
+	}
+	c.conn.OnDrain(c.conn.Abort)
+	c.conn.SetIdleTimeout(linger)
+	c.conn.ResumeReading() // a peer that is flushing too needs room
 }

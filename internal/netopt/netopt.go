@@ -5,6 +5,7 @@ package netopt
 import (
 	"crypto/tls"
 	"math"
+	"net"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sock"
@@ -24,6 +25,10 @@ type Settings struct {
 	TotalSendLimit             int
 	ReceiveLimit               int
 	ErrorHandler               func(error) // nil to log
+
+	// ReadError has no option. If it is set, it gets in place of ErrorHandler an error that
+	// comes between two of OnData's messages, in its place among them. It must not call the connection.
+	ReadError func(net.Conn, error)
 }
 
 // New returns the defaults, as changed by opts.
