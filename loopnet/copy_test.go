@@ -178,13 +178,15 @@ func TestCopyStopsAtTheLimit(t *testing.T) {
 
 func TestCopyKeepsFakeTimeExact(t *testing.T) {
 	onRelay(t, func(x *relay) {
-		x.run(x.src)
+		done := x.run(x.src)
 		for i := range 20 {
 			x.sleep(time.Millisecond)
 			x.send(x.in, bulk[:1+i<<13])
 			x.expect(x.out, bulk[:1+i<<13])
 		}
 		testutil.Equal(x, x.elapsed(), 20*time.Millisecond)
+		x.check(x.in.CloseWrite())
+		x.check(x.await(done))
 	})
 }
 

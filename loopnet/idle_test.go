@@ -32,7 +32,8 @@ func TestSteadyDownloadIsNotIdle(t *testing.T) {
 		for name, send := range map[string]func(*loopnet.Conn){
 			"Send": func(c *loopnet.Conn) { r.send(c, noise[:size]) },
 			"Write": func(c *loopnet.Conn) {
-				r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(c, noise[:size])) })
+				r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(c, noise[:size])) }).
+					OnDone(func(struct{}, error) {}) // OnClose gets the same error
 			},
 		} {
 			a, b := r.pair()

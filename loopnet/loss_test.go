@@ -125,3 +125,43 @@ func TestBytesThatClosingTheLoopDropsAreReported(t *testing.T) {
 	}, loop.WithCloseTimeout(10*time.Millisecond))
 	testutil.Contains(t, err, "bytes unsent")
 }
+
+func TestDroppedInputIsReported(t *testing.T) {
+	for want, drop := range map[error]func(r *rig, peer, conn *loopnet.Conn){
+		io.ErrUnexpectedEOF:    func(r *rig, peer, _ *loopnet.Conn) { r.check(peer.Close()) },
+		loopnet.ErrLimit:       func(r *rig, peer, _ *loopnet.Conn) { r.send(peer, noise[:100]) },
+		loopnet.ErrIdle:        func(_ *rig, _, conn *loopnet.Conn) { conn.SetIdleTimeout(time.Minute) },
+		os.ErrDeadlineExceeded: func(r *rig, _, conn *loopnet.Conn) { r.check(conn.SetReadDeadline(r.loop.Now())) },
+	} {
+		t.Run(want.Error(), func(t *testing.T) {
+			onStreams(t, func(r *rig) {
+				peer, conn := r.pair(loopnet.WithReceiveLimit(100))
+				conn.OnData(func([]byte) int { return 0 })
+				closed := r.closeOf(conn)
+				r.send(peer, "half a frame")
+				r.rest()
+				drop(r, peer, conn)
+				testutil.ErrorIs(r, r.await(closed), want)
+			})
+		})
+	}
+}
+
+func TestEachUnixDatagramArrivesOrItsSendFails(t *testing.T) {
+	onKernel(t, tcp, func(r *rig) {
+		to, from := r.bindOn("unixgram"), r.bindOn("unixgram")
+		taken, arrived := 0, 0
+		to.OnPacket(func([]byte, net.Addr) { arrived++ })
+		for _, send := range []func([]byte) error{r.dialPacket(to).Send, func(p []byte) error { return from.SendTo(p, to.LocalAddr()) }} {
+			for {
+				if err := send(make([]byte, 1000)); err != nil {
+					testutil.ErrorIs(r, err, syscall.EAGAIN)
+					break
+				}
+				taken++
+			}
+			r.rest()
+			testutil.Equal(r, arrived, taken)
+		}
+	})
+}

@@ -185,9 +185,10 @@ func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
 func TestTLSPeerSeesThatCloseWriteCutAWriteShort(t *testing.T) {
 	onBoth(t, tlsUnix, func(r *rig) {
 		a, b := r.pair()
-		r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, overflowUnix)) })
+		writing := r.start(func(*loop.Task) error { return testutil.Second(io.WriteString(a, overflowUnix)) })
 		r.rest()
 		r.check(a.CloseWrite())
+		testutil.ErrorIs(r, r.await(writing), syscall.EPIPE)
 		testutil.ErrorIs(r, testutil.Second(io.ReadAll(b)), io.ErrUnexpectedEOF)
 		r.send(b, "still heard")
 		r.expect(a, "still heard")
