@@ -147,8 +147,9 @@ func (r *busyRegistry) mayBeBusy() bool { return r.hasChecks() || r.holds.Load()
 func (r *busyRegistry) keptAlive() bool { return r.keepAlives.Load() > 0 }
 
 // level returns the highest level among the holds, and the checks for which ask returns true.
+// A hold that ends meanwhile counts, since its owner may have sent something that a check was too early for.
 func (r *busyRegistry) level(ask func(*busyEntry) bool) busyLevel {
-	level := notBusy
+	level, held := notBusy, r.holds.Load() > 0
 	if r.hasChecks() {
 		r.scratch = slices.AppendSeq(r.scratch[:0], r.checks.All()) // a copy, as a check may remove others
 		for _, e := range r.scratch {
@@ -158,7 +159,7 @@ func (r *busyRegistry) level(ask func(*busyEntry) bool) busyLevel {
 		}
 		clear(r.scratch)
 	}
-	if r.holds.Load() > 0 {
+	if held || r.holds.Load() > 0 {
 		level = max(level, working)
 	}
 	return level

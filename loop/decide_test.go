@@ -31,3 +31,18 @@ func TestJumpDecision(t *testing.T) {
 		}
 	}
 }
+
+// A goroutine may send a value just after the check for it, and then release its hold.
+func TestAHoldThatEndsDuringTheChecksStillCounts(t *testing.T) {
+	var registry busyRegistry
+	hold := &busyEntry{level: working}
+	registry.add(hold)
+	registry.addCheck(&busyEntry{level: inTransit})
+	level := registry.level(func(*busyEntry) bool {
+		registry.remove(hold)
+		return false
+	})
+	if level != working {
+		t.Errorf("the level is %v, so the clock could jump past the value", level)
+	}
+}

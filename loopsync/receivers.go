@@ -4,12 +4,21 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"sync/atomic"
+	"time"
 
+	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/loop"
 )
 
 // fewReceivers is how many are quicker to ask one by one than the scheduler is.
 const fewReceivers = 8
+
+// quietReadings is how many readings in a row must find the caller alone. Two would do,
+// but for a caller that moves to another processor between them.
+const quietReadings = 3
+
+// readingsPerSleep is about how many receivers can be asked in the time of the shortest sleep.
+const readingsPerSleep = 32
 
 // receivers holds the receiver of each channel that a loop's tasks wait on, and keeps
 // a fake clock from jumping while a value is on its way from one of them to its task.
@@ -62,14 +71,28 @@ func (all *receivers) inTransit() bool {
 // caughtUp reports whether the scheduler shows that no receiver has a value to serve. A
 // send makes a receiver runnable, so none has if the caller is the only goroutine that
 // can run. It waits for that for about as long as asking each receiver would take.
+//
+// One reading is not enough. The runtime reads its processors one by one, and misses a
+// goroutine that one which was waking up steals from the caller's meanwhile. The thief
+// cannot go idle during a reading, so the next one finds it running unless it has finished.
 func (all *receivers) caughtUp() bool {
-	for range len(all.byChannel) - fewReceivers {
+	quiet := 0
+	for reading := range len(all.byChannel) - fewReceivers {
 		metrics.Read(all.samples)
 		switch running, runnable := all.samples[0].Value.Uint64(), all.samples[1].Value.Uint64(); {
-		case running == 1 && runnable == 0:
-			return true
 		case runnable > 0:
+			quiet = 0
 			runtime.Gosched()
+		case running != 1:
+			quiet = 0
+			if (reading+1)%readingsPerSleep == 0 { // the other thread may be waiting for this CPU
+				realtime.Sleep(time.Microsecond)
+			}
+		default:
+			quiet++
+		}
+		if quiet == quietReadings {
+			return true
 		}
 	}
 	return false
