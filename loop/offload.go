@@ -71,7 +71,14 @@ func (j *helperJob) Finish() {
 		} else {
 			j.result.settleFailure(j.err, j.code)
 		}
-	} else if isPanic(j.err) {
+	} else {
+		j.reportIfPanicked()
+	}
+}
+
+// reportIfPanicked is for a job that is not running, and whose future will not get its result.
+func (j *helperJob) reportIfPanicked() {
+	if isPanic(j.err) {
 		j.result.loop.Report(j.err)
 	}
 }
@@ -93,6 +100,9 @@ func (l *Loop) cancelJobs() {
 		j.cancel()
 	}
 	if l.env.DropJobs() {
+		for j := range l.helpers.All() {
+			j.reportIfPanicked()
+		}
 		l.helpers.Abandon()
 	}
 }

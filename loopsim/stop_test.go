@@ -1,6 +1,7 @@
 package loopsim_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -26,5 +27,31 @@ func TestAStoppedHostsOwnTimeoutFailsTheRun(t *testing.T) {
 			return nil
 		})
 		testutil.ErrorIs(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error { return task.Sleep(time.Second) }), failure)
+	}
+}
+
+func TestAJobsPanicFailsTheRunThoughItsHostGoesDownFirst(t *testing.T) {
+	for _, killed := range []bool{false, true} {
+		for delay := time.Duration(0); delay < 2*time.Millisecond; delay += 50 * time.Microsecond {
+			w, ran := loopsim.New(1), false
+			w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+				loop.Offload(task.Loop(), func(context.Context) (int, error) {
+					ran = true
+					panic("broken job")
+				})
+				if !killed {
+					task.Loop().CallLater(delay, task.Loop().Stop)
+				}
+				return nil
+			})
+			err := w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+				if killed {
+					task.Loop().CallLater(delay, func() { w.Kill("server") })
+				}
+				return task.Sleep(time.Second)
+			})
+			_, reported := errors.AsType[*loop.PanicError](err)
+			testutil.Equal(t, reported, ran)
+		}
 	}
 }
