@@ -19,8 +19,11 @@ const (
 )
 
 // outlastsRecord reports whether tail, which begins with a bad record at the given offset
-// of the file, is longer than that record. It reports false if the record's length is lost.
+// of the file, is longer than that record. If the record's length is lost, it may be maxRecordSize.
 func outlastsRecord(tail []byte, offset int) bool {
+	if len(tail) > maxRecordSize {
+		return true
+	}
 	kept := bytes.TrimRight(tail, "\x00")
 	if offset%sectorSize > sectorSize-lengthSize { // a crash may have kept either part of the length alone
 		return false

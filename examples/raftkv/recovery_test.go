@@ -172,3 +172,11 @@ func TestRecoveryDoesNotCheckEveryNearMiss(t *testing.T) {
 	nearMiss := []byte{0, 1, 0, 0, 1, 2, 3, 4, fromTag, 1, termTag}
 	testutil.Equal(t, containsFrame(bytes.Repeat(nearMiss, 100_000)), true)
 }
+
+func TestRecoveryRefusesATailThatIsLongerThanAnyRecord(t *testing.T) {
+	withLog(t, func(_ *loop.Task, data []byte, _ int) {
+		zeroed := slices.Concat(data, make([]byte, maxRecordSize+1))
+		_, err := (&wal{id: 1, memory: raft.NewMemoryStorage()}).replay(zeroed)
+		testutil.Contains(t, err, "is damaged")
+	})
+}

@@ -14,6 +14,10 @@ import (
 // walMagic begins the log file, and names the version of its format.
 const walMagic = "raftkv log 1\n"
 
+// maxRecordSize bounds a record that is appended, and so a torn tail. Raft's limits on
+// the entries that are uncommitted or in flight keep a batch below it.
+const maxRecordSize = 32 << 20
+
 // A wal is a node's write-ahead log: one file, and a copy in memory for Raft to read.
 //
 // After walMagic the file is a list of records. Each is a frame whose message has the
@@ -46,6 +50,9 @@ func (w *wal) save(t *loop.Task, rd raft.Ready) (err error) {
 	w.buf, err = appendFrame(w.buf[:0], w.record(nil, rd.Entries))
 	if err != nil {
 		return err
+	}
+	if len(w.buf) > maxRecordSize {
+		return w.rewrite(t)
 	}
 	if _, err := w.file.Write(w.buf); err != nil {
 		return err
