@@ -14,7 +14,8 @@ import (
 // closing is a dispatcher's part in Loop.Close.
 type closing struct {
 	hooked   bool       // the loop will call closeFiles and abandon
-	whenIdle loop.Waker // woken when no operation is unfinished
+	whenIdle loop.Waker // woken when no call is worth waiting for
+	hung     int        // the running calls that have outlasted the close timeout once already
 	givenUp  givenUp
 }
 
@@ -57,7 +58,7 @@ func (d *dispatcher) hookClose() {
 }
 
 // closeFiles starts a task that closes the open files on helpers, and keeps the loop
-// turning until every call is done. Past the close timeout that task is unwound, or never starts.
+// turning until every call is done or has hung. Past the close timeout that task is unwound, or never starts.
 func (d *dispatcher) closeFiles() error {
 	if d.open.Len() > 0 || d.queue.unfinished.Len() > 0 {
 		d.loop.Go(func(t *loop.Task) error {
@@ -74,8 +75,11 @@ func (d *dispatcher) closeFiles() error {
 	return nil
 }
 
+// idle reports whether every unfinished call has hung, or is queued behind one that has.
+func (d *dispatcher) idle() bool { return d.queue.running == d.hung }
+
 func (d *dispatcher) waitUntilIdle(t *loop.Task) error {
-	for d.queue.unfinished.Len() > 0 {
+	for !d.idle() {
 		d.whenIdle = t.Waker()
 		if err := t.Park(); err != nil {
 			return err
@@ -94,6 +98,7 @@ func (d *dispatcher) disown(op *operation) {
 		d.remove(op)
 	case op.state == running:
 		d.givenUp.add(op)
+		d.hung++
 	case op.state == done && op.mayWrite() && !d.inner.Process().Down():
 		d.inner.AddCloseError(op.Err)
 	}

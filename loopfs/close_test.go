@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopfs"
@@ -103,4 +105,53 @@ func TestRunNamesAReadThatHangs(t *testing.T) {
 		cancel()
 		testutil.Contains(t, err, fmt.Sprintf("read %q", fifo))
 	}
+}
+
+func TestCloseDoesNotWaitAgainForACallThatRunTaskGaveUpOn(t *testing.T) {
+	fifo := silentFIFO(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	l := testutil.Must(loop.New(loop.WithCloseTimeout(200 * time.Millisecond)))
+	testutil.ErrorIs(t, l.RunTask(ctx, func(task *loop.Task) error {
+		cancel()
+		return testutil.Second(loopfs.ReadFile(task, fifo))
+	}), loop.ErrClosed)
+	// Had the close timeout run out, this task would not start.
+	var late *loop.Future[struct{}]
+	(*loop.Local[env.Loop](l, nil)).AtClose(env.Leftovers, func() error {
+		late = l.Go(func(*loop.Task) error { return nil })
+		return nil
+	})
+	err := l.Close()
+	testutil.Contains(t, err, fmt.Sprintf("read %q", fifo))
+	testutil.Equal(t, late.Ready() && !errors.Is(err, loop.ErrClosed), true)
+}
+
+func TestCloseEndsAWriteThatNobodyReads(t *testing.T) {
+	fifo := silentFIFO(t)
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
+		f := testutil.Must(loopfs.OpenFile(task, fifo, os.O_WRONLY, 0))
+		return together(task, func(*loop.Task) error {
+			testutil.ErrorIs(t, testutil.Second(f.Write(make([]byte, 4<<20))), fs.ErrClosed)
+			return nil
+		}, func(*loop.Task) error { return f.Close() })
+	}, loop.WithCloseTimeout(100*time.Millisecond)))
+}
+
+func TestCloseWaitsForAWriteThatIsReadSlowly(t *testing.T) {
+	const size, closeTimeout = 1 << 20, 500 * time.Millisecond
+	fifo := silentFIFO(t)
+	testutil.Check(t, loop.Run(t.Context(), func(task *loop.Task) error {
+		r, w := testutil.Must(loopfs.Open(task, fifo)), testutil.Must(loopfs.OpenFile(task, fifo, os.O_WRONLY, 0))
+		return together(task,
+			func(*loop.Task) error { return testutil.Second(w.Write(make([]byte, size))) },
+			func(*loop.Task) error { return w.Close() },
+			func(task *loop.Task) error {
+				for range 16 {
+					testutil.Check(t, task.Sleep(closeTimeout/10))
+					testutil.Must(io.CopyN(io.Discard, r, size/16))
+				}
+				return nil
+			})
+	}, loop.WithCloseTimeout(closeTimeout)))
 }

@@ -120,7 +120,7 @@ func (d *dispatcher) submit(op *operation) {
 	if f := op.file; op.Op == disk.Close {
 		f.closed = true
 		if f.calls.Len() > 0 {
-			f.handle.InterruptReads()
+			f.handle.Interrupt(d.inner.Config().CloseTimeout)
 		}
 	}
 	d.queue.add(op, d.disk)
@@ -157,6 +157,9 @@ func (d *dispatcher) finish(op *operation) {
 		d.open.Remove(&f.node)
 		f.syncErr = nil // fs.ErrClosed takes its place
 	}
+	if op.givenUp {
+		d.hung--
+	}
 	op.waiter.Wake()
 	d.remove(op)
 	if !op.awaited && op.mayWrite() {
@@ -168,7 +171,7 @@ func (d *dispatcher) finish(op *operation) {
 func (d *dispatcher) remove(op *operation) {
 	d.queue.remove(op)
 	d.startReady()
-	if d.queue.unfinished.Len() == 0 {
+	if d.idle() {
 		d.whenIdle.Wake()
 	}
 }

@@ -111,6 +111,7 @@ func (f *File) Lock() error { return f.call(&disk.Request{Op: disk.Lock}).Err }
 
 // Close closes the file after the calls that were made before it. It does not sync.
 // A Read that waits for input, as from a FIFO, fails with fs.ErrClosed, as on an os.File.
+// So does a Write to one, once its reader has taken nothing for the loop's close timeout.
 //
 // In a task it waits for that, even in a cancelled scope. Outside a task it returns
 // nil at once, and an error in closing goes to the loop's error handler.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 )
 
 // ErrLocked is why File.Lock fails while another open file has the lock.
@@ -56,12 +57,12 @@ type File interface {
 	Lock() error
 	// CheckName fails with fs.ErrNotExist if the name that the file was opened with no longer leads to it.
 	CheckName() error
-	// CopyAccess gives the file the owner and permissions of another, as Lstat described it.
+	// CopyAccess gives the file the owner, permissions and extended attributes of another, as Lstat described it.
 	CopyAccess(from fs.FileInfo) error
 
-	// InterruptReads has reads that wait for input, now or later, fail with fs.ErrClosed.
-	// It does not block, and may be called during a call.
-	InterruptReads()
+	// Interrupt has calls that wait for a peer, now or later, fail with fs.ErrClosed: reads at once,
+	// and writes once nothing has been taken for patience. It does not block, and may be called during a call.
+	Interrupt(patience time.Duration)
 	// ReadCached fills p from off if it can do so without blocking, and reports
 	// whether it did. The file must be open, with no call in progress.
 	ReadCached(p []byte, off int64) bool

@@ -16,6 +16,7 @@ type osFile struct {
 	*os.File
 	pageCache
 	unlockAtClose atomic.Bool
+	patience      atomic.Int64 // for a write's reader; zero until Interrupt
 }
 
 func (f *osFile) fail(op string, err error) error {
@@ -24,7 +25,7 @@ func (f *osFile) fail(op string, err error) error {
 
 func (f *osFile) Read(p []byte) (int, error) {
 	n, err := f.File.Read(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) { // only InterruptReads sets one
+	if errors.Is(err, os.ErrDeadlineExceeded) { // only Interrupt sets one
 		err = f.fail("read", fs.ErrClosed)
 	}
 	return n, err
@@ -38,8 +39,34 @@ func (f *osFile) ReadAt(p []byte, off int64) (int, error) {
 	return n, err
 }
 
-func (f *osFile) InterruptReads() {
-	_ = f.SetReadDeadline(time.Unix(1, 0)) // it fails for a regular file, whose reads wait for no input
+func (f *osFile) Write(p []byte) (written int, err error) {
+	for {
+		f.extendWriteDeadline()
+		n, err := f.File.Write(p[written:])
+		written += n
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+		if n == 0 {
+			return written, f.fail("write", fs.ErrClosed)
+		}
+	}
+}
+
+// minPatience lets a write that has room finish, however short the close timeout is.
+const minPatience = 100 * time.Millisecond
+
+// Interrupt sets deadlines. That fails for a regular file, whose calls wait for no peer.
+func (f *osFile) Interrupt(patience time.Duration) {
+	_ = f.SetReadDeadline(time.Unix(1, 0))
+	f.patience.Store(int64(max(patience, minPatience)))
+	f.extendWriteDeadline()
+}
+
+func (f *osFile) extendWriteDeadline() {
+	if patience := time.Duration(f.patience.Load()); patience > 0 {
+		_ = f.SetWriteDeadline(time.Now().Add(patience))
+	}
 }
 
 func (f *osFile) Lock() error {
@@ -94,7 +121,7 @@ func (f *osFile) CopyAccess(from fs.FileInfo) error {
 		err = f.Chown(int(want.Uid), int(want.Gid)) // first, as it clears the set-user-ID bit
 	}
 	if err == nil {
-		err = copyACL(f.File, from.(pathInfo).path)
+		err = copyAttributes(f.File, from.(pathInfo).path)
 	}
 	if err == nil && info.Mode() != from.Mode() {
 		err = f.Chmod(from.Mode())

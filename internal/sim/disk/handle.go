@@ -9,6 +9,7 @@ import (
 	"path"
 	"reflect"
 	"syscall"
+	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/disk"
@@ -217,8 +218,8 @@ func (h *handle) CopyAccess(from fs.FileInfo) error {
 	return nil
 }
 
-// InterruptReads does nothing, since no simulated read waits for input.
-func (*handle) InterruptReads() {}
+// Interrupt does nothing, since no simulated call waits for a peer.
+func (*handle) Interrupt(time.Duration) {}
 
 func (h *handle) Close() error {
 	if h.node == nil {

@@ -36,3 +36,24 @@ func TestReplaceFileKeepsTheAccessControlList(t *testing.T) {
 		testutil.ErrorIs(t, testutil.Second(syscall.Getxattr("without", access, got)), syscall.ENODATA)
 	})
 }
+
+func TestReplaceFileKeepsExtendedAttributes(t *testing.T) {
+	if err := syscall.Setxattr(t.TempDir(), "user.probe", nil, 0); err != nil {
+		t.Skip("the file system has no extended attributes:", err)
+	}
+	attributes := map[string]string{"user.origin": "backup\x00set", "user.empty": ""}
+	onRealDisk(t, func(task *loop.Task) {
+		testutil.Check(t, os.WriteFile("f", nil, 0o600))
+		for name, value := range attributes {
+			testutil.Check(t, syscall.Setxattr("f", name, []byte(value), 0))
+		}
+		testutil.Check(t, os.Chmod("f", 0o400))
+		testutil.Check(t, replacing("f", "x")(task))
+		for name, value := range attributes {
+			got := make([]byte, 100)
+			n, err := syscall.Getxattr("f", name, got)
+			testutil.Check(t, err)
+			testutil.Equal(t, string(got[:max(n, 0)]), value)
+		}
+	})
+}
