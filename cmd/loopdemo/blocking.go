@@ -31,7 +31,7 @@ func (s *server) block(c *client, keys [][]byte, timeout time.Duration) {
 		}
 	}
 	if timeout > 0 {
-		c.blocked.timer = s.loop.CallLater(timeout, func() {
+		c.blocked.timer = c.conn.CallLater(timeout, func() {
 			var out encoder
 			out.nullArray(c.protocol)
 			s.send(c, &out)
@@ -51,9 +51,7 @@ func (s *server) unblock(c *client) {
 			delete(s.waiting, key)
 		}
 	}
-	if c.blocked.timer != nil {
-		c.blocked.timer.Cancel()
-	}
+	c.blocked.timer.Cancel()
 	c.blocked = nil
 	s.loop.CallSoon(func() { s.resume(c) })
 }

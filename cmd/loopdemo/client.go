@@ -122,7 +122,7 @@ func (s *server) afterRequests(c *client) {
 func (s *server) pauseReading(c *client) {
 	c.conn.PauseReading()
 	unsent := c.conn.Buffered()
-	c.stuckTimer = s.loop.CallLater(stuckTime, func() {
+	c.stuckTimer = c.conn.CallLater(stuckTime, func() {
 		if c.conn.Buffered() == unsent {
 			c.conn.Abort()
 		} else {

@@ -73,10 +73,8 @@ func (s *server) accept(conn *loopnet.Conn) {
 		c.inputEnded = true
 		s.resume(c)
 	})
-	conn.OnClose(func(error) {
-		s.disconnect(c)
-		s.clients.Remove(place)
-	})
+	conn.OnClosing(func(error) { s.disconnect(c) })
+	conn.OnClose(func(error) { s.clients.Remove(place) }) // its unsent replies count until then
 }
 
 // count brings c's part of s.held up to date.

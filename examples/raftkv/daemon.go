@@ -67,13 +67,14 @@ func (n *node) serve(t *loop.Task, network *loopnet.Network) error {
 		defer clients.Close()
 		clients.OnAccept(func(c *loopnet.Conn) { n.serveClient(t.Loop(), c) })
 	}
-	return t.Group(func(g *loop.Group) error {
-		for i, addr := range n.peers {
-			if id := uint64(i + 1); id != n.id {
-				n.links[id] = &link{addr: addr}
-				g.Go(func(t *loop.Task) error { return n.links[id].keepConnected(t, network) })
-			}
+	for i, addr := range n.peers {
+		if id := uint64(i + 1); id != n.id {
+			link, stop := n.connect(network, addr)
+			defer stop()
+			n.links[id] = link
 		}
+	}
+	return t.Group(func(g *loop.Group) error {
 		if n.httpAddr != "" {
 			g.Go(func(t *loop.Task) error { return n.serveHTTP(t, limits.clients) })
 		}

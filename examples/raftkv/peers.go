@@ -7,7 +7,6 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
 
@@ -15,31 +14,31 @@ const (
 	maxMessageSize = 32 << 20 // enough for the snapshot of a full store
 	maxUnsent      = 4 << 20  // to one peer; while there is more, messages are dropped
 	dialTimeout    = 2 * electionTicks * tickInterval
-	redialDelay    = 2 * tickInterval
+	maxRedialDelay = 2 * tickInterval // so that a node which restarts hears the leader before it calls an election
 )
 
 // A link carries messages to one peer, which answers on a link of its own.
 // It drops what it cannot send, as Raft sends again.
 type link struct {
-	addr string
 	conn *loopnet.Conn // nil while it is not connected
 	buf  []byte
 }
 
-// keepConnected dials the peer, and again whenever the connection ends, until t is cancelled.
-func (l *link) keepConnected(t *loop.Task, network *loopnet.Network) error {
-	t.SetName("link to " + l.addr)
-	for {
-		if conn, err := network.Dial(t, "tcp", l.addr, loopnet.WithDialTimeout(dialTimeout)); err == nil {
-			l.conn = conn
-			_, _ = conn.Read(make([]byte, 1)) // the peer never writes, so this waits for the end
-			l.conn = nil
-			conn.Abort()
-		}
-		if err := t.Sleep(redialDelay); err != nil {
-			return err
-		}
-	}
+// connect keeps a link to the peer at addr, until stop is called.
+func (n *node) connect(network *loopnet.Network, addr string) (l *link, stop func()) {
+	l = new(link)
+	return l, network.Redial("tcp", addr, l.use,
+		loopnet.WithDialTimeout(dialTimeout),
+		loopnet.WithBackoff(tickInterval, maxRedialDelay),
+		loopnet.WithErrorHandler(func(err error) { n.log.Debug("a link to a peer is down", "err", err) }))
+}
+
+func (l *link) use(c *loopnet.Conn) {
+	l.conn = c
+	c.OnClosing(func(error) {
+		l.conn = nil
+		c.Abort() // what is unsent is stale by now
+	})
 }
 
 // send queues m without waiting, and reports whether it could.
