@@ -32,12 +32,14 @@ func TestSuccessorGetsTheClientsThatWereQueued(t *testing.T) {
 			onKernel(t, tr, func(r *rig) {
 				old := r.listen()
 				old.Pause()
-				r.queueClients(old, 2)
+				r.queueClients(old, 3)
 				f := testutil.Must(old.File())
 				defer f.Close()
 				r.check(old.Drain(r.task))
 				testutil.ErrorIs(r, testutil.Second(old.File()), net.ErrClosed)
-				r.queueClients(old, 1) // so a Unix socket still has its file
+				if r.network == "unix" {
+					r.check(testutil.Second(os.Stat(old.Addr().String())))
+				}
 
 				opts := []loopnet.Option{loopnet.WithMaxConns(2)}
 				if r.tls {

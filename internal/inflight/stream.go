@@ -258,7 +258,11 @@ func (ln *countedListener) File() (*os.File, error) {
 	f, err := ln.Listener.File()
 	if err == nil {
 		ln.shared = true
-		ln.forgetBacklog()
+		for s := range ln.backlog { // it stays unaccepted, so its traffic is counted if this loop does get it
+			s.listener = nil
+		}
+		clear(ln.backlog)
+		ln.updateHold()
 	}
 	return f, err
 }
