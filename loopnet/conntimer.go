@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
-	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -38,7 +37,7 @@ type connTimer struct {
 
 func (ct *connTimer) adopt(tm *loop.Timer) *loop.Timer {
 	ct.timer = tm
-	ct.conn.origin.network.inner.(env.Timers).GuardTimer(tm, ct)
+	ct.conn.origin.network.inner.GuardTimer(tm, ct)
 	return tm
 }
 

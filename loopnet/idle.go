@@ -28,30 +28,40 @@ const (
 // which output was outstanding, none was acknowledged and nothing came.
 //
 // The close can be up to d/8 late.
-func (c *Conn) SetIdleTimeout(d time.Duration) {
+func (c *Conn) SetIdleTimeout(d time.Duration) { c.setIdleTimeout(bothWays, d) }
+
+// SetReadIdleTimeout closes the connection, with an error that matches ErrIdle, once no input has
+// come for d, counted from now, whatever this end sends. It suits a peer that sends heartbeats.
+// It is independent of SetIdleTimeout, and closes in the same way, up to d/8 late.
+//
+// Time does not count while reading is paused, or while input waits that Read has not taken or
+// OnData has not seen. It then starts again. An EOF turns the timeout off, as does a d of zero or less.
+func (c *Conn) SetReadIdleTimeout(d time.Duration) { c.setIdleTimeout(inputOnly, d) }
+
+func (c *Conn) setIdleTimeout(counts traffic, d time.Duration) {
 	c.origin.network.inner.MustBeOnLoop()
+	idle := c.idle
+	if idle != nil && idle.counts != counts {
+		idle = idle.next
+	}
 	if d <= 0 || c.phase != open {
-		c.stopIdleTimer()
+		idle.stop()
 		return
 	}
-	if c.idle == nil {
-		c.idle = newIdleTimer(c, d)
+	if idle == nil {
+		idle = newIdleTimer(c, counts, d)
 	}
-	changed := c.idle.timeout != d
-	c.idle.timeout, c.idle.unansweredSince = d, c.loop().Now()
-	if changed && c.idle.probing {
-		c.idle.setProbe()
+	changed := idle.timeout != d
+	idle.timeout, idle.unansweredSince = d, c.loop().Now()
+	if changed && idle.probing {
+		idle.setProbe()
 	}
-	c.idle.restart()
+	idle.restart()
 }
 
 func (c *Conn) stopIdleTimer() {
-	if c.idle != nil {
-		c.idle.timer.Cancel()
-		if c.idle.probe != nil {
-			c.idle.probe.Cancel()
-		}
-		c.idle = nil
+	for c.idle != nil {
+		c.idle.stop()
 	}
 }
 
@@ -80,13 +90,38 @@ func (c *Conn) holdsInputBack(unread int) bool {
 	return c.in != nil || c.readState == inputEnded && !c.endReturned && !failed
 }
 
-// An idleTimer keeps the rule of Conn.SetIdleTimeout. The methods that a Conn calls do nothing on nil.
+// hasUnseenInput is holdsInputBack for SetReadIdleTimeout. That goes on while the output is stuck, so it
+// must also allow for input that the high-water mark keeps from OnData, or that waits for an OnData to be set.
+func (c *Conn) hasUnseenInput(unread int) bool {
+	switch {
+	case c.paused, c.consumer() == tasks, c.mayGetReader():
+		return c.holdsInputBack(unread)
+	case unread > 0:
+		return true
+	case c.consumer() == nobody:
+		return c.in != nil
+	default: // only a read shows an EOF
+		return c.readState == receiving && c.stoppedByHighWater() && !c.startingTLS() && c.fill()
+	}
+}
+
+// traffic says which bytes keep an idleTimer from expiring.
+type traffic uint8
+
+const (
+	bothWays  traffic = iota // for SetIdleTimeout
+	inputOnly                // for SetReadIdleTimeout
+)
+
+// An idleTimer keeps one of a connection's two idle timeouts. Conn.idle is a list of those
+// that are set. The methods that a Conn calls apply to the whole list, which may be nil.
 //
 // Reads and writes restart its timer. The kernel also moves bytes with no event, as when a slow peer
 // drains a large send buffer, and gives none for an acknowledgement. So while either matters, a probe
 // compares the kernel's counts from time to time. It makes no system call while input keeps coming.
 type idleTimer struct {
 	conn    *Conn
+	next    *idleTimer
 	timeout time.Duration
 	timer   *loop.Timer
 	probe   *loop.Timer // nil until it is first needed
@@ -95,6 +130,7 @@ type idleTimer struct {
 	written         int         // since the kernel last had nothing unsent, up to windowBytes
 	unansweredSince time.Time   // when the peer was last seen to answer, or to owe no answer
 
+	counts   traffic
 	state    idleState
 	tcp      bool
 	probing  bool // the probe is pending
@@ -110,14 +146,47 @@ const (
 	suspended                  // not for the whole timeout, but this end was holding the input back
 )
 
-func newIdleTimer(c *Conn, timeout time.Duration) *idleTimer {
-	idle := &idleTimer{conn: c, queued: c.stream.Queued()}
+// newIdleTimer adds a timer to c's list.
+func newIdleTimer(c *Conn, counts traffic, timeout time.Duration) *idleTimer {
+	idle := &idleTimer{conn: c, next: c.idle, counts: counts}
+	c.idle, idle.queued = idle, idle.readQueued()
 	_, idle.tcp = c.LocalAddr().(*net.TCPAddr)
 	if idle.queued.Unsent > 0 {
 		idle.written = windowBytes
 	}
 	idle.timer = c.loop().CallLater(timeout, idle.expire)
 	return idle
+}
+
+// stop takes this timer alone off its list. It does nothing on nil.
+func (idle *idleTimer) stop() {
+	if idle == nil {
+		return
+	}
+	idle.timer.Cancel()
+	idle.probe.Cancel()
+	if c := idle.conn; c.idle == idle {
+		c.idle = idle.next
+	} else if c.idle != nil {
+		c.idle.next = nil
+	}
+}
+
+// ofOutput returns the timer in the list that counts output, or nil.
+func (idle *idleTimer) ofOutput() *idleTimer {
+	if idle != nil && idle.counts == inputOnly {
+		return idle.next
+	}
+	return idle
+}
+
+// readQueued returns those of the kernel's counts that matter to this timer.
+func (idle *idleTimer) readQueued() sock.Queued {
+	queued := idle.conn.stream.Queued()
+	if idle.counts == inputOnly {
+		return sock.Queued{Unread: queued.Unread}
+	}
+	return queued
 }
 
 func (idle *idleTimer) restart() {
@@ -128,7 +197,7 @@ func (idle *idleTimer) restart() {
 
 // noteInput records that input has come, and that n bytes of it have left the kernel.
 func (idle *idleTimer) noteInput(n int) {
-	if idle != nil {
+	for ; idle != nil; idle = idle.next {
 		idle.queued.Unread, idle.answered = max(0, idle.queued.Unread-n), true
 		idle.restart()
 	}
@@ -136,19 +205,31 @@ func (idle *idleTimer) noteInput(n int) {
 
 // noteInputTaken records that this end has taken input that was waiting for it, or is ready to again.
 func (idle *idleTimer) noteInputTaken() {
-	if idle != nil {
+	for ; idle != nil; idle = idle.next {
 		idle.restart()
+	}
+}
+
+// notePauseEnded starts the time again, unless the wait is for the peer to take the output.
+func (idle *idleTimer) notePauseEnded() {
+	for ; idle != nil; idle = idle.next {
+		if idle.counts == inputOnly || idle.conn.room != socketFull {
+			idle.restart()
+		}
 	}
 }
 
 // resume ends a suspension, after a change in who takes the input.
 func (idle *idleTimer) resume() {
-	if idle != nil && idle.state == suspended {
-		idle.noteInputTaken()
+	for ; idle != nil; idle = idle.next {
+		if idle.state == suspended {
+			idle.restart()
+		}
 	}
 }
 
 func (idle *idleTimer) noteWritten(n int) {
+	idle = idle.ofOutput()
 	if idle == nil {
 		return
 	}
@@ -162,6 +243,7 @@ func (idle *idleTimer) noteWritten(n int) {
 
 // noteSocketFull takes the count against which the peer's next reads will show.
 func (idle *idleTimer) noteSocketFull() {
+	idle = idle.ofOutput()
 	if idle == nil {
 		return
 	}
@@ -175,7 +257,7 @@ func (idle *idleTimer) noteSocketFull() {
 
 // checkKernel reports whether the kernel has sent or received any bytes since the last call.
 func (idle *idleTimer) checkKernel() (moved bool) {
-	before, now := idle.queued, idle.conn.stream.Queued()
+	before, now := idle.queued, idle.readQueued()
 	idle.queued = now
 	if now.Unsent == 0 {
 		idle.written = 0
@@ -195,8 +277,10 @@ func (idle *idleTimer) movesUnseen() bool {
 }
 
 func (idle *idleTimer) probeIfNeeded() {
-	if idle != nil && !idle.probing && (idle.queued.Unacknowledged > 0 || idle.movesUnseen()) {
-		idle.setProbe()
+	for ; idle != nil; idle = idle.next {
+		if !idle.probing && (idle.queued.Unacknowledged > 0 || idle.movesUnseen()) {
+			idle.setProbe()
+		}
 	}
 }
 
@@ -235,8 +319,11 @@ func (idle *idleTimer) expire() {
 	switch c := idle.conn; {
 	case idle.checkKernel():
 		idle.restart()
-	case c.room != socketFull && c.holdsInputBack(idle.queued.Unread):
+	case idle.counts == bothWays && c.room != socketFull && c.holdsInputBack(idle.queued.Unread),
+		idle.counts == inputOnly && c.hasUnseenInput(idle.queued.Unread):
 		idle.state = suspended
+	case idle.counts == inputOnly && c.readState != receiving:
+		idle.stop()
 	default:
 		idle.closeConn()
 	}

@@ -24,6 +24,9 @@ const maxReadsBeforeTimer = 4
 // A nil fn stops the calls, and leaves the unconsumed bytes for Read.
 func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 	c.origin.network.inner.MustBeOnLoop()
+	if c.onData == nil && fn != nil && c.in != nil {
+		c.idle.noteInputTaken()
+	}
 	c.onData = fn
 	if c.delivery == delivering {
 		c.deliverSoon() // what the old function leaves is new to this one

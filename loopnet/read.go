@@ -274,8 +274,8 @@ func (c *Conn) ResumeReading() {
 	c.origin.network.inner.MustBeOnLoop()
 	wasPaused := c.paused
 	c.paused = false
-	if wasPaused && c.room != socketFull {
-		c.idle.noteInputTaken()
+	if wasPaused {
+		c.idle.notePauseEnded()
 	}
 	c.restartInput()
 }

@@ -29,6 +29,8 @@ type Loop interface {
 	// Notify has fn called on the loop. Any goroutine may call it. Unlike Post it has
 	// no limit, and works until Close has finished.
 	Notify(fn func())
+	// GuardTimer puts timer, a new *loop.Timer, under guard. It is cancelled unless the guard lets it be pending.
+	GuardTimer(timer interface{ Cancel() bool }, guard TimerGuard)
 
 	// AtClose has Close call fn in the given stage, and return its error.
 	AtClose(stage Stage, fn func() error) (remove func())
@@ -50,6 +52,14 @@ type Loop interface {
 	PollWatches() (quiet bool)
 	// DispatchWatches calls the functions of those that were ready.
 	DispatchWatches()
+}
+
+// A TimerGuard ties a timer to the life of something else.
+type TimerGuard interface {
+	// Arm is called whenever the timer is set, and reports whether it may be pending.
+	Arm() bool
+	// Disarm is called when the timer is cancelled.
+	Disarm()
 }
 
 // A Stage is a step of Loop.Close. It begins once every task has ended, those that the
