@@ -1,9 +1,15 @@
 // Package loopwal is a write-ahead log: a file of records that keeps what it has
 // acknowledged through kills, crashes, failed syncs and a full disk.
 //
-// A daemon rebuilds its state from the records when it opens the log, appends one for
-// each change, and replies once that record's future is done. When the file has grown
-// too large, [Log.Rewrite] replaces the records with fewer.
+// A daemon rebuilds its state from the records when it opens the log.
+//
+//	g.log, err = loopwal.Open(t, file, func(record []byte) error {
+//		g.names[string(record)] = true
+//		return nil
+//	})
+//
+// It calls [Log.Append] for each change, and replies once that future is done. When the
+// file has grown too large, [Log.Rewrite] replaces the records with fewer.
 //
 // The log uses package loopfs, so on a host of a loopsim.World it is on that host's
 // simulated disk. The manual's page docs/log.md describes the format.
