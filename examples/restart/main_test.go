@@ -49,7 +49,7 @@ type server struct {
 }
 
 func newServer(t *testing.T, network string) *server {
-	dir := testutil.Must(os.MkdirTemp("", "")) // t.TempDir may be too long for a Unix address
+	dir := testutil.Must(os.MkdirTemp("", "")) //nolint:usetesting // t.TempDir may be too long for a Unix address
 	t.Cleanup(func() { testutil.Check(t, os.RemoveAll(dir)) })
 	s := &server{t: t, network: network, addr: "127.0.0.1:0", keyFile: filepath.Join(dir, "key.pem")}
 	if network == "unix" {
