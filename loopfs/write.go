@@ -18,10 +18,10 @@ func WriteFile(t *loop.Task, name string, data []byte, perm fs.FileMode) error {
 // has returned nil. After an error it may be either.
 //
 // As with os.WriteFile, perm (before umask) is only for a file that does not exist.
-// One that does keeps its mode, owner and group, and on Linux its access control list and
-// other extended attributes. The call fails if this process may not set those. A symbolic link stays, and
-// its target is replaced. Anything but a regular file is refused, with an error that
-// matches fs.ErrExist.
+// One that does keeps its mode, owner and group, and on Linux its access control list, its "user."
+// attributes and, if the policy allows, its security label. The call fails if this process
+// may not set the rest. A symbolic link stays, and its target is replaced. Anything but
+// a regular file is refused, with an error that matches fs.ErrExist.
 //
 // It writes and syncs a new file, renames that over the old one, and syncs the
 // directory. So other hard links, and Files that are open, keep the old contents.

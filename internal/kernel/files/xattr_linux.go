@@ -15,15 +15,15 @@ const (
 	maxAttribute = 64 << 10
 )
 
-// copyAttributes gives f the extended attributes of the file from, and its access control list
-// or none. With such a list a mode's group bits are only a mask, so the mode alone could let the group in.
+// copyAttributes gives f the user attributes and security label of the file from, and its access control
+// list or none. With such a list a mode's group bits are only a mask, so the mode alone could let the group in.
 func copyAttributes(f *os.File, from string) error {
 	raw, err := f.SyscallConn()
 	if err != nil {
 		return err
 	}
 	_ = raw.Control(func(fd uintptr) { // only its opener has f, so it is open
-		err = copyAllButACL(int(fd), from)
+		err = copyUserAndLabel(int(fd), from)
 		if err == nil {
 			err = copyACL(int(fd), from) // last, as it may take away the right to set the others
 		}
@@ -31,16 +31,17 @@ func copyAttributes(f *os.File, from string) error {
 	return err
 }
 
-func copyAllButACL(fd int, from string) error {
+// copyUserAndLabel leaves the other attributes, which vouch for the old contents, or are a file system's record of the old inode.
+func copyUserAndLabel(fd int, from string) error {
 	names, err := readSized(func(buf []byte) (int, error) { return unix.Llistxattr(from, buf) })
 	if err != nil {
 		return unlessAbsent(err)
 	}
 	for name := range strings.SplitSeq(string(names), "\x00") {
-		switch namespace, _, _ := strings.Cut(name, "."); {
-		case namespace == "user" || namespace == "trusted":
+		switch {
+		case strings.HasPrefix(name, "user."):
 			err = copyAttribute(fd, from, name)
-		case name == "security.selinux" || name == "security.SMACK64": // the others vouch for the old contents
+		case name == "security.selinux" || name == "security.SMACK64":
 			err = copyAttribute(fd, from, name)
 			if errors.Is(err, fs.ErrPermission) { // then the policy chooses the label
 				err = nil
