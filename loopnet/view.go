@@ -4,11 +4,14 @@ import (
 	"net"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/netview"
+	"github.com/tickloop/tickloop/loop"
 )
 
 func init() {
 	netview.Of = func(c net.Conn) netview.Conn { return (*moduleView)(c.(*Conn)) }
+	netview.LoopOf = func(n interface{ Loop() *loop.Loop }) env.Loop { return n.(*Network).inner }
 }
 
 // A moduleView implements netview.Conn. It is a type of its own so that these methods are not part of Conn's API.

@@ -4,6 +4,9 @@ package netview
 import (
 	"net"
 	"time"
+
+	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/loop"
 )
 
 // A Conn is a *loopnet.Conn as those packages see it. Its methods belong to the loop.
@@ -22,5 +25,10 @@ type Conn interface {
 	OnLoopClock(deadline time.Time) time.Time
 }
 
-// Of returns the view of c, which must be a *loopnet.Conn. Package loopnet sets it as the program starts.
-var Of func(c net.Conn) Conn
+// Package loopnet sets these as the program starts.
+var (
+	// Of returns the view of c, which must be a *loopnet.Conn.
+	Of func(c net.Conn) Conn
+	// LoopOf returns the loop of a *loopnet.Network. Unlike loop.Local, any goroutine may call it.
+	LoopOf func(network interface{ Loop() *loop.Loop }) env.Loop
+)
