@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"time"
 )
@@ -47,7 +48,7 @@ func networkBenchmarks() []benchmark {
 			ours: callbackStyle, peer: netPeer, unit: byteCount,
 			target: []goal{atMost(512, byteCount), ratioAtMost(0.1)}, aim: []goal{atMost(256, byteCount)},
 		}},
-	}, redisBenchmark()}, daemonBenchmarks()...)
+	}, redisBenchmark()}, slices.Concat(daemonBenchmarks(), httpBenchmarks())...)
 }
 
 // An echoServer is a child that has begun to listen.
@@ -103,26 +104,41 @@ func echoCPU(j job, s echoServer) (float64, error) {
 		return 0, err
 	}
 	defer client.close()
+	return s.cpuPerReply(j, client)
+}
+
+// A loadClient keeps a server busy over its connections.
+type loadClient interface {
+	// run sends for d, at least once on each connection, and returns when every reply has come.
+	run(d time.Duration) (replies int, err error)
+	close()
+}
+
+func (s echoServer) cpuPerReply(j job, client loadClient) (float64, error) {
 	window := size(j, time.Second, 5*time.Millisecond)
 	if _, err := client.run(window / 5); err != nil {
 		return 0, err
 	}
-	var echoes int
+	var replies int
 	used, err := cpuUsedBy(s.cmd.Process, func() (err error) {
-		echoes, err = client.run(window)
+		replies, err = client.run(window)
 		return err
 	})
-	return float64(used) / float64(echoes), err
+	return float64(used) / float64(replies), err
 }
 
-// idleMemory echoes once on each connection, so that any buffer it keeps is counted.
 func idleMemory(j job, s echoServer) (float64, error) {
+	return s.memoryPerConn(j, func(conns int) (loadClient, error) { return dialEcho(s.addr, conns) })
+}
+
+// memoryPerConn has one reply sent on each connection, so that any buffer it keeps is counted.
+func (s echoServer) memoryPerConn(j job, dial func(conns int) (loadClient, error)) (float64, error) {
 	before, err := s.memory()
 	if err != nil {
 		return 0, err
 	}
 	conns := size(j, 5000, 50)
-	client, err := dialEcho(s.addr, conns)
+	client, err := dial(conns)
 	if err != nil {
 		return 0, err
 	}
