@@ -26,6 +26,7 @@ func (l *Loop) KeepAlive(name string) (release func()) {
 
 // register adds a hold, a helper job or a keep-alive to the busy registry.
 func (l *Loop) register(e *busyEntry) (release func()) {
+	e.owner = l
 	l.busy.add(e)
 	l.noteBusyChange()
 	return func() {
@@ -59,6 +60,7 @@ func (l *Loop) AddTransitCheck(name string, check func() bool) (remove func()) {
 func (l *Loop) addCheck(e *busyEntry) (remove func()) {
 	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: "+e.kind, e.check != nil)
+	e.owner = l
 	l.busy.addCheck(e)
 	return func() { l.busy.removeCheck(e) }
 }
@@ -92,6 +94,7 @@ type busyRegistry struct {
 // A busyEntry is a hold, a helper job, a keep-alive or a check.
 type busyEntry struct {
 	node  container.Node[*busyEntry]
+	owner *Loop
 	kind  string
 	name  string
 	code  traceback.Code // a function to show in place of name
@@ -140,6 +143,21 @@ func (r *busyRegistry) removeCheck(e *busyEntry) {
 	defer r.mu.Unlock()
 	r.checks.Remove(&e.node)
 	e.check = nil
+}
+
+// removeAllOf forgets the entries and checks of a guest that has closed.
+func (r *busyRegistry) removeAllOf(guest *Loop) {
+	entries, checks := r.snapshot()
+	for _, e := range entries {
+		if e.owner == guest {
+			r.remove(e)
+		}
+	}
+	for _, e := range checks {
+		if e.owner == guest {
+			r.removeCheck(e)
+		}
+	}
 }
 
 func (r *busyRegistry) hasChecks() bool { return r.checks.Len() > 0 }

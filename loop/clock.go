@@ -33,10 +33,16 @@ type timebase struct {
 	epoch      time.Time  // instant zero
 	origin     instant    // the loop's start
 	resolution instant
+	borrowed   bool          // it is the clock of a guest's host, which alone moves it
 	wallSkew   time.Duration // how far the wall clock has been stepped since epoch
 }
 
 func (c *timebase) start(l *Loop, fake *FakeClock, resolution time.Duration) error {
+	if l.guest != nil {
+		*c = l.guest.host.clock
+		c.origin, c.resolution, c.borrowed = c.now(), instant(resolution), true
+		return nil
+	}
 	c.fake, c.resolution = fake, instant(resolution)
 	if fake == nil {
 		c.epoch = time.Now()
@@ -48,7 +54,7 @@ func (c *timebase) start(l *Loop, fake *FakeClock, resolution time.Duration) err
 
 // stop frees a fake clock for another loop.
 func (c *timebase) stop() {
-	if c.fake != nil {
+	if c.fake != nil && !c.borrowed {
 		c.fake.detach()
 	}
 }
@@ -63,7 +69,7 @@ func (c *timebase) now() instant {
 func (c *timebase) paused() bool { return c.fake != nil && !c.fake.running.Load() }
 
 // movedByLoop reports whether the clock is paused and has no environment to move it, so that an idle loop may.
-func (c *timebase) movedByLoop() bool { return c.paused() && c.fake.source == nil }
+func (c *timebase) movedByLoop() bool { return c.paused() && c.fake.source == nil && !c.borrowed }
 
 // after returns the deadline d from a fresh reading.
 func (c *timebase) after(d time.Duration) instant {

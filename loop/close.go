@@ -42,7 +42,7 @@ func (l *Loop) OnClose(fn func() error) (remove func()) {
 // start, unless somebody took its result. It also holds the errors that nobody received.
 // Close is idempotent. On a running loop it returns ErrRunning.
 func (l *Loop) Close() error {
-	if l.config.CheckCaller != nil { // elsewhere another goroutine may try, and gets ErrRunning
+	if l.config.CheckCaller != nil && l.guest == nil { // elsewhere another goroutine may try, and gets ErrRunning
 		l.checkCaller()
 	}
 	ran, returned := false, false
@@ -193,6 +193,11 @@ func (c *closer) nextStage() (env.Stage, bool) {
 		}
 	}
 	return 0, false
+}
+
+func (c *closer) hasHooks() bool {
+	_, ok := c.nextStage()
+	return ok
 }
 
 func (c *closer) givenUp(stage env.Stage) bool {

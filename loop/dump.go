@@ -28,42 +28,62 @@ const (
 // diagnosis and not for polling.
 func (l *Loop) Dump(w io.Writer) {
 	var b strings.Builder
-	s := l.Stats()
-	fmt.Fprintf(&b, "loop: %d turns, %d tasks, %d timers, %d watches, %d posted, %d helper jobs\n",
-		s.Turns, s.Tasks, s.Timers, s.Watches, s.Backlog, s.Jobs)
-	if fake := l.clock.fake; fake != nil {
-		fmt.Fprintf(&b, "fake clock: %v elapsed\n", fake.Elapsed())
+	all := traceback.All()
+	for _, each := range append([]*Loop{l}, l.openGuests()...) {
+		each.dump(&b, all)
 	}
-	entries, checks := l.busy.snapshot()
-	for _, c := range entries {
-		if c.level == notBusy {
-			fmt.Fprintf(&b, "may wake the loop: %v\n", c)
-		} else {
-			fmt.Fprintf(&b, "holds the clock: %v\n", c)
-		}
-	}
-
-	goroutines := l.goroutines()
-	inside, answered := l.askLoop(goroutines, checks)
-	b.WriteString(inside)
-	if !answered {
-		for _, c := range checks {
-			fmt.Fprintf(&b, "may hold the clock: %v\n", c)
-		}
-	}
-	if g, ok := active(goroutines); ok && !answered && g.task == 0 {
-		fmt.Fprintf(&b, "\nthe loop is in a callback:\n%s\n", g.Goroutine)
-	}
-	l.describeTasks(&b, goroutines)
 	_, _ = io.WriteString(w, b.String()) // Dump has nowhere to report a failure
 }
 
+func (l *Loop) dump(b *strings.Builder, all []traceback.Goroutine) {
+	s := l.Stats()
+	if b.Len() > 0 {
+		b.WriteByte('\n')
+	}
+	fmt.Fprintf(b, "%s: %d turns, %d tasks, %d timers, %d watches, %d posted, %d helper jobs\n",
+		l.title(), s.Turns, s.Tasks, s.Timers, s.Watches, s.Backlog, s.Jobs)
+	if fake := l.clock.fake; fake != nil {
+		fmt.Fprintf(b, "fake clock: %v elapsed\n", fake.Elapsed())
+	}
+	entries, checks := l.busy.snapshot()
+	notOwn := func(e *busyEntry) bool { return e.owner != l }
+	entries, checks = slices.DeleteFunc(entries, notOwn), slices.DeleteFunc(checks, notOwn)
+	for _, c := range entries {
+		if c.level == notBusy {
+			fmt.Fprintf(b, "may wake the loop: %v\n", c)
+		} else {
+			fmt.Fprintf(b, "holds the clock: %v\n", c)
+		}
+	}
+
+	goroutines := l.goroutinesAmong(all)
+	inside, answered := l.askLoop(all, checks)
+	b.WriteString(inside)
+	if !answered {
+		for _, c := range checks {
+			fmt.Fprintf(b, "may hold the clock: %v\n", c)
+		}
+	}
+	if g, ok := active(goroutines); ok && !answered && g.task == 0 {
+		fmt.Fprintf(b, "\nthe loop is in a callback:\n%s\n", g.Goroutine)
+	}
+	l.describeTasks(b, goroutines)
+}
+
+// title names the loop if it is one of a pool.
+func (l *Loop) title() string {
+	if l.config.Backlog == nil {
+		return "loop"
+	}
+	return "loop " + strconv.Quote(l.config.Name)
+}
+
 // askLoop returns the part of a dump that only the loop's goroutine can write.
-func (l *Loop) askLoop(goroutines []goroutine, checks []*busyEntry) (text string, answered bool) {
-	if slices.ContainsFunc(goroutines, func(g goroutine) bool { return g.caller }) {
+func (l *Loop) askLoop(all []traceback.Goroutine, checks []*busyEntry) (text string, answered bool) {
+	if l.waitsForFirst(all) {
 		return l.describeQueues(checks), true
 	}
-	if l.state.Load() == stateRunning {
+	if l.Stats().Running {
 		answer := make(chan string, 1)
 		l.inbox.notify(func() { answer <- l.describeQueues(checks) })
 		select {
@@ -71,7 +91,7 @@ func (l *Loop) askLoop(goroutines []goroutine, checks []*busyEntry) (text string
 			return text, true
 		case <-time.After(dumpTimeout):
 		}
-		if l.state.Load() == stateRunning { // else its Run call ended before it could answer
+		if l.Stats().Running { // else its Run call ended before it could answer
 			return fmt.Sprintf("the loop is stuck: no answer in %v\n", dumpTimeout), false
 		}
 	}
@@ -120,7 +140,12 @@ func (l *Loop) describeTasks(b *strings.Builder, goroutines []goroutine) {
 
 func (l *Loop) deadlockError() error {
 	var b strings.Builder
-	l.describeTasks(&b, l.goroutines())
+	all := traceback.All()
+	l.describeTasks(&b, l.goroutinesAmong(all))
+	for _, guest := range l.openGuests() {
+		fmt.Fprintf(&b, "\non %s:\n", guest.title())
+		guest.describeTasks(&b, guest.goroutinesAmong(all))
+	}
 	return fmt.Errorf("%w: every task is waiting, and nothing is left to wake one\n%s", ErrDeadlock, b.String())
 }
 
@@ -154,8 +179,9 @@ type goroutine struct {
 }
 
 // goroutines stops the world for as long as it takes to trace every goroutine of the process.
-func (l *Loop) goroutines() (found []goroutine) {
-	all := traceback.All()
+func (l *Loop) goroutines() []goroutine { return l.goroutinesAmong(traceback.All()) }
+
+func (l *Loop) goroutinesAmong(all []traceback.Goroutine) (found []goroutine) {
 	entered, caller := traceback.Entered(all), all[0].ID()
 	for _, g := range all {
 		if task, ok := g.Runs(traceback.Address(l)); ok {
@@ -179,8 +205,13 @@ func active(goroutines []goroutine) (found goroutine, ok bool) {
 }
 
 // waitsForCaller reports whether the loop cannot go on until the caller does.
-func (l *Loop) waitsForCaller() bool {
-	return slices.ContainsFunc(l.goroutines(), func(g goroutine) bool { return g.caller })
+func (l *Loop) waitsForCaller() bool { return l.waitsForFirst(traceback.All()) }
+
+// waitsForFirst is waitsForCaller for the tracebacks that the caller has taken.
+func (l *Loop) waitsForFirst(all []traceback.Goroutine) bool {
+	return slices.ContainsFunc(l.turnTakers(), func(other *Loop) bool {
+		return slices.ContainsFunc(other.goroutinesAmong(all), func(g goroutine) bool { return g.caller })
+	})
 }
 
 // activeStack returns the traceback of the code that is running on the loop.

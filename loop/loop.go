@@ -37,7 +37,7 @@ type Loop struct {
 	watcher  watcher
 	input    inputProgress
 	between  container.List[func()] // to be called between turns
-	busy     busyRegistry
+	busy     *busyRegistry          // a guest has its host's
 	helpers  workers.Pool[*helperJob]
 	errors   reporter
 	unread   *unreadFailures
@@ -48,6 +48,9 @@ type Loop struct {
 	stopping atomic.Bool
 	asleep   atomic.Bool // the loop's goroutine is blocked in its wait
 	watchdog watchdog
+
+	guest  *guest                    // nil unless another loop gives this one its turns
+	guests atomic.Pointer[guestList] // nil until it is a host
 
 	values context.Context // has the values of the latest Run call's context, and never ends
 	rand   *rand.Rand
@@ -60,7 +63,11 @@ func New(opts ...Option) (*Loop, error) {
 	l := &Loop{config: newConfig(opts), values: context.Background(), unread: new(unreadFailures)}
 	cfg, inBubble := &l.config, realtime.InBubble()
 	l.env, l.rand, l.errors.handler = cfg.Environment, cfg.Rand, cfg.ErrorHandler
-	l.oneShots.loop, l.watcher.loop, l.busy.jobLevel = l, l, working
+	l.oneShots.loop, l.watcher.loop, l.busy = l, l, &busyRegistry{jobLevel: working}
+	if host, ok := cfg.Host.(*Loop); ok {
+		l.guest = newGuest(l, host)
+		l.env = l.guest
+	}
 	if l.env == nil {
 		if err := env.CheckRealLoop(); err != nil {
 			return nil, err
@@ -77,7 +84,7 @@ func New(opts ...Option) (*Loop, error) {
 	l.gauges.nextDeadline.Store(int64(never))
 	l.gauges.lagFloor.Store(int64(l.clock.origin))
 	// A watchdog's timer would run on a bubble's time. A world's hosts are watched by its test.
-	if !inBubble && (cfg.StallHandler != nil || cfg.Environment == nil) {
+	if !inBubble && (cfg.StallHandler != nil || cfg.Environment == nil && l.guest == nil) {
 		l.watchdog.start(l, cfg.StallAfter, cfg.StallHandler)
 	}
 	var view env.Loop = (*moduleView)(l)

@@ -39,11 +39,11 @@ func (l *Loop) inCallbackOrTask() bool { return l.state.Load() == stateRunning &
 // mustBeOffLoop panics in a callback or task of l. It reports whether the caller is in some
 // other coroutine, for which only the stacks of all goroutines can tell whether l waits for it.
 func (l *Loop) mustBeOffLoop() (unsure bool) {
-	if !l.inCallbackOrTask() || !mayRunALoop() {
+	if !l.driver().inCallbackOrTask() || !mayRunALoop() {
 		return false
 	}
 	own := traceback.Own()
-	if _, onLoop := own.Runs(traceback.Address(l)); onLoop {
+	if l.takesTurnsWith(own) {
 		panic(submittedOnLoop)
 	}
 	return own.IsCoroutine()

@@ -129,8 +129,16 @@ func (l *Loop) Stop() {
 // takeStop reports whether Stop was called. Only a Run method that acts on a Stop clears it, so none is lost.
 func (l *Loop) takeStop() bool { return l.stopping.Load() && l.stopping.Swap(false) }
 
-// run calls drive with the loop marked as running.
+// run is runHere for a Run method or Close. To those a guest is running until it has closed.
 func (l *Loop) run(drive func() error) error {
+	if l.guest != nil && l.state.Load() != stateClosed {
+		return ErrRunning
+	}
+	return l.runHere(drive)
+}
+
+// runHere calls drive with the loop marked as running.
+func (l *Loop) runHere(drive func() error) error {
 	if !l.state.CompareAndSwap(stateIdle, stateRunning) {
 		if l.state.Load() == stateClosed {
 			return ErrClosed

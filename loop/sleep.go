@@ -59,7 +59,7 @@ func (t *Task) Settle() error {
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
-	settling := &t.loop.tasks.settling
+	settling := &t.loop.driver().tasks.settling
 	node := settling.Add(t.Waker())
 	defer settling.Remove(node)
 	for node.Value != (Waker{}) {

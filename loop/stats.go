@@ -52,6 +52,12 @@ func (l *Loop) Stats() Stats {
 		Backlog:     l.inbox.backlog(),
 		Jobs:        l.helpers.Len(),
 	}
+	if l.guest != nil && l.state.Load() == stateIdle {
+		s.Running = l.guest.host.state.Load() == stateRunning
+	}
+	if l.config.Backlog != nil {
+		s.Backlog += l.config.Backlog()
+	}
 	s.Busy, s.Idle = g.usage.totals()
 	if s.Timers > 0 && l.inCallbackOrTask() {
 		now := l.clock.now() // first, or the time since the next load would count as lag

@@ -73,12 +73,19 @@ func (t *Task) SetName(name string) {
 
 // start queues t to run body, as a child of g if that is not nil.
 func (l *Loop) start(t *Task, body taskBody, g *Group) {
+	if l.addTask(t, body, g) {
+		l.enqueue(runnable{task: t})
+	}
+}
+
+// addTask is start without the queueing. It reports false if it is too late for t, which has then ended.
+func (l *Loop) addTask(t *Task, body taskBody, g *Group) bool {
 	l.mustBeOnLoop()
 	t.loop, t.body, t.group, t.scope, t.root.task = l, body, g, &t.root, t
 	if l.closer.expired() {
 		t.state = taskEnded
 		body.finish(errNotStarted)
-		return
+		return false
 	}
 	if g != nil {
 		t.root.cancelled = g.scope.cancelled
@@ -88,7 +95,7 @@ func (l *Loop) start(t *Task, body taskBody, g *Group) {
 		l.tasks.top.Push(&t.node, t)
 	}
 	l.tasks.total.Add(1)
-	l.enqueue(runnable{task: t})
+	return true
 }
 
 // resume runs t until it suspends or ends.

@@ -66,6 +66,7 @@ const maxSkippedPolls = 8
 type watcher struct {
 	loop    *Loop
 	poller  *poller.Poller // opened at its first use
+	lender  *watcher       // a guest has no poller, and its host watches each descriptor for it
 	byFD    []*Watch
 	total   atomic.Int64
 	armed   int            // watches with some interest
@@ -94,20 +95,41 @@ func (ws *watcher) add(fd int, want poller.Interest, fn func(poller.Interest)) (
 		return nil, err
 	}
 	w := &Watch{watcher: ws, fn: fn, fd: int32(fd)}
-	if err := ws.set(w, want); err != nil {
+	if err := ws.register(w, want); err != nil {
 		return nil, err
 	}
 	ws.byFD[fd] = w
 	ws.total.Add(1)
-	ws.loop.config.Grace.AddUnknownPeer()
 	return w, nil
+}
+
+// register gives a new Watch to the poller, or to the lender.
+func (ws *watcher) register(w *Watch, want poller.Interest) (err error) {
+	if ws.lender != nil {
+		_, err = ws.lender.add(int(w.fd), want, w.relay())
+	} else {
+		err = ws.openPoller()
+	}
+	if err == nil {
+		err = ws.set(w, want)
+	}
+	if err == nil && ws.lender == nil {
+		ws.loop.config.Grace.AddUnknownPeer()
+	}
+	return err
 }
 
 func (ws *watcher) set(w *Watch, want poller.Interest) error {
 	if want == w.want {
 		return nil
 	}
-	if err := ws.poller.Set(int(w.fd), want); err != nil {
+	var err error
+	if ws.lender != nil {
+		err = ws.lender.set(ws.lender.byFD[w.fd], want)
+	} else {
+		err = ws.poller.Set(int(w.fd), want)
+	}
+	if err != nil {
 		return err
 	}
 	if w.want == 0 {
@@ -121,6 +143,9 @@ func (ws *watcher) set(w *Watch, want poller.Interest) error {
 
 func (ws *watcher) remove(w *Watch) error {
 	err := ws.set(w, 0)
+	if ws.lender != nil {
+		err = join(err, ws.lender.remove(ws.lender.byFD[w.fd]))
+	}
 	w.fn, ws.byFD[w.fd] = nil, nil
 	ws.total.Add(-1)
 	return err
@@ -157,6 +182,9 @@ func (ws *watcher) poll() (quiet bool) { return ws.armed == 0 || ws.wait(0) }
 // hasEvents is a poll in the middle of a turn. It keeps no event, as the next turn's poll finds them again.
 // So once it has found one it polls no more in that turn: each poll costs as much as there are events.
 func (ws *watcher) hasEvents() bool {
+	if ws.lender != nil {
+		return ws.armed > 0 && ws.lender.hasEvents()
+	}
 	if !ws.unread {
 		ws.unread = !ws.poll()
 		ws.events = nil

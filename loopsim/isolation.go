@@ -74,6 +74,11 @@ func (w *World) processOf(caller traceback.Goroutine) *process {
 		if _, runs := caller.Runs(traceback.Address(p.loop)); runs {
 			return p
 		}
+		if g := p.runningGuest.Load(); g != nil {
+			if _, runs := caller.Runs(g.address); runs {
+				return p
+			}
+		}
 	}
 	return nil
 }

@@ -1,11 +1,13 @@
 package loopsim
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/errtree"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
@@ -25,6 +27,10 @@ type process struct {
 	inner env.Loop // the same loop, as its environment sees it
 	stack *network.Stack
 	files *simdisk.Session
+
+	// These are for the loops of its pools.
+	runningGuest atomic.Pointer[guest]         // the one whose turn it is
+	messages     container.List[*agenda.Entry] // on their way between the loops
 
 	dispatchSockets func() // stack.Dispatch, bound once so that a step allocates nothing
 
@@ -54,6 +60,7 @@ func (w *World) boot(h *host) {
 	p.stack, p.files = h.node.Boot(p.wake), h.disk.NewSession(p.wake)
 	l, err := loop.New(loop.WithErrorHandler(p.report), func(c *env.Config) {
 		c.Environment, c.Clock, c.Process = p, p, p
+		c.Simulation, c.Name = p, h.name
 		c.Rand, c.Sockets, c.Disk = generator, p.stack, p.files
 		c.UnhandledPanic, c.CheckCaller = p.failOnHandlerPanic, p.checkCaller
 		if w.auditor != nil {
@@ -90,6 +97,7 @@ func (p *process) report(err error) {
 	case panicked:
 		p.failIfError(err)
 	case p.down:
+	case p.closing && lostOnlyUnsent(err):
 	case p.files.Caused(err) && !p.host.isClient():
 		p.exit()
 	default:
@@ -213,14 +221,21 @@ func (p *process) stop() {
 	p.world.record(trace.Stop, p.host, 0)
 	p.files.SkipLatency()
 	for _, err := range splitJoined(p.loop.Close()) {
-		// Unsent bytes are lost as in a Kill. Only the world's lack of a close timeout has dropped them.
-		if !errtree.EveryLeaf[*loop.PanicError](err, droppedUnsent) {
-			p.report(err)
-		}
+		p.report(err) // one by one, so that none hides another
 	}
 	if !p.down { // a deferred call may have ended it
 		p.terminate()
 	}
+}
+
+// lostOnlyUnsent reports whether err says no more than that a stopping process has dropped unsent bytes, maybe
+// beside the cancellation of a pool. They are lost as in a Kill. Only the world's lack of a close timeout has dropped them.
+func lostOnlyUnsent(err error) bool {
+	dropped := false
+	return errtree.EveryLeaf[*loop.PanicError](err, func(leaf error) bool {
+		dropped = dropped || droppedUnsent(leaf)
+		return droppedUnsent(leaf) || leaf == context.Canceled
+	}) && dropped
 }
 
 // droppedUnsent reports whether err is package loopnet's count of the bytes that a closing loop dropped.
@@ -304,7 +319,10 @@ func (p *process) StopRequested() { p.mustStop.Store(!p.host.isClient()) }
 
 func (*process) SkipsIdleTime() bool { return true }
 
-func (p *process) BeginClose(time.Duration) { p.closing = true }
+func (p *process) BeginClose(time.Duration) {
+	p.closing = true
+	p.deliverMessages()
+}
 
 // CloseExpired gives a closing loop only the turns that need no time to pass.
 func (p *process) CloseExpired(turns int) bool {

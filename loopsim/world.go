@@ -148,6 +148,7 @@ const (
 	forStorms
 	forProcess
 	forDisk
+	forPools
 )
 
 func (w *World) keyFor(p purpose) seeded.Key { return w.key.Child(uint64(p)) }

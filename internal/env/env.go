@@ -36,6 +36,13 @@ type Config struct {
 	// Bubble is nil unless a synctest bubble was made for the loop. That bubble's
 	// clock moves while the loop waits for I/O, unless something holds it.
 	Bubble Bubble
+	// Simulation is nil outside a world.
+	Simulation Simulation
+
+	// These are for the loops of a pool.
+	Name    string     // in dumps and traces; the loop of a simulated host has that host's
+	Host    any        // the *loop.Loop whose callbacks are this loop's turns, if it is a guest
+	Backlog func() int // counts the messages that wait outside its inbox; any goroutine may call it
 
 	// These are how a test observes the loop. They are nil in production.
 	UnhandledPanic func(error) // takes the panic of a connection's handler or callback that was only logged

@@ -33,6 +33,11 @@ const settleHops = 3
 // A tracker is a Stack that counts what its TCP and UDP sockets send to each other.
 type tracker struct {
 	sock.Stack
+	*ledger
+}
+
+// A ledger holds those counts. A loop shares one with its guests, since it moves the clock for them all.
+type ledger struct {
 	loop       *loop.Loop
 	listeners  map[uint16][]*countedListener // by local port
 	udpSockets map[uint16][]*datagramCounter // by local port
@@ -67,22 +72,28 @@ func Count(l *loop.Loop, stack sock.Stack) sock.Stack {
 	if !inner.SkipsIdleTime() {
 		return stack
 	}
-	t := &tracker{
-		Stack:      stack,
+	if host, ok := inner.Config().Host.(*loop.Loop); ok {
+		l = host
+	}
+	return &tracker{stack, loop.Local(l, newLedger)}
+}
+
+func newLedger(l *loop.Loop) *ledger {
+	t := &ledger{
 		loop:       l,
 		listeners:  map[uint16][]*countedListener{},
 		udpSockets: map[uint16][]*datagramCounter{},
 		unaccepted: map[route]*countedStream{},
 		holds:      map[*clockHold]struct{}{},
 
-		grace:         inner.Config().Grace,
+		grace:         (*loop.Local[env.Loop](l, nil)).Config().Grace,
 		unixListeners: map[string]bool{},
 	}
 	l.AddTransitCheck("loopnet: traffic between the loop's own sockets", t.inTransit)
 	return t
 }
 
-func (t *tracker) setHold(h *clockHold, active bool) {
+func (t *ledger) setHold(h *clockHold, active bool) {
 	switch {
 	case active:
 		t.holds[h], t.progressed = struct{}{}, true
@@ -95,7 +106,7 @@ func (t *tracker) setHold(h *clockHold, active bool) {
 
 // noteTraffic makes sure that settle is called before the clock moves. A bubble's clock can
 // move with no call of inTransit, while no socket is watched, so there it is called in this turn.
-func (t *tracker) noteTraffic() {
+func (t *ledger) noteTraffic() {
 	if !kernel.LoopbackIsQueued() || t.unsettled {
 		return
 	}
@@ -106,7 +117,7 @@ func (t *tracker) noteTraffic() {
 }
 
 // settle lets the loopback queue empty, if anything may be in it.
-func (t *tracker) settle() {
+func (t *ledger) settle() {
 	if t.unsettled {
 		t.unsettled = false
 		kernel.AwaitLoopback(settleHops)
@@ -114,7 +125,7 @@ func (t *tracker) settle() {
 }
 
 // inTransit reports whether the clock must stand still. It releases the holds whose traffic is overdue.
-func (t *tracker) inTransit() bool {
+func (t *ledger) inTransit() bool {
 	if len(t.holds) == 0 {
 		t.settle() // the loop polls once more before it jumps
 		return false
@@ -148,6 +159,27 @@ func (t *tracker) Dial(network string, remote net.Addr, opts sock.Options) (sock
 		}
 		return s, nil
 	}
+}
+
+func (t *tracker) Attach(s sock.Stream) {
+	switch counted := s.(type) {
+	case *countedStream:
+		s = counted.Stream
+	case *countedMessages:
+		s = counted.Stream
+	}
+	t.Stack.Attach(s)
+}
+
+func (s *countedStream) Detach() {
+	s.want = 0
+	s.updateHolds()
+	s.Stream.Detach()
+}
+
+func (m *countedMessages) Detach() {
+	_ = m.Want(0) // for the count; if the poller refuses, Detach deals with that
+	m.Stream.Detach()
 }
 
 // reaches reports whether a socket that is bound to bound receives what this host

@@ -26,6 +26,8 @@ type Stack interface {
 	// families to ask a name server for. Lookup calls done once, on the loop, and may do so
 	// before it returns. Calling cancel abandons a look-up that has not yet called done.
 	Lookup(network, host string, done func([]netip.Addr, error)) (cancel func())
+	// Attach takes a detached stream from the Stack of another loop of the same pool. Notify must follow.
+	Attach(Stream)
 	// AdoptStream, AdoptListener and AdoptPacket duplicate f's descriptor.
 	AdoptStream(f *os.File) (Stream, error)
 	AdoptListener(f *os.File) (Listener, error)
@@ -82,6 +84,8 @@ type Stream interface {
 	Delivered() bool
 	// Queued shows the bytes that move with no call of Read or Write.
 	Queued() Queued
+	// Detach ends the calls of Notify's function, if there is one, so that another Stack can attach the stream.
+	Detach()
 	// Abort is Close with a reset, on a protocol that has one.
 	Abort() error
 }

@@ -40,6 +40,17 @@ func (d *descriptor) Notify(fn func(poller.Interest)) (err error) {
 
 func (d *descriptor) Want(want poller.Interest) error { return d.watch.Set(want) }
 
+func (d *descriptor) Detach() {
+	if d.watch != nil {
+		_ = d.watch.Close() // as in Close
+	}
+	d.loop, d.watch = nil, nil
+}
+
+func (d *descriptor) attach(l *loop.Loop) { d.loop = l }
+
+func (st *stack) Attach(s sock.Stream) { s.(interface{ attach(*loop.Loop) }).attach(st.loop) }
+
 func (d *descriptor) LocalAddr() net.Addr { return d.local }
 
 func (d *descriptor) isIP() bool {

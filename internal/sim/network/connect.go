@@ -119,7 +119,9 @@ func (ln *listener) Accept() (sock.Stream, error) {
 	if ln.backlog.Len() == 0 || ln.stack.down {
 		return nil, syscall.EAGAIN
 	}
-	return ln.backlog.Pop(), nil
+	s := ln.backlog.Pop()
+	s.queue = ln.queue
+	return s, nil
 }
 
 func (ln *listener) Close() error {

@@ -159,7 +159,7 @@ func (n *Net) nodeAt(ip netip.Addr) *Node {
 // the earlier connections, and answers their segments with a reset. The stack calls wake when one of its sockets becomes ready.
 func (n *Node) Boot(wake func()) *Stack {
 	crashed := n.stack == nil
-	n.stack = &Stack{node: n, wake: wake, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
+	n.stack = &Stack{node: n, readyQueue: readyQueue{wake: wake}, ports: map[portKey][]*binding{}, paths: map[string]*listener{}}
 	if !crashed {
 		return n.stack
 	}

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"net"
 
 	"github.com/tickloop/tickloop/internal/sim/trace"
@@ -15,7 +16,9 @@ type socket struct {
 	readiness func() poller.Interest
 	notify    func(poller.Interest)
 	want      poller.Interest
-	queued    bool // in the stack's ready queue
+	queue     *readyQueue // nil for the stack's own
+	detaches  uint32
+	queued    bool // in that queue
 	closed    bool
 	opaque    bool // see sock.Options
 	// unreadBytes is set on an opaque stream.
@@ -49,8 +52,9 @@ func (s *socket) events() poller.Interest {
 func (s *socket) changed() {
 	if !s.queued && s.events() != 0 {
 		s.queued = true
-		s.stack.ready.Push(s)
-		s.stack.wake()
+		q := cmp.Or(s.queue, &s.stack.readyQueue)
+		q.entries.Push(readyEntry{s, s.detaches})
+		q.wake()
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/sock"
 )
 
@@ -23,9 +22,9 @@ var (
 
 // A Stack is the sockets of one node, from one boot to its crash.
 type Stack struct {
+	readyQueue // of the process's first loop
+
 	node  *Node
-	wake  func()
-	ready container.Queue[*socket]
 	ports map[portKey][]*binding
 	paths map[string]*listener
 	down  bool
@@ -169,25 +168,4 @@ func (st *Stack) dialUnix(network string, remote *net.UnixAddr, opts sock.Option
 	s.listener, s.opaque = ln, opts.Opaque
 	s.connect()
 	return s, nil
-}
-
-// Ready reports whether any socket has an event for Dispatch.
-func (st *Stack) Ready() bool {
-	for st.ready.Len() > 0 && (*st.ready.At(0)).events() == 0 {
-		st.ready.Pop().queued = false
-	}
-	return st.ready.Len() > 0
-}
-
-// Dispatch is the I/O phase of a turn. A socket stays queued until it is found not to be ready.
-func (st *Stack) Dispatch() {
-	for range st.ready.Len() {
-		s := st.ready.Pop()
-		events := s.events()
-		s.queued = events != 0
-		if s.queued {
-			st.ready.Push(s)
-			s.dispatch(events)
-		}
-	}
 }

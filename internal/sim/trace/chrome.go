@@ -51,7 +51,7 @@ func beginChrome(out io.Writer) *chromeTrace {
 
 func (c *chromeTrace) add(e *Event, description string, hosts []string) {
 	c.addHosts(hosts)
-	mark := c.mark(e.At, hosts[e.host()], e.Kind.String(), description)
+	mark := c.mark(e.At, e.source(hosts), e.Kind.String(), description)
 	switch {
 	case e.Kind == Send || e.Kind == Arrive:
 		c.addMessage(e, mark)

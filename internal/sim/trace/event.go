@@ -16,6 +16,7 @@ type Event struct {
 
 	File *FileCall // of a File event; Record copies it
 	Text string    // describes a Fault event
+	Loop string    // names the loop of a pool on which it happened, if it did
 
 	From, To         int32 // equal, unless the event is about a link or a message
 	FromPort, ToPort uint16
@@ -35,6 +36,7 @@ const (
 	Timer
 	JobRun
 	JobResult
+	PoolMessage // arrives from another loop of the host
 	File
 	Crash
 	Kill
@@ -53,7 +55,7 @@ const (
 )
 
 var kindNames = [...]string{
-	"step", "boot", "timer", "run job", "job result", "file",
+	"step", "boot", "timer", "run job", "job result", "message", "file",
 	"crash", "kill", "stop", "exit", "stall", "resume", "fault", "partition", "heal", "reset connections",
 	"send", "receive", "drop", "delay",
 }
@@ -122,6 +124,14 @@ func (e *Event) host() int32 {
 		return e.To
 	}
 	return e.From
+}
+
+// source returns the name under which e is shown.
+func (e *Event) source(hosts []string) string {
+	if e.Loop != "" {
+		return e.Loop
+	}
+	return hosts[e.host()]
 }
 
 // fold returns digest with e added.

@@ -33,6 +33,9 @@ type Log struct {
 	hazards []hazard               // oldest first
 	tracing bool                   // a trace has been set, so Record must take mu
 
+	loop     string // see SetLoop
+	loopHost int32
+
 	traced   bool // a trace has been set at some time
 	hadFault bool
 	around   *surroundings // nil until KeepSurroundings; mu guards its contents
@@ -50,8 +53,14 @@ func (l *Log) AddHost(name string) int32 {
 	return int32(len(l.hosts) - 1)
 }
 
+// SetLoop says that the events of a host are from now on those of one of its pool's loops, or with no name its own again.
+func (l *Log) SetLoop(host int32, name string) { l.loopHost, l.loop = host, name }
+
 // Record adds e.
 func (l *Log) Record(e *Event) {
+	if l.loop != "" && e.Loop == "" && e.host() == l.loopHost {
+		e.Loop = l.loop
+	}
 	l.digest = e.fold(l.digest)
 	if l.History != nil {
 		l.History.add(e)

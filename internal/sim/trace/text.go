@@ -31,7 +31,7 @@ func formatLine(at time.Duration, source, text string) string {
 }
 
 // line returns e as a line of the text trace.
-func (l *Log) line(e *Event) string { return formatLine(e.At, l.hosts[e.host()], l.describe(e)) }
+func (l *Log) line(e *Event) string { return formatLine(e.At, e.source(l.hosts), l.describe(e)) }
 
 func (l *Log) describe(e *Event) string {
 	from, to := Quote(l.hosts[e.From]), Quote(l.hosts[e.To])
