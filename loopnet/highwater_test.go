@@ -35,11 +35,17 @@ func TestAllowanceOverTheHighWaterMarkIsBoundedAndRestarts(t *testing.T) {
 			got := collect(b)
 			for range 2 {
 				got.Reset()
-				r.send(b, noise)
+				floods := 0
+				for ; b.Buffered() < 1<<20; floods++ { // the kernel's buffers may have grown to take a whole one
+					r.send(b, noise)
+					r.rest()
+				}
 				r.send(a, noise[:6000])
 				r.rest()
 				testutil.Equal(r, got.Len(), 4<<10)
-				r.expect(a, noise)
+				for range floods {
+					r.expect(a, noise)
+				}
 				r.rest()
 				testutil.Equal(r, got.Len(), 6000)
 			}

@@ -36,6 +36,7 @@ func TestReadIdleTimeoutCountsInputAlone(t *testing.T) {
 			},
 		} {
 			a, b := r.pair()
+			a.OnData(consumeAll) // or the beats would fill a small buffer
 			take(b)
 			b.SetReadIdleTimeout(readIdle)
 			b.SetIdleTimeout(2 * time.Second)
