@@ -26,7 +26,8 @@ func chatter(peer string) hostFunc {
 		testutil.Must(n.ListenPacket("udp", ":7"))
 		send := sender(task, n, peer)
 		for task.Sleep(time.Duration(l.Rand().IntN(30))*ms) == nil {
-			word, _ := loop.Offload(l, func(context.Context) (string, error) { return fmt.Sprint(l.Rand().Int()), nil }).Await(task)
+			number := l.Rand().Int()
+			word, _ := loop.Offload(l, func(context.Context) (string, error) { return fmt.Sprint(number), nil }).Await(task)
 			send(word)
 			_ = task.Timeout(40*ms, func() error {
 				c, err := n.Dial(task, "tcp", peer+":7")
