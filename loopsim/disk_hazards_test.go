@@ -143,6 +143,70 @@ func TestTheUsualStormFindsALogThatEndsAtZeros(t *testing.T) {
 	})
 }
 
+// The daemon logs the values of a counter. Each line has a checksum, and the log is compacted to its last value.
+func TestTheUsualStormFindsOldRecordsThatReappear(t *testing.T) {
+	encode := func(generation, value int) []byte {
+		text := fmt.Appendf(nil, "%06d %06d", generation, value)
+		return fmt.Appendf(text, " %08x\n", crc32.ChecksumIEEE(text))
+	}
+	checkPlantedBug(t, errBitten, "old records may pass for new ones", func(w *World, repaired bool) error {
+		acknowledged := 0
+		return stormServer(w, UsualFaults, func(t *loop.Task) error {
+			data, err := load(t, "f")
+			if err != nil {
+				return err
+			}
+			var generation, value int
+			_, _ = fmt.Sscanf(string(data), "%d", &generation) // it is zero in a new log
+			for line := range bytes.Lines(data) {
+				var g, v int
+				_, _ = fmt.Sscanf(string(line), "%d %d", &g, &v) // the checksum judges it
+				if !bytes.Equal(line, encode(g, v)) || repaired && g != generation {
+					break
+				}
+				value = v
+			}
+			if value < acknowledged {
+				return errBitten
+			}
+			for err == nil {
+				generation++
+				var f *loopfs.File
+				f, err = reopen(t, encode(generation, value), os.O_APPEND)
+				for i := 0; i < 8 && err == nil; i++ {
+					acknowledged = value
+					value++
+					if _, err = f.Write(encode(generation, value)); err == nil {
+						err = f.Sync()
+					}
+				}
+				if err == nil {
+					err = f.Close()
+				}
+			}
+			return err
+		})
+	})
+}
+
+func TestTruncatedBytesCanReappearInALostAppend(t *testing.T) {
+	for seed := range uint64(100) {
+		w := New(seed)
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			f := testutil.Must(reopen(task, []byte("kept, old"), os.O_APPEND))
+			return errors.Join(f.Truncate(6), f.Sync(), testutil.Second(f.Write([]byte("new"))), task.Park())
+		})
+		testutil.Check(t, runOnClient(w, func(task *loop.Task) error {
+			defer w.Crash("server")
+			return task.Sleep(time.Second)
+		}))
+		if string(testutil.Must(fs.ReadFile(w.Disk("server"), "f"))) == "kept, old" {
+			return
+		}
+	}
+	t.Error("they never did")
+}
+
 // The daemon does not claim to survive a crash, so the storm has only kills.
 func TestAKillCutsAWriteShort(t *testing.T) {
 	const size = 10_000

@@ -17,6 +17,8 @@ const (
 		"and take only fs.ErrNotExist to mean that a file is missing."
 	adviceStale trace.Advice = "holds stale bytes, and not zeros, where an append was lost. " +
 		"Find the end of a log by checksums."
+	adviceReused trace.Advice = "holds bytes that the disk had freed, where an append was lost, so old records may pass for new ones. " +
+		"Put a number in each record that changes whenever the log is replaced or truncated."
 	adviceMiddleVersion trace.Advice = "has a sector that stored some of its unsynced writes and not the later ones. " +
 		"Any version that was written may survive: write only what recovery can accept."
 	adviceUnaligned trace.Advice = "is open with O_DIRECT, and refused a call. " +
@@ -32,7 +34,10 @@ func (how tearing) advise(host Host, path string) {
 	if how.middleVersion {
 		host.Advise(path, adviceMiddleVersion)
 	}
-	if how.stale {
+	if how.garbage {
 		host.Advise(path, adviceStale)
+	}
+	if how.reused {
+		host.Advise(path, adviceReused)
 	}
 }

@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"bytes"
 	"iter"
 	"math/rand/v2"
 )
@@ -63,10 +62,10 @@ func (b batch) apply(c dataChange, n int, to *content) {
 }
 
 // A tearing says which of the less obvious things happened to a batch.
-type tearing struct{ overtaken, middleVersion, stale bool }
+type tearing struct{ overtaken, middleVersion, garbage, reused bool }
 
 // tear applies as much of b, which is not empty, as an interrupted disk might have stored.
-func (b batch) tear(to *content, r *rand.Rand) (how tearing) {
+func (b batch) tear(to *content, freed *freedBlocks, r *rand.Rand) (how tearing) {
 	b, how.overtaken = b.applySynced(to, r)
 	if len(b.changes) == 0 {
 		return how
@@ -84,7 +83,7 @@ func (b batch) tear(to *content, r *rand.Rand) (how tearing) {
 		how.middleVersion = b.applySectors(to, r)
 	}
 	if r.IntN(2) == 0 {
-		how.stale = b.exposeStaleBlocks(to, oldSize, r)
+		b.exposeStaleBlocks(to, oldSize, freed, r, &how)
 	}
 	return how
 }
@@ -192,43 +191,4 @@ func drawSize(old, final int64, r *rand.Rand) int64 {
 		least, most := min(old, final), max(old, final)
 		return least + int64(r.Uint64N(uint64(most-least)+1))
 	}
-}
-
-// exposeStaleBlocks replaces the zeros of lost appends with what another file might have left
-// in their blocks. It touches only bytes that b has written past oldSize, or past one of
-// its truncations, and reports whether there were any.
-func (b batch) exposeStaleBlocks(to *content, oldSize int64, r *rand.Rand) (exposed bool) {
-	drawByte := drawStaleBytes(r)
-	buffer := make([]byte, sectorSize)
-	for _, c := range b.changes {
-		if c.isTruncation() {
-			oldSize = min(oldSize, c.sizeAfter)
-		}
-		for off, p := range b.sectorsOf(c) {
-			n, _ := to.ReadAt(buffer[:len(p)], off) // it is short at the end of the file
-			stored := buffer[:n]
-			from := max(int64(len(trimZeros(stored))), oldSize-off)
-			if from >= int64(n) || bytes.Equal(stored, p[:n]) {
-				continue
-			}
-			for i := range stored[from:] {
-				stored[from:][i] = drawByte()
-			}
-			to.write(stored[from:], off+from)
-			exposed = true
-		}
-	}
-	return exposed
-}
-
-// staleAlphabets look like text, and like small numbers, which pass for lengths and types.
-var staleAlphabets = []string{"0123456789abcdef \n", "\x00\x00\x00\x01\x02\x08"}
-
-// drawStaleBytes returns a generator of one of staleAlphabets, or of any bytes.
-func drawStaleBytes(r *rand.Rand) func() byte {
-	if r.IntN(2) == 0 {
-		return func() byte { return byte(r.Uint32()) }
-	}
-	alphabet := staleAlphabets[r.IntN(len(staleAlphabets))]
-	return func() byte { return alphabet[r.IntN(len(alphabet))] }
 }

@@ -62,6 +62,7 @@ type Disk struct {
 	root       *inode
 	used       int64
 	spare      container.FreeList[*page]
+	freed      freedBlocks
 	lastNumber uint64 // of an inode
 
 	version     uint64                      // counts the changes, to files and directories alike
@@ -75,6 +76,7 @@ type Disk struct {
 // New returns an empty disk. Disks with different IDs have no inode number in common.
 func New(host Host, id int32, a *agenda.Agenda, r *rand.Rand) *Disk {
 	d := &Disk{Capacity: defaultCapacity, host: host, agenda: a, rand: r, lastNumber: uint64(id) << 40}
+	d.freed.slots.spare = &d.spare
 	d.root = d.newInode(fs.ModeDir | 0o755)
 	d.root.parent = d.root
 	return d
@@ -141,7 +143,7 @@ func (d *Disk) newInode(mode fs.FileMode) *inode {
 	if mode.IsDir() {
 		n.directory = new(directory)
 	} else {
-		n.file = &file{cached: content{spare: &d.spare}, durable: content{spare: &d.spare}}
+		n.file = &file{cached: content{spare: &d.spare}, durable: content{spare: &d.spare}, freed: &d.freed}
 	}
 	return n
 }

@@ -18,6 +18,7 @@ const (
 type file struct {
 	cached  content // what reads see
 	durable content
+	freed   *freedBlocks // the disk's
 
 	pending      []dataChange // oldest first
 	pendingBytes int64        // their lengths and overheads
@@ -56,6 +57,7 @@ func (f *file) write(p []byte, off int64, version uint64) {
 
 func (f *file) truncate(size int64, version uint64) {
 	f.saveWritesBetween(size, math.MaxInt64)
+	f.freed.add(&f.durable, size)
 	f.cached.truncate(size)
 	f.addPending(dataChange{version: version, sizeAfter: size})
 }
@@ -92,7 +94,7 @@ func (f *file) sync(version uint64) {
 // does that too: it marks pages clean even though writing them has failed.
 func (f *file) failSync(version uint64, r *rand.Rand) (how tearing) {
 	if b := f.pendingUpTo(version); len(b.changes) > 0 {
-		how = b.tear(&f.durable, r)
+		how = b.tear(&f.durable, f.freed, r)
 		f.removePending(b)
 		f.diverged = true
 	}

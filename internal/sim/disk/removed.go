@@ -14,6 +14,9 @@ func (d *Disk) freeIfUnused(n *inode) {
 		return
 	}
 	d.used -= n.allocated()
+	if !n.isDir() {
+		d.freed.add(&n.durable, 0)
+	}
 	if c := n.removal; !c.durable {
 		if !n.isDir() { // it may have been truncated, and still have its earlier bytes
 			c.freed = max(n.cached.allocated, n.durable.allocated, n.pendingBytes)
