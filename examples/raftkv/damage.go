@@ -13,22 +13,23 @@ import (
 const (
 	// sectorSize is the unit in which a crash keeps or loses what was not synced.
 	sectorSize = 512
-	// A record's message begins with the tag of From, its value, and the tag of Term.
-	fromTag, termTag = 3 << 3, 4 << 3
-	lengthSize       = 4
+	// These are the tags of the first fields of a record's message.
+	toTag, fromTag, termTag = 2 << 3, 3 << 3, 4 << 3
+	lengthSize              = 4
 )
 
 // outlastsRecord reports whether tail, which begins with a bad record at the given offset
 // of the file, is longer than that record. If the record's length is lost, it may be maxRecordSize.
-func outlastsRecord(tail []byte, offset int) bool {
+func (w *wal) outlastsRecord(tail []byte, offset int) bool {
 	if len(tail) > maxRecordSize {
 		return true
 	}
-	kept := bytes.TrimRight(tail, "\x00")
-	if offset%sectorSize > sectorSize-lengthSize { // a crash may have kept either part of the length alone
+	if offset%sectorSize >= sectorSize-frameHeaderSize { // a crash may have kept the message without the whole length
 		return false
 	}
-	if len(kept) > frameHeaderSize+2 && !beginsRecord(kept) { // even the header may be some other file's bytes
+	kept, prefix := bytes.TrimRight(tail, "\x00"), w.recordPrefix()
+	message := kept[min(frameHeaderSize, len(kept)):]
+	if !bytes.HasPrefix(message, prefix) && !bytes.HasPrefix(prefix, message) { // even the header may be some other file's bytes
 		return false
 	}
 	longest := [lengthSize]byte{0xff, 0xff, 0xff, 0xff} // for the bytes that have been zeroed
@@ -37,13 +38,13 @@ func outlastsRecord(tail []byte, offset int) bool {
 	return length > 0 && int64(len(tail)) > frameHeaderSize+length
 }
 
-// containsFrame reports whether a valid record begins anywhere in data. To take linear time
+// containsRecord reports whether a valid record of this file begins anywhere in data. To take linear time
 // it also reports true once it has checked more near misses than a crash could leave.
-func containsFrame(data []byte) bool {
-	budget := 8 * len(data)
+func (w *wal) containsRecord(data []byte) bool {
+	budget, prefix := 8*len(data), w.recordPrefix()
 	for ; len(data) > frameHeaderSize; data = data[1:] {
 		length := binary.BigEndian.Uint32(data)
-		if int64(length) > int64(len(data)-frameHeaderSize) || !beginsRecord(data) {
+		if int64(length) > int64(len(data)-frameHeaderSize) || !bytes.HasPrefix(data[frameHeaderSize:], prefix) {
 			continue
 		}
 		budget -= int(length)
@@ -54,12 +55,10 @@ func containsFrame(data []byte) bool {
 	return false
 }
 
-// beginsRecord reports whether the message after a frame's header begins as every record's does.
-func beginsRecord(frame []byte) bool {
-	from, found := bytes.CutPrefix(frame[frameHeaderSize:], []byte{fromTag})
-	if !found {
-		return false
+// recordPrefix returns the bytes that begin the message of every record in the present file.
+func (w *wal) recordPrefix() (prefix []byte) {
+	if w.fileID != nil {
+		prefix = protowire.AppendVarint([]byte{toTag}, *w.fileID)
 	}
-	_, size := protowire.ConsumeVarint(from)
-	return size > 0 && bytes.HasPrefix(from[size:], []byte{termTag})
+	return append(protowire.AppendVarint(append(prefix, fromTag), w.id), termTag)
 }

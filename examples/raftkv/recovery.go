@@ -76,13 +76,16 @@ func (w *wal) replay(data []byte) (torn int, err error) {
 	}
 	for first := true; first || len(rest) > 0; first = false {
 		record, size, err := parseFrame(rest)
+		if err == nil && !first && !bytes.HasPrefix(rest[frameHeaderSize:], w.recordPrefix()) {
+			err = errors.New("it is from another file")
+		}
 		if err != nil {
 			// No crash explains these cases, and going on would forget what the node has promised.
 			offset := len(data) - len(rest)
-			if first || containsFrame(rest) {
+			if first || w.containsRecord(rest) {
 				return 0, fmt.Errorf("the record at byte %d is damaged: %w", offset, err)
 			}
-			if outlastsRecord(rest, offset) {
+			if w.outlastsRecord(rest, offset) {
 				return 0, fmt.Errorf("the record at byte %d is damaged, and so is all that follows it: %w", offset, err)
 			}
 			break
@@ -90,6 +93,7 @@ func (w *wal) replay(data []byte) (torn int, err error) {
 		if record.GetFrom() != w.id {
 			return 0, fmt.Errorf("the log belongs to node %d, not %d", record.GetFrom(), w.id)
 		}
+		w.fileID = record.To
 		state := &raftpb.HardState{Term: record.Term, Vote: record.Vote, Commit: record.Commit}
 		if err := w.remember(record.GetSnapshot(), state, record.GetEntries()); err != nil {
 			return 0, err

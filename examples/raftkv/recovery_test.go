@@ -126,7 +126,8 @@ func TestLogOfVersion1OpensWhole(t *testing.T) {
 // withRecords returns a log with more records, each with an entry of the given size, and their offsets.
 func withRecords(log []byte, count, size int) (data []byte, offsets []int) {
 	w := &wal{id: 1, state: &raftpb.HardState{Term: new(uint64(1)), Commit: new(uint64(1))}}
-	data = slices.Clone(log)
+	first, _, _ := parseFrame(log[len(walMagic):]) // the caller's log is intact
+	data, w.fileID = slices.Clone(log), first.To
 	for i := range uint64(count) {
 		entry := &raftpb.Entry{Index: new(4 + i), Term: w.state.Term, Data: bytes.Repeat([]byte("x"), size)}
 		offsets = append(offsets, len(data))
@@ -155,7 +156,22 @@ func TestRecoveryDropsALastRecordThatHasLostAnySector(t *testing.T) {
 				torn := slices.Clone(whole)
 				clear(torn[max(sector, len(synced)):min(sector+sectorSize, len(torn))])
 				testutil.Check(t, testutil.Second(recoverFrom(task, torn, 1, clusterSize)))
+				if sector <= len(synced) { // stale bytes may pass for a short length
+					copy(torn[len(synced):sector+sectorSize], []byte{0, 0, 0, 1})
+					testutil.Check(t, testutil.Second(recoverFrom(task, torn, 1, clusterSize)))
+				}
 			}
+		}
+	})
+}
+
+func TestRecoveryDropsATailThatHoldsAnEarlierFilesRecords(t *testing.T) {
+	withLog(t, func(task *loop.Task, old []byte, _ int) {
+		testutil.Must(recoverFrom(task, old, 1, clusterSize))
+		rewritten := testutil.Must(loopfs.ReadFile(task, "data/log"))
+		longer, _ := withRecords(old, 3, 40)
+		for start := len(old); start < len(longer); start++ {
+			testutil.Equal(t, testutil.Must(recoverFrom(task, slices.Concat(rewritten, longer[start:]), 1, clusterSize)), 3)
 		}
 	})
 }
@@ -170,7 +186,7 @@ func TestRecoveryDropsARandomTail(t *testing.T) {
 
 func TestRecoveryDoesNotCheckEveryNearMiss(t *testing.T) {
 	nearMiss := []byte{0, 1, 0, 0, 1, 2, 3, 4, fromTag, 1, termTag}
-	testutil.Equal(t, containsFrame(bytes.Repeat(nearMiss, 100_000)), true)
+	testutil.Equal(t, (&wal{id: 1}).containsRecord(bytes.Repeat(nearMiss, 100_000)), true)
 }
 
 func TestRecoveryRefusesATailThatIsLongerThanAnyRecord(t *testing.T) {

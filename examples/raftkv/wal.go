@@ -25,11 +25,15 @@ const maxRecordSize = 32 << 20
 // replace those from the same index on. The first record also has a Snapshot. It is
 // written by replacing the whole file, and each later one is synced before the next is
 // appended. So a crash can tear only the last.
+//
+// A torn record may hold whole records of an earlier file that had the same blocks. So
+// each file draws a number, which its records have in To. Older files have none.
 type wal struct {
-	name string
-	id   uint64
-	file *loopfs.File
-	buf  []byte
+	name   string
+	id     uint64
+	file   *loopfs.File
+	fileID *uint64
+	buf    []byte
 
 	memory   *raft.MemoryStorage
 	snapshot *raftpb.Snapshot
@@ -86,6 +90,7 @@ func (w *wal) rewrite(t *loop.Task) (err error) {
 			return err
 		}
 	}
+	w.fileID = new(t.Loop().Rand().Uint64())
 	data, err := appendFrame([]byte(walMagic), w.record(w.snapshot, entries))
 	if err != nil {
 		return err
@@ -100,7 +105,7 @@ func (w *wal) rewrite(t *loop.Task) (err error) {
 
 func (w *wal) record(snapshot *raftpb.Snapshot, entries []*raftpb.Entry) *raftpb.Message {
 	return &raftpb.Message{
-		From: &w.id, Term: w.state.Term, Vote: w.state.Vote, Commit: w.state.Commit,
+		To: w.fileID, From: &w.id, Term: w.state.Term, Vote: w.state.Vote, Commit: w.state.Commit,
 		Snapshot: snapshot, Entries: entries,
 	}
 }
