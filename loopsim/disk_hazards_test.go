@@ -404,3 +404,24 @@ func TestADiskHoldsLittleMoreMemoryThanItsSize(t *testing.T) {
 	}
 	runtime.KeepAlive(block)
 }
+
+// Explore runs these seeds twice, and must not keep one run's disk during the next.
+func TestAFullDiskHoldsLittleMoreMemoryUnderExplore(t *testing.T) {
+	const size = 8 << 20
+	block := make([]byte, 64<<10)
+	before := testutil.LiveHeap()
+	Explore(t, 2, func(t *testing.T, w *World) {
+		w.SetDiskSize("client", size)
+		testutil.Check(t, runOnClient(w, func(task *loop.Task) error {
+			f := testutil.Must(loopfs.Create(task, "f"))
+			for range size / len(block) {
+				testutil.Must(f.Write(block))
+			}
+			testutil.Check(t, f.Sync())
+			if grown := testutil.LiveHeap() - before; grown > size*5/4 {
+				t.Errorf("the heap grew by %d KiB, for a disk of %d KiB", grown>>10, size>>10)
+			}
+			return nil
+		}))
+	})
+}
