@@ -233,6 +233,17 @@ func auditCases() map[string]auditCase {
 		"lease on Loop.Now in a subtest": {inSubtest(lease((*loop.Loop).Now)), false, nil},
 		"lease on time.Now in a subtest": {inSubtest(lease(timeNow)), true, aboutTime},
 		"t.Fatal varies in a subtest":    {inSubtest(afterAnHour(func(t *testing.T) error { t.Fatal(errBroken); return nil })), true, aboutTime},
+		"subtests beside a context and a cleanup": {func(t *testing.T, w *loopsim.World) {
+			done := make(chan struct{})
+			go func() { <-t.Context().Done(); close(done) }()
+			t.Cleanup(func() { <-done })
+			run(t, w, sleepFor(time.Hour))
+			t.Run("sub", func(t *testing.T) { t.Parallel() })
+		}, false, nil},
+		"a subtest that uses its parent's name": {func(t *testing.T, w *loopsim.World) {
+			name := t.Name()
+			t.Run("sub", func(t *testing.T) { run(t, w, sleepFor(time.Duration(len(name)))) })
+		}, false, notJudged},
 		"error varies after t.Deadline": {func(t *testing.T, w *loopsim.World) {
 			t.Deadline()
 			afterAnHour(func(*testing.T) error { return errBroken })(t, w)

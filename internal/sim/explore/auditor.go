@@ -99,14 +99,18 @@ func (a *seedAudit) run(t *testing.T) {
 func (a *seedAudit) auditTime(t *testing.T, plainLog *trace.Log, plain runEnd) {
 	follow := func(clock *timeAuditor, judged func(verdict, string)) {
 		w, refused := a.world(clock), false
-		judge := func(panicked any) {
-			refused = refusedByT.MatchString(fmt.Sprint(panicked))
-			judged(compareRuns(plainLog, w.Log(), plain, clock, panicked))
+		test := func(t *testing.T) {
+			defer func() {
+				panicked := recover()
+				refused = refusedByT.MatchString(fmt.Sprint(panicked))
+				judged(compareRuns(plainLog, w.Log(), plain, clock, panicked))
+			}()
+			w.Test(t)
 		}
-		clock.inBubble(t, w.Test, judge)
-		if refused { // t is second best, as its cleanups and its context are outside the bubble
+		clock.inBubble(t, test)
+		if refused && a.sameInSubtest(t, plainLog) { // a subtest of t has those methods, even if it begins in the bubble
 			w = a.world(clock)
-			clock.inBubble(t, func(*testing.T) { w.Test(t) }, judge)
+			clock.inBubble(t, func(*testing.T) { t.Run("followed", test) })
 		}
 	}
 	first := &timeAuditor{stopsTLSTime: true}
@@ -121,6 +125,12 @@ func (a *seedAudit) auditTime(t *testing.T, plainLog *trace.Log, plain runEnd) {
 		}
 	}()
 	follow(first, func(v verdict, detail string) { a.answer(t, v, detail) })
+}
+
+// sameInSubtest reports whether a plain run has the same events in a subtest of t, which has another name.
+func (a *seedAudit) sameInSubtest(t *testing.T, plainLog *trace.Log) bool {
+	w := a.world(nil)
+	return t.Run("plain", w.Test) && trace.Difference(plainLog, w.Log(), "", "") == ""
 }
 
 // compareRuns judges a run in which package time followed the world's, given the plain one and any panic of the test.

@@ -38,12 +38,11 @@ type timeAuditor struct {
 	leftBehind bool // the world has gone beyond maxFollowed
 }
 
-// inBubble runs test, and then judge with the value of its panic, if any. A test that never ends is not judged.
-func (c *timeAuditor) inBubble(t *testing.T, test func(*testing.T), judge func(panicked any)) {
+// inBubble runs test in a new bubble, whose clock begins today.
+func (c *timeAuditor) inBubble(t *testing.T, test func(*testing.T)) {
 	c.bubble, c.today = bubble.New("loopsim"), time.Now().Round(0)
 	c.bubble.HasOwnLimits = true
 	c.bubble.Test(t, func(t *testing.T) {
-		defer func() { judge(recover()) }()
 		time.Sleep(time.Until(c.today)) // certificates, for one, are not valid in the year 2000
 		test(t)
 	})
