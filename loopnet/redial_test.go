@@ -69,8 +69,8 @@ func TestRedialStartsAgainAfterALastingConnection(t *testing.T) {
 		defer stop()
 		testutil.Check(t, task.Sleep(time.Minute))
 		testutil.Equal(t, len(times), len(lives))
-		for i, delay := range []time.Duration{1, 2, 4, 1, 2} {
-			wantWait(t, times[i+1].Sub(times[i])-lives[i], delay*time.Second)
+		for i, delay := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, time.Second, 2 * time.Second} {
+			wantWait(t, times[i+1].Sub(times[i])-lives[i], delay)
 		}
 	})
 }

@@ -23,6 +23,7 @@ import (
 // Repeats of a signal that come before fn has run are merged, but a flood of one
 // signal never causes another to be lost. A fake clock goes on jumping, and no deadlock is reported.
 // In looptest.Bubble a signal is like any peer outside the loop: a test that waits for one needs a Loop.Hold.
+// A simulated host gets only the signals of its world: see loopsim.World.Signal.
 //
 // After stop, which belongs to the loop's goroutine and is idempotent, fn is not called.
 func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
@@ -44,11 +45,15 @@ func Notify(l *loop.Loop, fn func(os.Signal), sigs ...os.Signal) (stop func()) {
 		}
 	}
 	var cleanups []func()
-	if realtime.InBubble() && children.inner.SkipsIdleTime() {
+	subscribe, simulated := forwardSignal, children.inner.Config().Signals
+	if simulated != nil {
+		subscribe = simulated.Subscribe
+	}
+	if simulated == nil && realtime.InBubble() && children.inner.SkipsIdleTime() {
 		cleanups = append(cleanups, forwardIntoBubble(l, distinct(sigs), deliver))
 	} else {
 		for _, sig := range distinct(sigs) {
-			cleanups = append(cleanups, forwardSignal(sig, l.Notice(func() { deliver(sig) })))
+			cleanups = append(cleanups, subscribe(sig, l.Notice(func() { deliver(sig) })))
 		}
 	}
 	stop = sync.OnceFunc(func() {

@@ -36,6 +36,7 @@ type process struct {
 
 	alarm    agenda.Entry // due when the loop's earliest timer is
 	stall    stall
+	signals  signalTable
 	queued   queueEntry
 	settle   settleState
 	mustStop atomic.Bool
@@ -62,6 +63,7 @@ func (w *World) boot(h *host) {
 		c.Environment, c.Clock, c.Process = p, p, p
 		c.Simulation, c.Name = p, h.name
 		c.Rand, c.Sockets, c.Disk = generator, p.stack, p.files
+		c.Signals = &p.signals
 		c.UnhandledPanic, c.CheckCaller = p.failOnHandlerPanic, p.checkCaller
 		if w.auditor != nil {
 			c.TLSTime = w.auditor.TLSTime()
@@ -86,7 +88,11 @@ func (p *process) runMain(t *loop.Task) error {
 	p.world.logSources.set(p)
 	p.world.record(trace.Boot, p.host, 0)
 	t.SetName("main")
-	return p.host.main(t, loopnet.New(p.loop))
+	err := p.host.main(t, loopnet.New(p.loop))
+	if p.signals.stopAfterMain && !p.closing && !p.host.isClient() {
+		p.loop.Stop()
+	}
+	return err
 }
 
 // report is the loop's error handler. Once the process is down its tasks are

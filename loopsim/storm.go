@@ -2,6 +2,7 @@ package loopsim
 
 import (
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/sim/agenda"
@@ -18,9 +19,9 @@ type Faults uint
 const (
 	Partitions Faults = 1 << iota // isolation, splits, one-way cuts and flapping links
 	Delays                        // slow and uneven links, loss, duplication and slow disks
-	Resets                        // connections break, as with ResetConns
+	Resets                        // connections break, as with ResetConns, and sometimes only one end is told
 	Stalls                        // a host runs nothing for a while, as with Stall
-	Kills                         // processes die, as with Kill, and are restarted
+	Kills                         // processes die, as with Kill, sometimes a while after a SIGTERM, and are restarted
 	Crashes                       // one host, several or all at once lose power, and are restarted
 	ClockDrift                    // clocks run at rates within 10% of true
 	DiskErrors                    // file calls fail with EIO
@@ -39,6 +40,10 @@ const (
 // The seed decides which of the allowed kinds occur, how often and for how long: there
 // are 10 to 80 faults in all. Some are aimed at the moment after a write, a sync or a
 // send. They add to what the script has set, and leave those settings as they were.
+//
+// Some kills begin with SIGTERM, as from [World.Signal], and end the process after a seeded time
+// if it is still up. Some resets leave a connection half open: one end is told, and the other learns
+// when it next sends or, unless [World.SetTCPTimeouts] is off, from a keep-alive probe within 15 s.
 //
 // With no hosts named, the storm has them all. It touches only its hosts and the links
 // between them. Of "client" it touches only the links: the client itself never fails.
@@ -201,6 +206,10 @@ func (s *activeStorm) applyToLinks(f *storm.Fault) (undos []func()) {
 		for _, peer := range f.Peers {
 			switch a, b := w.net.Node(name), w.net.Node(peer); {
 			case a == b:
+			case f.Told == storm.OnlyHosts:
+				w.net.ResetOneEnd(a, b)
+			case f.Told == storm.OnlyPeers:
+				w.net.ResetOneEnd(b, a)
 			case f.Kind == storm.Reset:
 				w.net.ResetConns(a, b)
 			case f.OneWay:
@@ -236,6 +245,9 @@ func (w *World) applyToHost(f *storm.Fault, i int, h *host) (undo func()) {
 			return h.process.stallUntilResumed(f.Length)
 		}
 	case storm.Kill:
+		if f.Grace > 0 {
+			return w.terminateWithin(h, f.Grace)
+		}
 		return w.holdDown(h, w.kill)
 	case storm.Crash:
 		return w.holdDown(h, w.crash)
@@ -258,6 +270,23 @@ func (w *World) holdDown(h *host, takeDown func(*host)) (undo func()) {
 	return func() {
 		h.heldDown--
 		w.restartIfDown(h)
+	}
+}
+
+// terminateWithin is holdDown for a kill that follows SIGTERM after grace, or sooner if it is undone.
+func (w *World) terminateWithin(h *host, grace time.Duration) (undo func()) {
+	p := h.process
+	deadline := &agenda.Entry{Fire: func() {
+		if p != nil && !p.down {
+			w.kill(h)
+		}
+	}}
+	w.agenda.Set(deadline, w.agenda.After(grace))
+	release := w.holdDown(h, func(h *host) { w.signal(h, syscall.SIGTERM) })
+	return func() {
+		w.agenda.Cancel(deadline)
+		deadline.Fire()
+		release()
 	}
 }
 

@@ -51,7 +51,7 @@ func TestAStormCausesOnlyTheFaultsThatAreAllowed(t *testing.T) {
 		loopsim.Delays:     "duplication loss slow",
 		loopsim.Resets:     "reset",
 		loopsim.Stalls:     "resume stall",
-		loopsim.Kills:      "boot kill",
+		loopsim.Kills:      "boot kill signal",
 		loopsim.Crashes:    "boot crash",
 		loopsim.ClockDrift: "clock",
 		loopsim.DiskErrors: "disk",

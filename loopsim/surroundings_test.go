@@ -47,7 +47,7 @@ func TestTheReportShowsTheTimeAroundEachFault(t *testing.T) {
 	for _, role := range []string{"storm", "script"} {
 		out, _ := child(t, role, "^TestChildFailsLongAfterAFault$")
 		wantMatch(t, out, `(?s)log lines around the faults:.*msg=tick boot=1\n[^\n]*msg=recovered boot=2\n[^\n]*msg=tick boot=2\n.*`+
-			`events around the faults:.*timer\n[^\n]*server +kill\n.*server +boot\n[^\n]*timer\n.*last log lines:.*The last events:`)
+			`events around the faults:.*timer\n([^\n]*server +signal SIGTERM\n)?[^\n]*server +kill\n.*server +boot\n[^\n]*timer\n.*last log lines:.*The last events:`)
 		testutil.Equal(t, strings.Contains(out, "good order"), false)
 		testutil.Equal(t, strings.Count(out, "\n") < 150, true)
 	}

@@ -6,6 +6,7 @@ package env
 
 import (
 	"math/rand/v2"
+	"os"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/disk"
@@ -31,6 +32,7 @@ type Config struct {
 	Sockets     sock.Stack
 	Disk        disk.Disk
 	Process     Process
+	Signals     Signals
 	// TLSTime, if it is not nil, is the Time of each simulated connection's tls.Config that has none.
 	TLSTime func() time.Time
 	// Bubble is nil unless a synctest bubble was made for the loop. That bubble's
@@ -113,6 +115,12 @@ type Process interface {
 	ReportLeft(error)
 	// ReportLatePanic takes the panic of such a goroutine. Any goroutine may call it.
 	ReportLatePanic(error)
+}
+
+// Signals are those of a simulated process.
+type Signals interface {
+	// Subscribe has notify called whenever sig is sent, maybe off the loop, until cancel is called.
+	Subscribe(sig os.Signal, notify func()) (cancel func())
 }
 
 // A Bubble is a testing/synctest bubble that was made for a loop, and is watched from outside.

@@ -327,17 +327,43 @@ func (s *stream) unacknowledged() (n int) {
 // ECONNRESET, and drops what they have in flight. It leaves a dial whose SYN has not arrived.
 func (n *Net) ResetConns(a, b *Node) {
 	n.recordLink(trace.ResetConns, a, b)
-	// Failing a stream takes it off its node's list, so the lists are copied first.
-	for _, s := range slices.AppendSeq(slices.Collect(a.streams.All()), b.streams.All()) {
-		if s.peer == nil || s.from == s.to || s.to != a && s.to != b {
-			continue
-		}
-		for _, end := range []*stream{s, s.peer} {
-			if !end.reset {
-				end.fail(syscall.ECONNRESET)
+	for _, s := range streamsBetween(a, b) {
+		s.resetBothEnds()
+	}
+}
+
+// ResetOneEnd is ResetConns for the ends on told alone, which leaves the other ends half open.
+// A handshake in progress fails at both ends, as the other would repeat its part and so learn of it.
+func (n *Net) ResetOneEnd(told, unaware *Node) {
+	n.recordLink(trace.ResetConns, told, unaware)
+	for _, s := range streamsBetween(told, unaware) {
+		switch {
+		case !s.established || !s.peer.established:
+			s.resetBothEnds()
+		case s.from == told && !s.reset:
+			s.fail(syscall.ECONNRESET)
+			s.updatePeerTimeout()
+			if !s.peer.closed && !s.peer.reset {
+				s.peer.advise(adviceHalfOpen)
 			}
-			end.clearWire() // of one that was reset before, and is still sending
-			end.retireIfDone()
 		}
+	}
+}
+
+// streamsBetween returns the ends of the streams between two different nodes. It
+// makes a copy, since failing a stream takes it off its node's list.
+func streamsBetween(a, b *Node) []*stream {
+	return slices.DeleteFunc(slices.AppendSeq(slices.Collect(a.streams.All()), b.streams.All()), func(s *stream) bool {
+		return s.peer == nil || s.from == s.to || s.to != a && s.to != b
+	})
+}
+
+func (s *stream) resetBothEnds() {
+	for _, end := range []*stream{s, s.peer} {
+		if !end.reset {
+			end.fail(syscall.ECONNRESET)
+		}
+		end.clearWire() // of one that was reset before, and is still sending
+		end.retireIfDone()
 	}
 }

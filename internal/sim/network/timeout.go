@@ -24,6 +24,8 @@ const (
 		"No connection outlives a long partition: dial again."
 	adviceForgotten trace.Advice = "has rebooted, and forgotten a connection. It resets that only in answer to a write or a " +
 		"keep-alive probe. To notice sooner, send heartbeats or set an idle timeout."
+	adviceHalfOpen trace.Advice = "has lost a connection that is still open at this end, and may dial again before this end " +
+		"learns of that from a write or a keep-alive probe. To notice sooner, send heartbeats and set a read idle timeout."
 )
 
 // A timerKind says what a stream's timer is waiting to do.

@@ -45,6 +45,8 @@ type Fault struct {
 	Peers  []string // may include Hosts; a host is never paired with itself
 	OneWay bool     // only the direction from Hosts to Peers is affected
 
+	Told        Ends          // for Reset
+	Grace       time.Duration // for Kill: if it is not zero, SIGTERM comes this long before, at the start of Length
 	Period      time.Duration // if it is not zero, the fault turns off and on at this interval
 	Delay       network.Span  // for SlowLinks; SlowDisk uses Max
 	Probability float64       // for Loss, Duplication and DiskErrors
@@ -55,6 +57,16 @@ type Fault struct {
 	Begun   bool
 	Trigger string // the host whose activity it was aimed at, if that came in time
 }
+
+// Ends says which ends of a connection are told of its reset.
+type Ends uint8
+
+// The choices of ends.
+const (
+	BothEnds Ends = iota
+	OnlyHosts
+	OnlyPeers
+)
 
 // An Aim makes a fault wait for some activity, and begin just after it. The zero Aim waits for nothing.
 type Aim struct {
@@ -120,10 +132,13 @@ func (f *Fault) Action() string {
 	case Duplication:
 		return fmt.Sprintf("%.0f%% duplication %s", 100*f.Probability, f.links())
 	case Reset:
-		return "reset connections " + f.links()
+		return "reset connections " + f.links() + f.told()
 	case Stall:
 		return "stall " + hosts
 	case Kill:
+		if f.Grace > 0 {
+			return fmt.Sprintf("SIGTERM and, within %s, kill %s", short(f.Grace), hosts)
+		}
 		return "kill " + hosts
 	case Crash:
 		return "crash " + hosts
@@ -149,6 +164,17 @@ func (f *Fault) links() string {
 		return list(f.Hosts) + " -> " + list(peers)
 	default:
 		return list(f.Hosts) + " <-> " + list(peers)
+	}
+}
+
+func (f *Fault) told() string {
+	switch f.Told {
+	case OnlyHosts:
+		return ", telling only " + list(f.Hosts)
+	case OnlyPeers:
+		return ", without telling " + list(f.Hosts)
+	default:
+		return ""
 	}
 }
 

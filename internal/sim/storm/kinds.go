@@ -156,6 +156,21 @@ func (p *planner) outage(kind Kind) Fault {
 	return f
 }
 
+// vary has some resets tell only one end, and some kills begin with SIGTERM. The time that
+// such a kill allows is spread widely, so that some shutdowns finish and others are cut short.
+func (p *planner) vary(f *Fault) {
+	switch {
+	case f.Kind == Reset && p.chance(0.4):
+		f.Told = OnlyHosts + Ends(p.r.IntN(2))
+	case f.Kind == Kill && !f.Aim.OrLongWrite && p.chance(0.4):
+		f.Grace = p.between(time.Millisecond, p.Length/10)
+		if p.chance(0.3) { // between the first few file calls, which need no sync
+			f.Grace = p.between(10*time.Microsecond, time.Millisecond)
+		}
+		f.Length += f.Grace
+	}
+}
+
 // drift is long, as a clock needs time to gain anything, and mostly at the limits.
 func (p *planner) drift() Fault {
 	f := Fault{Kind: Drift, Length: scale(p.Length, p.logUniform(0.2, 1)), Hosts: p.Machines}

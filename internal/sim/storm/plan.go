@@ -99,6 +99,9 @@ func Plan(r *rand.Rand, opts Options) []Fault {
 		faults[i] = p.choose(mix).draw(p)
 	}
 	faults = p.schedule(faults)
+	for i := range faults {
+		p.vary(&faults[i])
+	}
 	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 	return faults
 }
