@@ -17,6 +17,7 @@ const showLabels = "tracebacklabels=1"
 // traceback names the seed, although no code of the test gets to run.
 func WithSeedLabel(tb testing.TB, seed uint64, run func()) {
 	if settings := os.Getenv("GODEBUG"); !strings.Contains(settings, showLabels) {
+		//nolint:usetesting // tb.Setenv would refuse a parallel test
 		_ = os.Setenv("GODEBUG", strings.TrimPrefix(settings+","+showLabels, ",")) // it fails only on a bad name or value
 	}
 	label := pprof.Labels("loopsim", fmt.Sprintf("seed %d of %s", seed, tb.Name()))
