@@ -49,7 +49,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 
 	for _, name := range []string{"heron", "otter", "heron"} { // three runs of a daemon
 		err := loop.Run(context.Background(), func(t *loop.Task) error {
