@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"net/http"
+	"sync"
 
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopsync"
@@ -69,4 +70,19 @@ func (b *body) close() {
 		b.interrupt(http.ErrBodyReadAfterClose)
 	}
 	b.closed = true
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
+
+type copyBuffer [32 << 10]byte
+
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+
+// copyPooled is io.Copy for the ReadFrom method of w.
+func copyPooled(w io.Writer, r io.Reader) (int64, error) {
+	buf := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(buf)
+	return io.CopyBuffer(struct{ io.Writer }{w}, r, buf[:])
 }

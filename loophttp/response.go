@@ -180,6 +180,9 @@ func (w *response) WriteString(s string) (int, error) {
 	return w.writeThrough([]byte(s))
 }
 
+// ReadFrom saves io.Copy a buffer. Some middleware also offers Hijack only on a writer that has it.
+func (w *response) ReadFrom(r io.Reader) (int64, error) { return copyPooled(w, r) }
+
 // writeThrough sends p a piece at a time, as the client makes room. A callback cannot wait, so it queues all.
 func (w *response) writeThrough(p []byte) (n int, err error) {
 	t := w.conn.server.loop.Current()
@@ -248,8 +251,10 @@ func (w *response) awaitRoom(t *loop.Task) error {
 	if t == nil || w.refusal() != nil {
 		return w.refusal()
 	}
-	w.beginClientWait(t)
-	defer w.endClientWait(t)
+	if !w.isHead || !w.headSent { // the body of a reply to HEAD goes nowhere, so no reset would ever end it
+		w.beginClientWait(t)
+		defer w.endClientWait(t)
+	}
 	err := w.conn.awaitRoom(t, &w.writeDeadline)
 	return cmp.Or(w.refusal(), err)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loophttp"
 	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopsim"
 )
 
 const postHalf = "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nab"
@@ -370,4 +371,54 @@ func TestServerBelongsToOneLoop(t *testing.T) {
 	s := new(loophttp.Server)
 	run(t, func(r *rig) { testutil.Check(t, s.Shutdown(r.task)) })
 	run(t, func(r *rig) { testutil.Panics(t, "one loop", func() { _ = s.Shutdown(r.task) }) })
+}
+
+func TestEndlessReplyToHeadEndsWithItsClient(t *testing.T) {
+	run(t, func(r *rig) {
+		var err error
+		client := r.send(r.handle(func(w http.ResponseWriter, _ *http.Request) {
+			_, err = io.CopyN(w, zeros, 4<<30)
+		}), "HEAD / HTTP/1.1\r\nHost: a\r\n\r\n")
+		testutil.Must(http.ReadResponse(client.in, &http.Request{Method: http.MethodHead}))
+		client.Close()
+		r.sleep(time.Second)
+		testutil.Equal(t, err, context.Canceled)
+	})
+}
+
+func TestShutdownAnswersARequestThatHasJustCome(t *testing.T) {
+	run(t, func(r *rig) {
+		s := &loophttp.Server{Handler: http.HandlerFunc(hello)}
+		client := r.send(r.serve(s), "")
+		r.sleep(time.Second)
+		client.say(get)
+		r.loop.Go(s.Shutdown) // it runs after the next poll, and before the task that this starts
+		testutil.Check(t, r.task.Yield())
+		testutil.Contains(t, testutil.Must(client.rest()), "Connection: close", "hello")
+	})
+}
+
+func TestUnwoundHandlerIsNoPanic(t *testing.T) {
+	w := loopsim.New(1)
+	w.Host("server", serveInWorld(func(_ http.ResponseWriter, req *http.Request) {
+		task := loophttp.Task(req)
+		_ = task.Shield(func() error { return task.Sleep(time.Hour) })
+	}))
+	testutil.Check(t, w.Run(func(task *loop.Task, n *loopnet.Network) error {
+		task.Loop().CallLater(time.Second, func() { w.Kill("server") })
+		client := &http.Client{Transport: &loophttp.Transport{Network: n}}
+		testutil.ErrorIs(t, testutil.Second(client.Get("http://server")), io.EOF)
+		return nil
+	}))
+}
+
+func TestServeOnAUnixSocket(t *testing.T) {
+	t.Chdir(t.TempDir()) // a socket's path must be short
+	run(t, func(r *rig) {
+		ln := testutil.Must(r.network.Listen("unix", "http.sock"))
+		r.loop.Go(func(t *loop.Task) error { return (&loophttp.Server{Handler: http.HandlerFunc(hello)}).Serve(t, ln) })
+		c := testutil.Must(r.network.Dial(r.task, "unix", "http.sock"))
+		testutil.Must(io.WriteString(c, get+get))
+		testutil.Equal(t, strings.Count(string(testutil.Must(io.ReadAll(c))), "hello"), 2)
+	})
 }

@@ -138,7 +138,7 @@ func (c *serverConn) serveRequests(t *loop.Task) error {
 		c.hasTask = false
 		c.advance()
 	}()
-	for c.hasRequest() {
+	for more := true; more; more = c.hasRequest() {
 		if err := c.awaitRoom(t, new(time.Time)); err != nil {
 			c.cut()
 			break

@@ -25,10 +25,7 @@ type upload struct {
 	done    bool // the whole request has been written
 }
 
-var (
-	requestWriters = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
-	copyBuffers    = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-)
+var requestWriters = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
 
 func (u *upload) Write(p []byte) (int, error) {
 	u.writing = true
@@ -38,11 +35,7 @@ func (u *upload) Write(p []byte) (int, error) {
 }
 
 // ReadFrom sends each part of a body as it comes, which a bufio.Writer alone would not.
-func (u *upload) ReadFrom(r io.Reader) (int64, error) {
-	buf := copyBuffers.Get().(*[32 << 10]byte)
-	defer copyBuffers.Put(buf)
-	return io.CopyBuffer(struct{ io.Writer }{u}, r, buf[:])
-}
+func (u *upload) ReadFrom(r io.Reader) (int64, error) { return copyPooled(u, r) }
 
 func (u *upload) cancel() {
 	if u.task != nil {
@@ -54,7 +47,7 @@ func hasContent(body io.ReadCloser) bool { return body != nil && body != http.No
 
 func closeBody(body io.ReadCloser) {
 	if body != nil {
-		_ = body.Close() // the caller has an error to return already
+		_ = body.Close() // it has been read as far as it will be
 	}
 }
 
@@ -80,7 +73,7 @@ func (x *exchange) sendRequest() {
 
 func (x *exchange) writeWithBody(t *loop.Task, r *http.Request) {
 	body := &content{source: r.Body, closer: r.Body}
-	defer body.Close()
+	defer closeBody(body) // unless Request.Write has
 	if r.GetBody == nil || reflect.TypeOf(r.Body) != inMemoryBody {
 		r.Body = body
 	}

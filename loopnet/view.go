@@ -28,6 +28,7 @@ func (v *moduleView) Report(op string, err error) {
 
 func (v *moduleView) Unread(p []byte) {
 	c := (*Conn)(v)
+	c.claimInput()
 	if len(p) == 0 || c.phase != open {
 		return
 	}

@@ -15,7 +15,8 @@ type Conn interface {
 	Report(op string, err error)
 	// MarkCutShort says that what has been sent is incomplete, so that a Close ends it with an error.
 	MarkCutShort()
-	// Unread puts p back before the input that nobody has taken. It must not be called from OnData.
+	// Unread puts p back before the input that nobody has taken, and keeps all that, and its end, for Read.
+	// It must not be called from OnData.
 	Unread(p []byte)
 	// Backlog returns how many bytes wait, here or in the kernel, for the peer to make room.
 	Backlog() int
