@@ -41,7 +41,10 @@ func obey(seen *testutil.Events) http.HandlerFunc {
 			name, value, _ := strings.Cut(arg, ":")
 			switch verb {
 			case "set":
-				w.Header().Add(name, value)
+				// net/http would send a length that is no number, where loophttp leaves it out.
+				if _, err := strconv.ParseUint(value, 10, 63); err == nil || !strings.EqualFold(name, "Content-Length") {
+					w.Header().Add(name, value)
+				}
 			case "unset":
 				w.Header()[name] = nil
 			case "status":

@@ -422,3 +422,13 @@ func TestServeOnAUnixSocket(t *testing.T) {
 		testutil.Equal(t, strings.Count(string(testutil.Must(io.ReadAll(c))), "hello"), 2)
 	})
 }
+
+func TestInvalidLengthIsLeftOut(t *testing.T) {
+	run(t, func(r *rig) {
+		client := r.send(r.handle(func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Content-Length", "five")
+			hello(w, req)
+		}), "GET / HTTP/1.0\r\n\r\n")
+		testutil.Equal(t, text(client.response()), "hello")
+	})
+}
