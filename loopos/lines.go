@@ -3,6 +3,7 @@ package loopos
 import (
 	"bytes"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -14,6 +15,8 @@ const (
 	maxLine         = 1 << 20
 	maxBacklog      = 256 << 10 // bytes written that the loop has yet to take
 	maxLinesPerTurn = 128
+	// maxBlock bounds the short lines that share an allocation, and so what one that is kept holds on to.
+	maxBlock = 1 << 10
 	// maxClosingBacklog is room for what a child has left in its two pipes when a closing loop kills it.
 	maxClosingBacklog = 3 * maxLeftover
 )
@@ -35,8 +38,9 @@ func Lines(l *loop.Loop, fn func(line []byte)) io.Writer {
 	return newLineWriter(l, childrenOf(l), nil, fn)
 }
 
-// A lineWriter splits what is written into lines, on the writer's goroutine. The loop
-// takes all that are there as a batch, and delivers that over as many turns as it needs.
+// A lineWriter copies what is written into blocks, on the writer's goroutine. A block is whole lines
+// with their endings, or else one line or piece that has none. The loop takes all the blocks that
+// are there as a batch, and delivers that over as many turns as it needs.
 type lineWriter struct {
 	loop     *loop.Loop
 	children *childSet
@@ -46,25 +50,25 @@ type lineWriter struct {
 
 	// These belong to the loop.
 	batch     [][]byte
-	delivered int // lines, since the start
+	delivered int // blocks, since the start
 	waiters   container.Queue[lineWaiter]
 	node      *container.Node[*lineWriter] // in children.delivering, or nil
 
 	mu      sync.Mutex
 	partial []byte
-	lines   [][]byte
+	blocks  [][]byte
 	backlog int
-	taken   chan struct{} // closed when the loop next takes the lines
+	taken   chan struct{} // closed when the loop next takes the blocks; nil unless a Write waits
 }
 
-// A lineWaiter is a function to call once that many lines have been delivered.
+// A lineWaiter is a function to call once that many blocks have been delivered.
 type lineWaiter struct {
-	lines int
-	fn    func()
+	blocks int
+	fn     func()
 }
 
 func newLineWriter(l *loop.Loop, children *childSet, child *streams, fn func([]byte)) *lineWriter {
-	w := &lineWriter{loop: l, children: children, child: child, fn: fn, taken: make(chan struct{})}
+	w := &lineWriter{loop: l, children: children, child: child, fn: fn}
 	w.notify = l.Notice(w.deliver)
 	return w
 }
@@ -98,22 +102,38 @@ func (w *lineWriter) tryWrite(p []byte, limit int) (taken <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.backlog >= limit {
+		if w.taken == nil {
+			w.taken = make(chan struct{})
+		}
 		return w.taken
 	}
 	w.backlog += len(p)
-	for piece := range bytes.Lines(p) {
-		line, ended := bytes.CutSuffix(append(w.partial, piece...), []byte("\n"))
-		text := bytes.TrimSuffix(line, []byte("\r")) // which may yet turn out to be half of "\r\n"
-		for len(text) > maxLine {
-			w.lines = append(w.lines, text[:maxLine:maxLine])
-			text, line = text[maxLine:], line[maxLine:]
+	for len(p) > 0 {
+		n := bytes.IndexByte(p, '\n') + 1
+		if n == 0 {
+			n = len(p)
+		} else if n < maxBlock && len(w.partial) == 0 {
+			n = bytes.LastIndexByte(p[:min(len(p), maxBlock)], '\n') + 1
 		}
-		w.partial = line
-		if ended {
-			w.lines, w.partial = append(w.lines, text), nil
-		}
+		w.add(p[:n])
+		p = p[n:]
 	}
 	return nil
+}
+
+// add takes either more of the unfinished line, or whole lines that fit in a block.
+func (w *lineWriter) add(p []byte) {
+	block := append(w.partial, p...)
+	text, ended := bytes.CutSuffix(block, []byte("\n"))
+	text = bytes.TrimSuffix(text, []byte("\r")) // which may yet turn out to be half of "\r\n"
+	for len(text) > maxLine {
+		w.blocks = append(w.blocks, block[:maxLine])
+		text, block = text[maxLine:], block[maxLine:]
+	}
+	w.partial = block
+	if ended {
+		w.blocks, w.partial = append(w.blocks, block), nil
+	}
 }
 
 // Close delivers the unfinished line, if there is one.
@@ -121,7 +141,7 @@ func (w *lineWriter) Close() error {
 	w.mu.Lock()
 	for len(w.partial) > 0 {
 		n := min(len(w.partial), maxLine)
-		w.lines, w.partial = append(w.lines, w.partial[:n:n]), w.partial[n:]
+		w.blocks, w.partial = append(w.blocks, w.partial[:n]), w.partial[n:]
 	}
 	w.partial = nil
 	w.mu.Unlock()
@@ -134,22 +154,39 @@ func (w *lineWriter) deliver() {
 	defer w.endTurn() // even if fn calls runtime.Goexit
 	closing := isClosed(w.children.closed)
 	for count := 0; (count < maxLinesPerTurn || closing) && w.hasLines(); count++ {
-		line := w.batch[0]
+		w.call(w.nextLine())
+	}
+}
+
+// nextLine takes a line from the batch. It has no spare capacity, so appending to it spoils no other.
+func (w *lineWriter) nextLine() []byte {
+	line, rest := w.batch[0], []byte(nil)
+	if end := bytes.IndexByte(line, '\n'); end >= 0 {
+		line, rest = bytes.TrimSuffix(line[:end], []byte("\r")), line[end+1:]
+	}
+	w.batch[0] = rest
+	if len(rest) == 0 {
 		w.batch[0], w.batch = nil, w.batch[1:]
 		w.delivered++
-		w.call(line)
 	}
+	return slices.Clip(line)
 }
 
 // hasLines reports whether the batch has a line, after taking the next batch if it had none.
 func (w *lineWriter) hasLines() bool {
 	if len(w.batch) == 0 {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		close(w.taken)
-		w.batch, w.lines, w.backlog, w.taken = w.lines, nil, 0, make(chan struct{})
+		w.takeBatch()
 	}
 	return len(w.batch) > 0
+}
+
+func (w *lineWriter) takeBatch() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.taken != nil {
+		close(w.taken)
+	}
+	w.batch, w.blocks, w.backlog, w.taken = w.blocks, nil, 0, nil
 }
 
 // endTurn calls the waiters whose lines have been delivered, and asks for another turn if lines are left.
@@ -163,7 +200,7 @@ func (w *lineWriter) endTurn() {
 		w.children.delivering.Remove(w.node)
 		w.node = nil
 	}
-	for w.waiters.Len() > 0 && w.waiters.At(0).lines <= w.delivered {
+	for w.waiters.Len() > 0 && w.waiters.At(0).blocks <= w.delivered {
 		w.waiters.Pop().fn()
 	}
 }
@@ -172,7 +209,7 @@ func (w *lineWriter) endTurn() {
 func (w *lineWriter) afterDelivery(fn func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waiters.Push(lineWaiter{w.delivered + len(w.batch) + len(w.lines), fn})
+	w.waiters.Push(lineWaiter{w.delivered + len(w.batch) + len(w.blocks), fn})
 }
 
 // call keeps a panic from costing the lines that follow.

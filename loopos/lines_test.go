@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -183,4 +184,55 @@ func TestCloseDeliversTheLinesThatWereWritten(t *testing.T) {
 	testutil.Must(io.WriteString(loopos.Lines(l, func([]byte) { count++ }), strings.Repeat("\n", 50000)))
 	testutil.Check(t, l.Close())
 	testutil.Equal(t, count, 50000)
+}
+
+func TestLinesAreTheSameHoweverTheWritesFall(t *testing.T) {
+	var text strings.Builder
+	var want []string
+	for size := range 550 {
+		for _, line := range []string{strings.Repeat("x", 2*size), strconv.Itoa(size) + "\ry", ""} {
+			want = append(want, line)
+			text.WriteString(line + []string{"\n", "\r\n"}[len(want)%2])
+		}
+	}
+	for _, writeSize := range []int{7, 1023, 1024, 1025, 32 << 10} {
+		l := looptest.New(t)
+		var kept [][]byte
+		w := loopos.Lines(l, func(line []byte) {
+			kept = append(kept, line)
+			_ = append(line, "spoilt"...)
+		})
+		for piece := range slices.Chunk([]byte(text.String()), writeSize) {
+			testutil.Must(w.Write(piece))
+			clear(piece)
+			for range 1 + writeSize>>10 { // or Write would come to wait for this goroutine
+				testutil.Check(t, l.RunOnce())
+			}
+		}
+		testutil.Check(t, l.Close())
+		testutil.Equal(t, len(kept), len(want))
+		for i, line := range kept {
+			testutil.Equal(t, string(line), want[i])
+		}
+	}
+}
+
+func TestKeptLineHoldsLittleMemory(t *testing.T) {
+	const writes = 200
+	l, text := looptest.New(t), []byte("keep\n"+strings.Repeat(strings.Repeat("x", 999)+"\n", 30))
+	var kept [][]byte
+	w := loopos.Lines(l, func(line []byte) {
+		if string(line) == "keep" {
+			kept = append(kept, line)
+		}
+	})
+	before := testutil.LiveHeap()
+	for range writes {
+		testutil.Must(w.Write(text))
+		testutil.Check(t, l.RunOnce())
+	}
+	if each := (testutil.LiveHeap() - before) / writes; each > 2<<10 {
+		t.Errorf("each kept line holds %d bytes", each)
+	}
+	testutil.Equal(t, len(kept), writes)
 }
