@@ -36,7 +36,7 @@ type Net struct {
 	key    seeded.Key
 	nodes  []*Node
 	names  map[string]*Node
-	spare  container.FreeList[*message]
+	spare  spareMessages
 	lastID uint64
 }
 
@@ -203,12 +203,6 @@ func (n *Node) Crash() {
 	n.updatePeersTimeouts()
 }
 
-// Used messages are kept for reuse, within these limits.
-const (
-	maxSpareMessages = 1 << 14
-	maxSpareSize     = 4 << 10
-)
-
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // A message is a datagram, or a segment of a stream.
@@ -231,7 +225,7 @@ type message struct {
 
 // newMessage copies data, and records that it is sent.
 func (n *Net) newMessage(r *route, kind trace.Message, data []byte) *message {
-	m := n.spareMessage()
+	m := n.spareMessage(len(data))
 	n.lastID++
 	m.route, m.kind, m.id, m.data, m.taken = *r, kind, n.lastID, append(m.data[:0], data...), 0
 	if kind.Plain() {
@@ -239,21 +233,6 @@ func (n *Net) newMessage(r *route, kind trace.Message, data []byte) *message {
 	}
 	n.record(trace.Send, m, trace.NoCause)
 	return m
-}
-
-func (n *Net) spareMessage() *message {
-	if m, ok := n.spare.Get(); ok {
-		return m
-	}
-	m := new(message)
-	m.delivery.Fire = func() { n.deliverDatagram(m) }
-	return m
-}
-
-func (n *Net) recycle(m *message) {
-	if cap(m.data) <= maxSpareSize {
-		n.spare.Put(m, maxSpareMessages)
-	}
 }
 
 func (n *Net) drop(m *message, cause trace.Cause) {
