@@ -19,8 +19,8 @@ import (
 )
 
 func benchmarks() []benchmark {
-	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(), logBenchmarks(),
-		growthBenchmarks(), idleBenchmarks(), simulationBenchmarks(), goroutineBenchmarks())
+	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(), smallFileBenchmarks(), lineBenchmarks(), logBenchmarks(),
+		growthBenchmarks(), idleBenchmarks(), simulationBenchmarks(), simulatedStreamBenchmarks(), goroutineBenchmarks())
 }
 
 func main() {

@@ -116,14 +116,24 @@ func timeEach(n int, fn func()) float64 {
 
 // cpuShareOf returns the share of one core that the process uses while fn runs.
 func (w *worker) cpuShareOf(fn func()) float64 {
-	used := func() int64 {
-		var usage syscall.Rusage
-		w.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return usage.Utime.Nano() + usage.Stime.Nano()
-	}
-	start, before := time.Now(), used()
+	start, before := time.Now(), w.cpuUsed()
 	fn()
-	return float64(used()-before) / float64(time.Since(start))
+	return float64(w.cpuUsed()-before) / float64(time.Since(start))
+}
+
+// cpuEach runs fn, which does n operations, and returns the process's CPU time for one.
+func (w *worker) cpuEach(n int, fn func()) float64 {
+	runtime.GC()
+	before := w.cpuUsed()
+	fn()
+	return float64(w.cpuUsed()-before) / float64(n)
+}
+
+// cpuUsed returns the user and system time of this process so far.
+func (w *worker) cpuUsed() time.Duration {
+	var usage syscall.Rusage
+	w.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // liveMemory returns the bytes of heap and of goroutine stacks that survive a collection.
