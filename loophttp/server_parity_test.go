@@ -34,6 +34,11 @@ func obey(seen *testutil.Events) http.HandlerFunc {
 		if r.Method == http.MethodHead {
 			w.Header().Set("X-Head", "yes")
 		}
+		// What net/http does with a body that a full-duplex handler leaves is not predictable, so this one leaves none.
+		duplex := strings.HasPrefix(r.URL.RawQuery, "duplex&flush&read&")
+		if duplex {
+			_ = http.NewResponseController(w).EnableFullDuplex()
+		}
 		for step := range strings.SplitSeq(r.URL.RawQuery, "&") {
 			step, _ = url.QueryUnescape(step)
 			verb, arg, _ := strings.Cut(step, "=")
@@ -60,10 +65,11 @@ func obey(seen *testutil.Events) http.HandlerFunc {
 				body, err := io.ReadAll(r.Body)
 				cut := err != nil || int64(len(body)) < r.ContentLength // net/http tells only the first reader of a cut
 				seen.Add("read %.40q %d %v %q", body, len(body), cut, r.Trailer)
+				if cut && duplex {
+					panic(http.ErrAbortHandler)
+				}
 			case "close":
 				r.Body.Close()
-			case "duplex":
-				_ = http.NewResponseController(w).EnableFullDuplex()
 			case "abort":
 				panic(http.ErrAbortHandler)
 			case "file":
@@ -95,7 +101,7 @@ func parityCases() (cases []string) {
 		}
 	}
 	const chunked = "Transfer-Encoding: chunked\r\n"
-	for _, steps := range []string{"read", "say=a", "close", "flush&read", "duplex&flush&read", "status=100&read"} {
+	for _, steps := range []string{"read", "say=a", "close", "flush&read", "duplex&flush&read&say=a", "status=100&read"} {
 		for _, rest := range []string{
 			"Content-Length: 3\r\n\r\nabc", "Content-Length: 3\r\n\r\nabc\r\n", "Content-Length: 3\r\n\r\nabc\r\n\r\n\r\n", "Content-Length: 99\r\n\r\nabc",
 			"Content-Length: 3\r\nContent-Length: 3\r\n\r\nabc", "Content-Length: 3\r\nExpect: 100-Continue\r\n\r\nabc", "Expect: 100-continue\r\n\r\n",

@@ -432,3 +432,18 @@ func TestInvalidLengthIsLeftOut(t *testing.T) {
 		testutil.Equal(t, text(client.response()), "hello")
 	})
 }
+
+func TestBodyThatAFullDuplexHandlerLeavesIsNoRequest(t *testing.T) {
+	for rest, replies := range map[string]int{
+		fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(get), get): 2,
+		"Transfer-Encoding: chunked\r\n\r\nzz\r\n":                 1,
+	} {
+		run(t, func(r *rig) {
+			client := r.send(r.handle(func(w http.ResponseWriter, req *http.Request) {
+				testutil.Check(t, http.NewResponseController(w).EnableFullDuplex())
+				hello(w, req)
+			}), "PUT / HTTP/1.1\r\nHost: a\r\n"+rest+get)
+			testutil.Equal(t, strings.Count(testutil.Must(client.rest()), "hello"), replies)
+		})
+	}
+}
