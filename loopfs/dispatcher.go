@@ -35,6 +35,7 @@ func dispatcherOf(l *loop.Loop) *dispatcher {
 		if d.disk == nil {
 			d.disk = files.New(l)
 		}
+		loop.Local(l, func(*loop.Loop) *disk.Sendables { return new(disk.Sendables) }).Of = d.sendableOf
 		return d
 	})
 }
@@ -88,7 +89,7 @@ func (d *dispatcher) await(t *loop.Task, op *operation) {
 	}
 	_ = t.Shield(func() error { // nothing can cancel these waits
 		if op.state == done {
-			return t.CheckpointFor(nil) // calls that end at once must starve no other task
+			shareTurn(t, len(op.Data))
 		}
 		for op.state != done {
 			_ = op.park(t)
@@ -150,6 +151,7 @@ func (d *dispatcher) finish(op *operation) {
 	switch f := op.file; {
 	case op.Opened != nil:
 		op.file = &File{dispatcher: d, name: op.Name, handle: op.Opened}
+		op.file.cached, _ = op.Opened.(disk.CachedFile)
 		d.open.Push(&op.file.node, op.file)
 	case op.Op == disk.Sync:
 		f.syncErr = op.Err

@@ -22,6 +22,7 @@ type File struct {
 	dispatcher *dispatcher
 	name       string
 	handle     disk.File
+	cached     disk.CachedFile       // the same, or nil
 	node       container.Node[*File] // in the dispatcher's open files
 	calls      line
 	syncErr    error // of the Sync that failed
@@ -33,34 +34,25 @@ func (f *File) Name() string { return f.name }
 
 // Read reads up to len(p) bytes from the file's offset. At the end of the file it returns 0 and io.EOF.
 func (f *File) Read(p []byte) (int, error) {
+	if t := f.taskForCache(); t != nil {
+		if n, err := f.cached.ReadCached(p); n > 0 || err != nil {
+			shareTurn(t, n)
+			return n, err
+		}
+	}
 	r := f.call(&disk.Request{Op: disk.Read, Buffer: p})
 	return int(r.N), r.Err
 }
 
 // ReadAt reads len(p) bytes from off, or returns fewer and an error, which at the
-// end of the file is io.EOF. On Linux 6.5 and later it reads up to 256 KiB without
-// suspending the task, if the kernel has that part of the file cached.
+// end of the file is io.EOF.
 func (f *File) ReadAt(p []byte, off int64) (int, error) {
-	if f.readCached(p, off) {
+	if t := f.taskForCache(); t != nil && f.cached.ReadAtCached(p, off) {
+		shareTurn(t, len(p))
 		return len(p), nil
 	}
 	r := f.call(&disk.Request{Op: disk.ReadAt, Buffer: p, Offset: off})
 	return int(r.N), r.Err
-}
-
-// readCached tries ReadAt on the loop, if no earlier call has to come first.
-func (f *File) readCached(p []byte, off int64) bool {
-	if f == nil || f.closed || f.calls.Len() > 0 {
-		return false
-	}
-	t := f.dispatcher.loop.Current()
-	if t == nil || cancelled(t) || !f.handle.ReadCached(p, off) {
-		return false
-	}
-	// A run of cached reads must starve no other task. This read is finished, so a
-	// cancellation is left for the next call.
-	_ = t.CheckpointFor(nil)
-	return true
 }
 
 // Write writes all of p at the file's offset, or returns fewer bytes and an error.

@@ -21,16 +21,17 @@ const (
 )
 
 // Copy is [io.Copy], and keeps the bytes in the kernel where it can. On Linux it uses splice or
-// sendfile if one end is a *Conn and the other is a *Conn or a regular *os.File. The source may
-// be inside an *io.LimitedReader. The types must be exactly those, so a wrapper that embeds one
-// is never bypassed. A Conn must be a stream or a pipe, with no TLS.
+// sendfile if one end is a *Conn and the other is a *Conn or a regular *os.File, and for the cached
+// parts of a source that is a read-only *loopfs.File. The source may be inside an *io.LimitedReader.
+// The types must be exactly those, so a wrapper that embeds one is never bypassed. A Conn must be a
+// stream or a pipe, with no TLS.
 //
 // The bytes, errors, deadlines, idle timeouts, fairness and fake time are those of a loop of Read
 // and Write. The count is what dst took. An interrupted Copy loses at most 32 KiB: anything more
 // that it had taken goes back to src.
 //
-// An *os.File must not change until the peer has read it, since the kernel sends its pages and
-// not a copy. It blocks the loop whenever its Read or Write would, which a *loopfs.File never does.
+// A file must not change until the peer has read it, since the kernel sends its pages
+// and not a copy. An *os.File blocks the loop whenever its Read or Write would; a *loopfs.File never does.
 func Copy(dst io.Writer, src io.Reader) (int64, error) {
 	c := copier{writer: dst}
 	switch err := c.run(src); err {
@@ -89,6 +90,9 @@ func (c *copier) run(src io.Reader) error {
 	}
 	if file, ok := src.(*os.File); ok {
 		return c.sendFile(file)
+	}
+	if file := sendableOf(c.dst.loop(), src); file != nil {
+		return c.sendCached(src, file)
 	}
 	return errors.ErrUnsupported
 }

@@ -63,9 +63,6 @@ type File interface {
 	// Interrupt has calls that wait for a peer, now or later, fail with fs.ErrClosed: reads at once,
 	// and writes once nothing has been taken for patience. It does not block, and may be called during a call.
 	Interrupt(patience time.Duration)
-	// ReadCached fills p from off if it can do so without blocking, and reports
-	// whether it did. The file must be open, with no call in progress.
-	ReadCached(p []byte, off int64) bool
 }
 
 // An Op is a method of FS or of File, or a compound of them.

@@ -25,6 +25,7 @@ func (f *osFile) fail(op string, err error) error {
 
 func (f *osFile) Read(p []byte) (int, error) {
 	n, err := f.File.Read(p)
+	f.forgetOffset()
 	if errors.Is(err, os.ErrDeadlineExceeded) { // only Interrupt sets one
 		err = f.fail("read", fs.ErrClosed)
 	}
@@ -39,7 +40,13 @@ func (f *osFile) ReadAt(p []byte, off int64) (int, error) {
 	return n, err
 }
 
+func (f *osFile) Seek(offset int64, whence int) (int64, error) {
+	f.forgetOffset()
+	return f.File.Seek(offset, whence)
+}
+
 func (f *osFile) Write(p []byte) (written int, err error) {
+	f.forgetOffset()
 	for {
 		f.extendWriteDeadline()
 		n, err := f.File.Write(p[written:])

@@ -92,9 +92,6 @@ func (h *handle) ReadAt(p []byte, off int64) (int, error) {
 	return h.session.disk.read(h.node, h.name, p, off)
 }
 
-// ReadCached always fails, so that other tasks run during every simulated read.
-func (*handle) ReadCached([]byte, int64) bool { return false }
-
 // writeOffset returns where the next Write begins.
 func (h *handle) writeOffset() int64 {
 	if h.flag&os.O_APPEND != 0 && h.node != nil {
