@@ -37,7 +37,7 @@ func daemonBenchmarks() []benchmark {
 			versus(work+", callbacks", callbackStyle, gnetPeer, target, aim),
 			versus(work+", tasks", taskStyle, netPeer, target, aim))
 	}
-	return []benchmark{
+	return append([]benchmark{
 		eachClient(4, proxiedStreams).benchmark("proxy",
 			[]server{{taskStyle, serveProxyTasks}, {netPeer, serveProxyNet}},
 			versus("MiB through a TCP proxy, 4 streams; the peer uses `io.Copy`", taskStyle, netPeer, 1, 0.85)),
@@ -50,7 +50,7 @@ func daemonBenchmarks() []benchmark {
 		shortLived("accept", "accept, 64-byte echo and close by the client", smallEcho, 1, 0.9),
 		shortLived("accept-close", "accept, 64-byte echo and close by the server", echoService{bufferSize: echoBufferSize, once: true}, 0, 0),
 		echoes(dialUDP, 64, messageSize).benchmark("udp",
-			[]server{{callbackStyle, serveUDPCallbacks}, {netPeer, serveUDPNet}, {taskStyle, serveUDPTasks}},
+			[]server{{callbackStyle, udpEcho.callbacks}, {netPeer, udpEcho.net}, {taskStyle, serveUDPTasks}},
 			versus("64-byte UDP echo, 64 clients, callbacks", callbackStyle, netPeer, 0.95, 0.8),
 			versus("64-byte UDP echo, 64 clients, tasks", taskStyle, netPeer, 0, 0)),
 		workload(broadcasts).benchmark("broadcast",
@@ -59,7 +59,7 @@ func daemonBenchmarks() []benchmark {
 			versus("64-byte message to 256 subscribers; no subscriber can hold up the peer", callbackStyle, channelPeer, 0.9, 0.8)),
 		bothStyles("tls", "64-byte TLS echo, 256 connections", echoes(dialTLS, 256, messageSize), echoService{bufferSize: echoBufferSize, tls: true}, 0.95, 0.85),
 		bothStyles("tls-bulk", "64 KiB TLS echo, 16 connections", echoes(dialTLS, 16, bulkSize), echoService{bufferSize: bulkSize, tls: true}, 1, 0.85),
-	}
+	}, udpBenchmarks()...)
 }
 
 // A server is one side's implementation of a service.
@@ -98,7 +98,7 @@ func runClients(j job, s echoServer) (float64, error) {
 
 // measure sends the server's CPU time for one unit of work.
 func (load workload) measure(w *worker) {
-	clients, window := load(w), size(w.job, time.Second, 5*time.Millisecond)
+	clients, window := load(w), size(w.job, 500*time.Millisecond, 5*time.Millisecond)
 	_, err := runAll(clients, window/5)
 	w.check(err)
 	var units int

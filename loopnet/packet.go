@@ -21,6 +21,7 @@ type PacketConn struct {
 	socket       sock.Packet
 	unregister   func()
 	onPacket     func(data []byte, from net.Addr)
+	batches      packetBatches
 	waits        waitQueues
 	readDeadline callbackDeadline
 	retrying     map[string]*writeLock // by the address of a full receiver
@@ -154,15 +155,25 @@ func (pc *PacketConn) awaitRetry(t *loop.Task, delay time.Duration) error {
 // only during the call, and on virtual time is then overwritten. A panic in fn is reported
 // as WithErrorHandler describes, and affects only that datagram. A nil fn stops the calls.
 //
+// Datagrams may be read in batches. Those that fn has not been given when the calls stop are kept
+// for the next callback or ReadFrom. A socket from FilePacketConn may have other readers, so it is not read ahead.
+//
 // A Unix datagram of over 1 MiB is dropped, and reported with an error that matches EMSGSIZE.
 func (pc *PacketConn) OnPacket(fn func(data []byte, from net.Addr)) {
 	pc.origin.network.inner.MustBeOnLoop()
 	pc.onPacket = fn
+	if fn != nil {
+		pc.startBatching()
+	}
 	pc.watchReadDeadline()
 	pc.watch()
 }
 
-// SendTo sends one datagram and never waits. There is no queue: if the kernel has no room, the error matches EAGAIN.
+// SendTo sends one datagram and never waits. If the kernel has no room, the error matches EAGAIN.
+//
+// The datagrams that the socket's own OnPacket callback sends may be copied, and leave together and in
+// order when the batch that was read ends, or at Close. SendTo still checks their address and size.
+// If the kernel then refuses one, that is reported as WithErrorHandler describes.
 func (pc *PacketConn) SendTo(p []byte, to net.Addr) error {
 	pc.origin.network.inner.MustBeOnLoop()
 	return pc.opError("write", to, pc.send(p, to))
@@ -214,6 +225,7 @@ func (pc *PacketConn) close(cause error) error {
 	pc.waits.wakeReaders()
 	pc.waits.wakeWriters()
 	pc.unregister()
+	pc.batches.close()
 	return pc.socket.Close()
 }
 
@@ -225,6 +237,9 @@ func (pc *PacketConn) fail(op string, cause error) {
 
 func (pc *PacketConn) receive(p []byte) (int, net.Addr, error) {
 	for pc.err == nil {
+		if pc.batches.batcher != nil {
+			return pc.receiveFromBatch(p)
+		}
 		if n, from, err := pc.socket.ReadFrom(p); err != syscall.EINTR {
 			return n, from, err
 		}
@@ -235,6 +250,9 @@ func (pc *PacketConn) receive(p []byte) (int, net.Addr, error) {
 func (pc *PacketConn) send(p []byte, to net.Addr) error {
 	if err := checkDestination(to); err != nil && pc.err == nil {
 		return err
+	}
+	if pc.batches.current != nil {
+		return pc.batches.current.WriteTo(p, to)
 	}
 	for pc.err == nil {
 		switch err := pc.socket.WriteTo(p, to); {
@@ -276,6 +294,10 @@ func (pc *PacketConn) onReady(poller.Interest) {
 		pc.watch()
 		return
 	}
+	if pc.batches.batcher != nil {
+		pc.offerBatches()
+		return
+	}
 	scratch := messagePool.Get().(*messageScratch)
 	defer messagePool.Put(scratch)
 	for i := 0; i < maxPacketsPerTurn && pc.onPacket != nil; i++ {
@@ -284,13 +306,16 @@ func (pc *PacketConn) onReady(poller.Interest) {
 			err = errMessageSize
 		}
 		if err != nil {
-			if err != syscall.EAGAIN {
-				pc.origin.reportSoon(pc.opError("read", nil, err))
-			}
+			pc.reportReadError(err)
 			return
 		}
 		pc.offer(scratch[:n:n], from)
-		pc.origin.network.lender.reclaim(scratch[:n])
+	}
+}
+
+func (pc *PacketConn) reportReadError(err error) {
+	if err != syscall.EAGAIN {
+		pc.origin.reportSoon(pc.opError("read", nil, err))
 	}
 }
 
@@ -299,6 +324,7 @@ func (pc *PacketConn) offer(data []byte, from net.Addr) {
 		if value := recover(); value != nil {
 			pc.origin.reportSoon(pc.opError("callback", from, loop.NewPanicError(value)))
 		}
+		pc.origin.network.lender.reclaim(data)
 	}()
 	pc.origin.network.inner.NoteUserCode(pc.onPacket)
 	pc.onPacket(data, from)
@@ -313,6 +339,7 @@ func (pc *PacketConn) watch() {
 	if pc.onPacket != nil || pc.tasksWaiting {
 		want = poller.Read
 	}
+	pc.announceUnread()
 	if err := pc.socket.Want(want); err != nil {
 		pc.fail("watch", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/poller"
 )
 
 // A callbackDeadline keeps a read deadline for OnData or OnPacket, which have no call that could fail.
@@ -55,4 +56,11 @@ func (pc *PacketConn) watchReadDeadline() { pc.readDeadline.watch(pc.origin.netw
 
 func (pc *PacketConn) readDeadlineCloses() bool { return pc.onPacket != nil && pc.err == nil }
 
-func (pc *PacketConn) onReadDeadline() { pc.fail("read", os.ErrDeadlineExceeded) }
+func (pc *PacketConn) onReadDeadline() {
+	if len(pc.batches.unread) > 0 { // those came in time, and OnPacket may move the deadline for them
+		pc.onReady(poller.Read)
+	}
+	if pc.readDeadlineCloses() && pc.waits.read.expired() {
+		pc.fail("read", os.ErrDeadlineExceeded)
+	}
+}

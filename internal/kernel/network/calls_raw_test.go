@@ -56,7 +56,7 @@ func TestRawAddressesRoundTrip(t *testing.T) {
 		for _, ipv6 := range []bool{false, true} {
 			var raw rawIPSockaddr
 			testutil.Must(raw.set(netip.MustParseAddrPort(text), ipv6))
-			testutil.Equal(t, udpAddr(raw.addrPort()).String(), text)
+			testutil.Equal(t, UDPAddr(raw.addrPort()).String(), text)
 		}
 	}
 }

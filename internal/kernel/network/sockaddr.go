@@ -114,13 +114,13 @@ func addrOf(name syscall.Sockaddr, sotype int) net.Addr {
 
 func ipAddr(ap netip.AddrPort, sotype int) net.Addr {
 	if sotype == unix.SOCK_DGRAM {
-		return udpAddr(ap)
+		return UDPAddr(ap)
 	}
 	return net.TCPAddrFromAddrPort(ap)
 }
 
-// udpAddr is net.UDPAddrFromAddrPort with one allocation in place of two, since each datagram needs an address.
-func udpAddr(ap netip.AddrPort) *net.UDPAddr {
+// UDPAddr is net.UDPAddrFromAddrPort with one allocation in place of two, since each datagram needs an address.
+func UDPAddr(ap netip.AddrPort) *net.UDPAddr {
 	ip := ap.Addr()
 	a := &struct {
 		net.UDPAddr

@@ -291,7 +291,7 @@ func (s *packet) ReadFrom(p []byte) (int, net.Addr, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	return n, udpAddr(from), nil
+	return n, UDPAddr(from), nil
 }
 
 func (s *packet) WriteTo(p []byte, to net.Addr) error {
