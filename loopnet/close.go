@@ -19,6 +19,8 @@ type ending struct {
 	closingCause      error // for OnClosing; nil until the connection begins to close
 	closedByUser      bool  // Close or Abort has been called
 	closedByEOF       bool  // the peer's EOF has ended the connection
+	moved             bool  // it has gone to another loop, as a new Conn
+	unsentMove        *move // that move, until the OnData that made it has returned
 
 	deadline time.Time   // for flushing and lingering
 	timer    *loop.Timer // for that deadline, or for the next check of a lingering connection
@@ -209,7 +211,7 @@ func (c *Conn) finish() {
 
 func (c *Conn) notifyClosed() {
 	e := c.ending
-	if c.onClose == nil {
+	if c.onClose == nil || e.moved {
 		return
 	}
 	fn := c.onClose

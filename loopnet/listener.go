@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,6 +46,11 @@ type Listener struct {
 	active       int     // accepted connections that have not ended
 	draining     waiters // tasks in Drain, which wait for active to be zero
 	err          error   // why it is closed
+
+	// These are nil unless a pool has had some of its connections.
+	family atomic.Pointer[family]
+	branch *branch // if it is one
+	spread *spread // while a pool takes the new ones
 }
 
 var _ net.Listener = (*Listener)(nil)
@@ -67,7 +73,7 @@ func (n *Network) Listen(network, address string, opts ...Option) (*Listener, er
 
 // newListener takes ownership of socket, and closes it on failure.
 func (o *origin) newListener(socket sock.Listener) (*Listener, error) {
-	ln := &Listener{origin: o, socket: socket}
+	ln := &Listener{origin: o, socket: socket, handshakes: handshakes{limit: maxHandshakes}}
 	if err := socket.Notify(ln.onReady); err != nil {
 		_ = socket.Close()
 		return nil, err
@@ -129,7 +135,7 @@ func (ln *Listener) SetDeadline(when time.Time) error {
 // OnAccept has fn called with each new connection. A nil fn stops the calls.
 func (ln *Listener) OnAccept(fn func(*Conn)) {
 	ln.origin.network.inner.MustBeOnLoop()
-	ln.onAccept = fn
+	ln.onAccept, ln.spread = fn, nil
 	ln.watch()
 	if ln.handshakes.done.Len() > 0 {
 		ln.origin.network.loop.CallSoon(ln.offerSecured)
@@ -166,13 +172,19 @@ func (ln *Listener) close(cause error) error {
 
 // abandonHandshakes closes the connections that have not been handed out, and hands out no more.
 func (ln *Listener) abandonHandshakes() {
-	ln.onAccept = nil
+	ln.onAccept, ln.spread = nil, nil
 	ln.handshakes.abandon()
 	ln.acceptors.wakeAll()
+	if f := ln.family.Load(); f != nil {
+		f.raise(&f.abandoned, (*branch).abandonHandshakes)
+	}
 }
 
 func (ln *Listener) stopListening(cause error) error {
 	ln.err = cause
+	if f := ln.family.Load(); f != nil {
+		f.stopped.Store(true)
+	}
 	if ln.retryTimer != nil {
 		ln.retryTimer.Cancel()
 	}
@@ -190,6 +202,7 @@ func (ln *Listener) fail(err error) {
 }
 
 func (ln *Listener) onReady(poller.Interest) {
+	ln.dropEndedSpread()
 	if ln.origin.TLS == nil && ln.onAccept == nil {
 		ln.tasksWaiting = !ln.acceptors.empty()
 		ln.acceptors.wakeForEvent(ln.origin.network.inner)
@@ -201,6 +214,12 @@ func (ln *Listener) onReady(poller.Interest) {
 		limit = maxAcceptsBeforeTimer
 	}
 	for i := 0; i < limit && ln.acceptsEagerly(); i++ {
+		if ln.spread != nil {
+			if !ln.acceptForPool() {
+				return
+			}
+			continue
+		}
 		switch c := ln.accept(); {
 		case c == nil:
 			return
@@ -251,17 +270,36 @@ func (ln *Listener) next() *Conn {
 
 // accept returns a connection from the kernel's queue, or nil.
 func (ln *Listener) accept() *Conn {
+	stream := ln.acceptStream()
+	if stream == nil {
+		return nil
+	}
+	c, err := ln.origin.newConn(stream)
+	if err != nil {
+		ln.backOff(err)
+		return nil
+	}
+	ln.addActive()
+	ln.connAccepted()
+	return c
+}
+
+// acceptForPool sends a connection from the kernel's queue to a pool, and reports whether more may follow.
+func (ln *Listener) acceptForPool() bool {
+	s, stream := ln.spread, ln.acceptStream()
+	if stream == nil {
+		return false
+	}
+	ln.connAccepted()
+	s.send(ln, stream)
+	return len(s.outlets) > 0
+}
+
+func (ln *Listener) acceptStream() sock.Stream {
 	for ln.mayAccept() {
-		stream, err := ln.socket.Accept()
-		var c *Conn
-		if err == nil {
-			c, err = ln.origin.newConn(stream)
-		}
-		switch {
+		switch stream, err := ln.socket.Accept(); {
 		case err == nil:
-			ln.backoff = 0
-			ln.connAccepted()
-			return c
+			return stream
 		case err == syscall.EINTR, err == syscall.ECONNABORTED, err == syscall.ECONNRESET: // try again at once
 		case err == syscall.EAGAIN, kernel.IsClientError(err):
 			return nil // if more clients are queued, the next turn has another event
@@ -298,7 +336,7 @@ func (ln *Listener) Drain(t *loop.Task) error {
 		_ = ln.stopListening(net.ErrClosed) // the descriptor is gone in any case
 	}
 	err := t.CheckpointFor(nil)
-	for err == nil && ln.active > 0 {
+	for err == nil && ln.allActive() > 0 {
 		if ln.servesAny() {
 			err = park(t, &ln.draining)
 			continue
@@ -310,21 +348,45 @@ func (ln *Listener) Drain(t *loop.Task) error {
 	}
 	ln.abandonHandshakes()
 	if err != nil {
-		ln.origin.network.open.eachConn(func(c *Conn) {
-			if c.origin == ln.origin {
-				c.beginClose(nil)
-			}
-		})
+		ln.closeConns()
 	}
 	return err
 }
 
+// closeConns closes all of ln's connections, on every loop.
+func (ln *Listener) closeConns() {
+	ln.origin.network.open.eachConn(func(c *Conn) {
+		if c.origin == ln.origin {
+			c.beginClose(nil)
+		}
+	})
+	if f := ln.family.Load(); f != nil {
+		f.raise(&f.closed, (*branch).closeConns)
+	}
+}
+
+// allActive is active, with the connections on other loops.
+func (ln *Listener) allActive() int {
+	if f := ln.family.Load(); f != nil {
+		return ln.active + int(f.active.Load())
+	}
+	return ln.active
+}
+
+func (ln *Listener) addActive() {
+	if ln.branch != nil {
+		ln.branch.addConn()
+	} else {
+		ln.active++
+	}
+}
+
 // servesAny reports whether any connection is open that is not waiting to be handed out.
-func (ln *Listener) servesAny() bool { return ln.active > ln.handshakes.done.Len() }
+func (ln *Listener) servesAny() bool { return ln.allActive() > ln.handshakes.done.Len() }
 
 // connAccepted, connEnded and connReleased are each called once for a connection, in that order.
 func (ln *Listener) connAccepted() {
-	ln.active++
+	ln.backoff = 0
 	ln.tally.noteAccepted()
 	if !ln.mayAccept() {
 		ln.watch()
@@ -333,13 +395,19 @@ func (ln *Listener) connAccepted() {
 
 // connReleased follows the closing of the descriptor, which may make room for another.
 func (ln *Listener) connReleased() {
-	if before := ln.tally.noteReleased(); before == ln.origin.MaxConns {
+	if ln.branch != nil {
+		ln.branch.family.connReleased()
+	} else if before := ln.tally.noteReleased(); before == ln.origin.MaxConns {
 		ln.watch()
 	}
 }
 
 // connEnded follows the flush. The descriptor may linger.
 func (ln *Listener) connEnded() {
+	if ln.branch != nil {
+		ln.branch.removeConn()
+		return
+	}
 	ln.active--
 	ln.wakeDrain()
 }
@@ -363,6 +431,7 @@ type handshakes struct {
 	pending container.List[*Conn]
 	done    container.Queue[*Conn]
 	tally   *tally
+	limit   int // of pending: maxHandshakes, or a branch's share of it
 }
 
 // begin adds c to the pending handshakes. The function removes it, and reports whether it was still there.
@@ -400,8 +469,8 @@ func (h *handshakes) dropOldest() *Conn {
 
 func (ln *Listener) startHandshake(c *Conn) {
 	h := &ln.handshakes
-	if h.pending.Len() == maxHandshakes {
-		err := fmt.Errorf("handshake %w: more than %d unfinished", ErrLimit, maxHandshakes)
+	if h.pending.Len() == h.limit {
+		err := fmt.Errorf("handshake %w: more than %d unfinished", ErrLimit, h.limit)
 		ln.origin.reportSoon(h.dropOldest().opError("handshake", err))
 	}
 	end := h.begin(c)
@@ -439,6 +508,7 @@ func (ln *Listener) nextSecured() *Conn {
 }
 
 func (ln *Listener) offerSecured() {
+	ln.dropEndedSpread()
 	for ln.onAccept != nil && ln.handshakes.done.Len() > 0 {
 		ln.offer(ln.handshakes.done.Pop())
 	}

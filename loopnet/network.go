@@ -145,19 +145,27 @@ func (r *registry) expire(conns []*Conn) {
 	}
 }
 
-// awaitReleased waits until the connections have closed their sockets. It times its
-// checks without the loop's timers, which a paused clock would never fire.
+// awaitReleased waits until the connections have closed their sockets. It times its checks in real time,
+// since a paused clock would fire no timer. A world has no real time, and its own goes on while a pool's loop closes.
 func (r *registry) awaitReleased(t *loop.Task, left []*Conn) error {
-	var recheck *time.Timer
 	due := true
 	markDue := r.loop.Notice(func() {
 		due = true
 		r.changed.WakeAll()
 	})
-	defer func() { recheck.Stop() }()
+	var recheck *time.Timer
+	var recheckAt time.Time // in a world
+	defer func() {
+		if recheck != nil {
+			recheck.Stop()
+		}
+	}()
 	for {
 		if due {
-			due, recheck = false, time.AfterFunc(closingRecheck, markDue)
+			due, recheckAt = false, r.loop.Now().Add(closingRecheck)
+			if r.inner.Config().Simulation == nil {
+				recheck = time.AfterFunc(closingRecheck, markDue)
+			}
 			r.eachConn((*Conn).checkLinger)
 		}
 		for len(left) > 0 && left[0].phase == released {
@@ -166,7 +174,15 @@ func (r *registry) awaitReleased(t *loop.Task, left []*Conn) error {
 		if len(left) == 0 {
 			return nil
 		}
-		if err := park(t, &r.changed); err != nil {
+		var err error
+		if recheck != nil {
+			err = park(t, &r.changed)
+		} else {
+			err = t.TimeoutAt(recheckAt, func() error { return park(t, &r.changed) })
+		}
+		if err == loop.ErrElapsed {
+			due = true
+		} else if err != nil {
 			return err
 		}
 	}

@@ -74,6 +74,9 @@ func (c *Conn) notifyClosing() {
 	for d.timers.Len() > 0 {
 		d.timers.Front().Value.Cancel()
 	}
+	if c.ending.moved {
+		d.onClosing, d.redial = nil, nil
+	}
 	if d.onClosing != nil {
 		d.due.Push(d.onClosing)
 		c.loop().CallSoon(c.callOnClosing)

@@ -142,7 +142,8 @@ func (c *Conn) offerBuffered() {
 // offer calls OnData for as long as it consumes something, and returns the bytes to keep.
 func (c *Conn) offer(data []byte) (rest []byte) {
 	defer c.recoverCallback()
-	c.delivery = delivering
+	c.delivery, c.inOnData = delivering, true
+	size := len(data)
 	for {
 		c.origin.network.inner.NoteUserCode(c.onData)
 		c.overMark.inCall = c.overHighWater()
@@ -155,6 +156,14 @@ func (c *Conn) offer(data []byte) (rest []byte) {
 		data = data[n:]
 		if n == 0 || len(data) == 0 || !c.takesData() {
 			break
+		}
+	}
+	c.inOnData = false
+	if c.phase != open {
+		if c.kind == sock.Messages && len(data) < size { // only a whole message moves
+			c.sendMoved(nil)
+		} else {
+			c.sendMoved(data)
 		}
 	}
 	if c.phase != open || c.kind == sock.Messages {

@@ -23,6 +23,7 @@ type origin struct {
 	network  *Network
 	listener *Listener // nil unless the connections are accepted
 	tally    *tally    // the listener's, or nil
+	home     *origin   // on another loop, if the connections were sent from there
 	dialled  string    // the address that was given to Dial, if any
 }
 
@@ -142,9 +143,12 @@ func (o *origin) reportSoon(err error) {
 }
 
 func (o *origin) report(err error) {
-	if o.ErrorHandler != nil {
-		o.ErrorHandler(err)
-	} else {
+	switch {
+	case o.ErrorHandler == nil:
 		o.network.logError(err)
+	case o.home != nil:
+		o.home.network.inner.Notify(func() { o.ErrorHandler(err) })
+	default:
+		o.ErrorHandler(err)
 	}
 }

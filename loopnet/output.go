@@ -173,6 +173,7 @@ func (c *Conn) bufferedChanged(before int) {
 	unsent := c.Buffered()
 	c.origin.listener.sendTotal.update(c, before, unsent)
 	c.origin.tally.addUnsent(unsent - before)
+	c.origin.listener.publishUnsent()
 	switch wasOver, isOver := before > c.origin.HighWater, c.overHighWater(); {
 	case isOver && !wasOver:
 		c.watch()

@@ -21,6 +21,7 @@ type input struct {
 	delivery    delivery
 	paused      bool // by PauseReading, which is allowed in every state
 	unreadSeen  bool // a pause has found bytes in the socket, and no read has followed
+	inOnData    bool // that function is running
 	endReturned bool // Read has returned the end of the input
 }
 

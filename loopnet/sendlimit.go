@@ -28,7 +28,12 @@ func (c *Conn) enforceSendLimit(n int) error {
 
 // enforceTotalSendLimit resets the connections that have most unsent, until the sum fits.
 func (o *origin) enforceTotalSendLimit() {
-	if o.listener != nil && o.listener.sendTotal.sum > o.TotalSendLimit {
+	if o.listener == nil {
+		return
+	}
+	if f := o.listener.family.Load(); f != nil {
+		f.enforceSendLimit(o.listener)
+	} else if o.listener.sendTotal.sum > o.TotalSendLimit {
 		o.listener.sendTotal.reduceTo(o.TotalSendLimit)
 	}
 }
@@ -38,9 +43,10 @@ func (o *origin) enforceTotalSendLimit() {
 //
 // A Conn's senderRank is i+1 for ranked[i], -(i+1) for unranked[i], and otherwise zero.
 type sendTotal struct {
-	sum      int
-	unranked []*Conn
-	ranked   senderHeap
+	sum       int
+	published int // what its listener's family counts for sum
+	unranked  []*Conn
+	ranked    senderHeap
 }
 
 // update records a change in the number of bytes that c has unsent.
@@ -81,7 +87,7 @@ func (s *sendTotal) reduceTo(limit int) {
 		before := c.Buffered()
 		c.writeBeforeJudging()
 		if c.Buffered() == before {
-			c.abort(c.limitError("write", "total send", limit, "unsent on the listener's connections"))
+			c.abort(c.limitError("write", "total send", c.origin.TotalSendLimit, "unsent on the listener's connections"))
 		}
 	}
 }

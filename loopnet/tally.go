@@ -15,16 +15,14 @@ type ListenerStats struct {
 // Stats returns the listener's present figures, even after Close. Any goroutine may call
 // it, and it answers at once even if the loop is stuck.
 func (ln *Listener) Stats() ListenerStats {
-	t := &ln.tally
-	open := t.open.Load()
-	return ListenerStats{
-		Open:        int(open),
-		Handshaking: int(min(t.handshaking.Load(), open)), // a failed handshake may close before its task ends
-		Unsent:      int(t.unsent.Load()),
-		Accepted:    t.accepted.Load(),
-		BytesIn:     t.bytesIn.Load(),
-		BytesOut:    t.bytesOut.Load(),
+	var s ListenerStats
+	if f := ln.family.Load(); f != nil {
+		s = f.stats()
+	} else {
+		ln.tally.addTo(&s)
 	}
+	s.Handshaking = min(s.Handshaking, s.Open) // a failed handshake may close before its task ends
+	return s
 }
 
 // A tally counts a listener's connections and their traffic. Any goroutine may use it.
@@ -32,6 +30,15 @@ func (ln *Listener) Stats() ListenerStats {
 type tally struct {
 	open, handshaking, unsent   atomic.Int64
 	accepted, bytesIn, bytesOut atomic.Uint64
+}
+
+func (t *tally) addTo(s *ListenerStats) {
+	s.Open += int(t.open.Load())
+	s.Handshaking += int(t.handshaking.Load())
+	s.Unsent += int(t.unsent.Load())
+	s.Accepted += t.accepted.Load()
+	s.BytesIn += t.bytesIn.Load()
+	s.BytesOut += t.bytesOut.Load()
 }
 
 func (t *tally) noteAccepted() {

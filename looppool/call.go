@@ -17,6 +17,17 @@ import (
 // loop.ErrClosed if the target closes first, and Call fails at once where [Pool.Post] would.
 func Call[S, R any](t *loop.Task, p *Pool[S], index int, fn func(*loop.Task, S) (R, error)) (R, error) {
 	misuse.MustHaveFunc("looppool: Call", fn != nil)
+	return callBy(t, p, index, fn, (*mailbox[S]).send)
+}
+
+// callUnlimited is Call for the pool's own few, which no backlog may fail.
+func callUnlimited[S, R any](t *loop.Task, p *Pool[S], index int, fn func(*loop.Task, S) (R, error)) (R, error) {
+	return callBy(t, p, index, fn, (*mailbox[S]).sendUnlimited)
+}
+
+func callBy[S, R any](t *loop.Task, p *Pool[S], index int, fn func(*loop.Task, S) (R, error),
+	send func(*mailbox[S], message[S]) error,
+) (R, error) {
 	var zero R
 	target := &p.member("Call", index).mailbox
 	if err := t.CheckpointFor(nil); err != nil {
@@ -26,7 +37,7 @@ func Call[S, R any](t *loop.Task, p *Pool[S], index int, fn func(*loop.Task, S) 
 	if c.replyTo == nil {
 		c.outsider = innerOf(t.Loop())
 	}
-	if err := target.send(c); err != nil {
+	if err := send(target, c); err != nil {
 		return zero, err
 	}
 	if err := c.await(t); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-// A message is what one loop sends another. Every kind is a pointer or a function, so queueing one allocates nothing.
+// A message is what one loop sends another.
 type message[S any] interface {
 	// deliver runs as a callback of the mailbox's loop.
 	deliver(*mailbox[S])
@@ -126,16 +126,16 @@ func (m *mailbox[S]) refusal() error {
 	return nil
 }
 
-// sendChecked is send for a request that check has let through, and to which the limit therefore no longer applies.
-func (m *mailbox[S]) sendChecked(r request[S]) (sent bool) {
+// sendUnlimited is send for a request that check has let through, or whose number something else bounds.
+func (m *mailbox[S]) sendUnlimited(r message[S]) error {
 	m.mu.Lock()
 	if m.closed {
 		m.mu.Unlock()
-		return false
+		return loop.ErrClosed
 	}
 	m.requests++
 	m.pushAndUnlock(r)
-	return true
+	return nil
 }
 
 // notify queues a message that is no request.

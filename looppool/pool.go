@@ -32,6 +32,7 @@ type Pool[S any] struct {
 	home      *mailbox[S]                // of the loop that called Run
 	mailboxes map[*loop.Loop]*mailbox[S] // the members' and the home loop's
 	failed    atomic.Bool
+	ended     atomic.Bool // body has returned
 	closing   atomic.Bool // it has failed, or body has returned
 
 	// These belong to the home loop.
@@ -187,6 +188,7 @@ func (p *Pool[S]) countDown(count *int) {
 
 // close has all the loops close at once, so that a task which is calling another loop can finish its clean-up.
 func (p *Pool[S]) close(t *loop.Task) {
+	p.ended.Store(true)
 	p.closing.Store(true)
 	for _, m := range p.members {
 		m.close()
