@@ -48,7 +48,7 @@ func networkBenchmarks() []benchmark {
 			ours: callbackStyle, peer: netPeer, unit: byteCount,
 			target: []goal{atMost(512, byteCount), ratioAtMost(0.1)}, aim: []goal{atMost(256, byteCount)},
 		}},
-	}, redisBenchmark()}, slices.Concat(daemonBenchmarks(), streamBenchmarks(), httpBenchmarks())...)
+	}, redisBenchmark()}, slices.Concat(daemonBenchmarks(), streamBenchmarks(), httpBenchmarks(), poolBenchmarks())...)
 }
 
 // An echoServer is a child that has begun to listen.

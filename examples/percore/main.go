@@ -1,99 +1,124 @@
-// Percore runs an echo server as one loop for each core, all on one port. The
-// loops share nothing: with SO_REUSEPORT, Linux spreads the connections among them.
+// Percore is a store of counters that uses every core. It keeps them in memory, sharded by key over the
+// loops of a pool. A client is served on any loop, which calls the loop that owns each key.
+//
+//	add KEY   adds one to the counter, and answers with its new value
+//	get KEY   answers with its value
+//	count     answers with the number of counters
 package main
 
 import (
+	"bufio"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/signal"
-	"runtime"
-	"sync"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/looppool"
 )
 
-const idleTimeout = time.Minute
+const (
+	idleTimeout = time.Minute
+	// These bound the memory of a shard.
+	maxLine     = 256
+	maxCounters = 1 << 20
+)
 
 func main() {
 	addr := flag.String("addr", "127.0.0.1:7000", "where to listen")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	loops, bound, err := open(*addr, runtime.GOMAXPROCS(0))
-	if err != nil {
+	err := loop.Run(ctx, func(t *loop.Task) error {
+		ln, err := loopnet.New(t.Loop()).Listen("tcp", *addr)
+		if err != nil {
+			return err
+		}
+		log.Printf("listening on %s", ln.Addr())
+		return serve(t, ln)
+	})
+	if err != nil && err != context.Canceled {
 		log.Fatal(err)
 	}
-	log.Printf("%d loops are listening on %s", len(loops), bound)
-	if err := run(ctx, loops); err != nil {
-		log.Fatal(err)
-	}
 }
 
-// open makes count loops that listen on one address, which it returns. A loop that
-// is not running belongs to whoever made it, so all this needs no goroutine.
-func open(addr string, count int) (loops []*loop.Loop, bound string, err error) {
-	for id := range count {
-		l, err := loop.New()
+// A shard is the state of one loop. Only that loop touches it, so it needs no lock.
+type shard struct {
+	pool     *looppool.Pool[*shard]
+	counters map[string]int
+}
+
+func serve(t *loop.Task, ln *loopnet.Listener) error {
+	setup := func(_ *loop.Task, p *looppool.Pool[*shard], _ int) (*shard, error) {
+		return &shard{pool: p, counters: map[string]int{}}, nil
+	}
+	return looppool.Run(t, 0, setup, func(p *looppool.Pool[*shard]) error {
+		return p.Serve(t, ln, handle)
+	})
+}
+
+func handle(t *loop.Task, s *shard, c *loopnet.Conn) error {
+	c.SetIdleTimeout(idleTimeout)
+	lines := bufio.NewReaderSize(c, maxLine)
+	for {
+		line, err := lines.ReadSlice('\n')
 		if err != nil {
-			return nil, "", errors.Join(err, closeAll(loops))
+			return ignoreEOF(err)
 		}
-		loops = append(loops, l)
-		ln, err := listen(loopnet.New(l), addr, id)
+		reply, err := answer(t, s.pool, strings.Fields(string(line)))
 		if err != nil {
-			return nil, "", errors.Join(err, closeAll(loops))
+			return err
 		}
-		addr = ln.Addr().String() // if the port was 0, the others take the one it became
+		if _, err := fmt.Fprintln(c, reply); err != nil {
+			return err
+		}
 	}
-	return loops, addr, nil
 }
 
-// run gives each loop a goroutine, until ctx ends or one of them fails.
-func run(ctx context.Context, loops []*loop.Loop) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var running sync.WaitGroup
-	errs := make([]error, len(loops))
-	for i, l := range loops {
-		running.Go(func() {
-			defer cancel()
-			if err := l.Run(ctx); err != context.Canceled {
-				errs[i] = err
-			}
-		})
-	}
-	running.Wait()
-	return errors.Join(append(errs, closeAll(loops))...)
-}
-
-func closeAll(loops []*loop.Loop) (err error) {
-	for _, l := range loops {
-		err = errors.Join(err, l.Close())
+// ignoreEOF also drops a last line that has no end, which may have been cut short.
+func ignoreEOF(err error) error {
+	if err == io.EOF {
+		return nil
 	}
 	return err
 }
 
-// listen starts one loop's share of the server, which greets each client and then echoes.
-func listen(n *loopnet.Network, addr string, id int) (*loopnet.Listener, error) {
-	ln, err := n.Listen("tcp", addr, loopnet.WithReusePort())
-	if err != nil {
-		return nil, err
-	}
-	clients := 0 // this loop's own, so it needs no atomic
-	ln.OnAccept(func(c *loopnet.Conn) {
-		clients++
-		c.SetIdleTimeout(idleTimeout)
-		_ = c.Send(fmt.Appendf(nil, "loop %d, client %d\n", id, clients)) // a failed Send ends the connection
-		c.OnData(func(data []byte) int {
-			_ = c.Send(data)
-			return len(data)
+func answer(t *loop.Task, p *looppool.Pool[*shard], words []string) (string, error) {
+	switch {
+	case len(words) == 2 && words[0] == "add":
+		key := words[1]
+		return looppool.Call(t, p, p.Owner(key), func(_ *loop.Task, owner *shard) (string, error) {
+			return owner.add(key), nil
 		})
-	})
-	return ln, nil
+	case len(words) == 2 && words[0] == "get":
+		key := words[1]
+		return looppool.Call(t, p, p.Owner(key), func(_ *loop.Task, owner *shard) (string, error) {
+			return strconv.Itoa(owner.counters[key]), nil
+		})
+	case len(words) == 1 && words[0] == "count":
+		sizes, err := looppool.Each(t, p, func(_ *loop.Task, s *shard) (int, error) { return len(s.counters), nil })
+		total := 0
+		for _, size := range sizes {
+			total += size
+		}
+		return strconv.Itoa(total), err
+	default:
+		return "error: want add KEY, get KEY or count", nil
+	}
+}
+
+func (s *shard) add(key string) (reply string) {
+	if s.counters[key] == 0 && len(s.counters) == maxCounters {
+		return "error: too many counters"
+	}
+	s.counters[key]++
+	return strconv.Itoa(s.counters[key])
 }
