@@ -4,6 +4,10 @@
 // reach each other by message: [Pool.Post] runs a function on a loop, [Call] runs a task there and waits for
 // its result, and [Pool.Move] sends a connection. [Pool.Serve] and [Pool.OnAccept] spread a listener's connections.
 //
+//	ticks, err := looppool.Call(t, p, p.Owner("tick"), func(_ *loop.Task, c counts) (int, error) {
+//		return c["tick"], nil
+//	})
+//
 // # Messages
 //
 // Each loop has one queue. Posts, calls and moves begin there in the order in which they were sent,
