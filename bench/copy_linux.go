@@ -71,11 +71,14 @@ func serveProxyNet(w *worker) {
 	})
 }
 
-func (w *worker) servedContent() []byte { return randomBytes(size(w.job, 8<<20, bulkSize), 0) }
+// A servedFile is the size of the file that a server sends.
+type servedFile int
+
+func (s servedFile) content(w *worker) []byte { return randomBytes(size(w.job, int(s), bulkSize), 0) }
 
 // downloads sends one byte to ask for the file. A unit of work is the whole of it.
-func downloads(w *worker, _ int) func() error {
-	c, want, buf := w.connect(dialTCP), w.servedContent(), make([]byte, copyReadSize)
+func (s servedFile) downloads(w *worker, _ int) func() error {
+	c, want, buf := w.connect(dialTCP), s.content(w), make([]byte, copyReadSize)
 	return func() error {
 		if _, err := c.Write([]byte{'?'}); err != nil {
 			return err
@@ -84,10 +87,10 @@ func downloads(w *worker, _ int) func() error {
 	}
 }
 
-// writeServedFile returns the name of a new file, which the kernel has cached.
-func (w *worker) writeServedFile() string {
+// write returns the name of a new file, which the kernel has cached.
+func (s servedFile) write(w *worker) string {
 	name := filepath.Join(w.TempDir(), "served")
-	w.check(os.WriteFile(name, w.servedContent(), 0o600))
+	w.check(os.WriteFile(name, s.content(w), 0o600))
 	return name
 }
 
@@ -101,26 +104,27 @@ func sendOnRequest(c net.Conn, open func() io.ReadCloser, copyAll func(io.Writer
 	}
 }
 
-// serveFileTasks returns a server that opens its file with open.
-func serveFileTasks[F io.ReadCloser](open func(*loop.Task, string) (F, error)) func(*worker) {
-	return func(w *worker) {
-		name := w.writeServedFile()
-		w.onLoop(func(t *loop.Task, l *loop.Loop) {
-			w.check(w.listen(l).Serve(t, func(t *loop.Task, c *loopnet.Conn) error {
-				sendOnRequest(c, func() io.ReadCloser { return testutil.Must(open(t, name)) }, loopnet.Copy)
-				return nil
-			}))
-		})
-	}
+// serveTasks opens the file with open.
+func (s servedFile) serveTasks(w *worker, open func(*loop.Task, string) io.ReadCloser) {
+	name := s.write(w)
+	w.onLoop(func(t *loop.Task, l *loop.Loop) {
+		w.check(w.listen(l).Serve(t, func(t *loop.Task, c *loopnet.Conn) error {
+			sendOnRequest(c, func() io.ReadCloser { return open(t, name) }, loopnet.Copy)
+			return nil
+		}))
+	})
 }
 
-var (
-	serveLoopfsFile = serveFileTasks(loopfs.Open)
-	serveOSFile     = serveFileTasks(func(_ *loop.Task, name string) (*os.File, error) { return os.Open(name) })
-)
+func (s servedFile) serveLoopfs(w *worker) {
+	s.serveTasks(w, func(t *loop.Task, name string) io.ReadCloser { return testutil.Must(loopfs.Open(t, name)) })
+}
 
-func serveFileNet(w *worker) {
-	name := w.writeServedFile()
+func (s servedFile) serveOS(w *worker) {
+	s.serveTasks(w, func(_ *loop.Task, name string) io.ReadCloser { return testutil.Must(os.Open(name)) })
+}
+
+func (s servedFile) serveNet(w *worker) {
+	name := s.write(w)
 	serveGoroutines(w.listenNet(), func(c net.Conn) {
 		sendOnRequest(c, func() io.ReadCloser { return testutil.Must(os.Open(name)) }, io.Copy)
 	})
