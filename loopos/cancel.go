@@ -16,27 +16,41 @@ import (
 type canceller struct {
 	hasCancel bool
 	cancelled atomic.Bool // Cancel has been called, and did not find the child done
+	released  atomic.Bool // the context no longer applies
 }
 
-// newCanceller makes cmd.Cancel run at most once. It returns nil if cmd has no context.
+// newCanceller makes cmd.Cancel run at most once, and not after a release. It returns nil if cmd has no context.
 func newCanceller(cmd *exec.Cmd) *canceller {
 	if !hasContext(cmd) {
 		return nil
 	}
 	c := &canceller{hasCancel: cmd.Cancel != nil}
-	if cancel := cmd.Cancel; c.hasCancel {
-		cmd.Cancel = sync.OnceValue(func() error {
-			err := cancel()
-			c.cancelled.Store(!errors.Is(err, os.ErrProcessDone))
-			return err
-		})
-	}
+	cancel := cmd.Cancel
+	cmd.Cancel = sync.OnceValue(func() error {
+		switch {
+		case c.released.Load():
+			cmd.WaitDelay = 0 // package exec reads this next, and would kill the child after it
+			return os.ErrProcessDone
+		case cancel == nil:
+			return os.ErrProcessDone // for package exec, the same as no Cancel
+		}
+		err := cancel()
+		c.cancelled.Store(!errors.Is(err, os.ErrProcessDone))
+		return err
+	})
 	return c
+}
+
+// release detaches the child from its context. It does nothing on nil.
+func (c *canceller) release() {
+	if c != nil {
+		c.released.Store(true)
+	}
 }
 
 // interrupted reports whether the end of the context may explain the result of a child that has exited.
 func (c *canceller) interrupted(exitErr error) bool {
-	if c == nil {
+	if c == nil || c.released.Load() {
 		return false
 	}
 	if c.hasCancel {
@@ -53,12 +67,9 @@ func hasContext(cmd *exec.Cmd) bool {
 	return cmd.Cancel != nil || ctx.IsValid() && !ctx.IsZero()
 }
 
-// callCancel calls a command's Cancel, which may be nil and may block. It does not
+// callCancel calls a command's Cancel, which may block. It does not
 // use Offload, which a closing loop cancels.
 func (p *Process) callCancel(t *loop.Task, cancel func() error) error {
-	if cancel == nil {
-		return nil
-	}
 	defer p.loop.Hold("cancelling " + p.name)()
 	returned, settle := loop.NewPromise[struct{}](p.loop)
 	notify := p.loop.Notice(func() { settle(struct{}{}, nil) })

@@ -149,10 +149,11 @@ func (p *Process) SetBusy(busy bool) {
 // other methods still work, and the child is reaped if it exits before this process does.
 //
 // A stream that is not an *os.File is a pipe that ends with this process, and what goes to [Lines] after
-// Close is dropped. The context of [exec.CommandContext] still applies, so it should not be a task's.
+// Close is dropped. The context of [exec.CommandContext] no longer applies to the child.
 func (p *Process) Release() {
 	childrenOf(p.loop).inner.MustBeOnLoop()
 	p.disown()
+	p.canceller.release()
 	p.SetBusy(false)
 }
 

@@ -1,8 +1,10 @@
 package loopos_test
 
 import (
+	"context"
 	"io"
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 	"time"
@@ -51,6 +53,26 @@ func TestReleasedChildHoldsNoClockAndCanBeStopped(t *testing.T) {
 		p.Release()
 		return nil
 	})
+}
+
+func TestReleasedChildOutlivesItsContext(t *testing.T) {
+	for name, prepare := range map[string]func(*exec.Cmd){
+		"Cancel":    func(*exec.Cmd) {},
+		"both":      func(cmd *exec.Cmd) { cmd.WaitDelay = time.Millisecond },
+		"WaitDelay": func(cmd *exec.Cmd) { cmd.Cancel, cmd.WaitDelay = nil, time.Millisecond },
+	} {
+		t.Run(name, func(t *testing.T) {
+			looptest.Run(t, func(task *loop.Task) error {
+				ctx, cancel := context.WithCancel(t.Context())
+				cmd := exec.CommandContext(ctx, "sleep", "0.2")
+				prepare(cmd)
+				p := testutil.Must(loopos.Start(task.Loop(), cmd))
+				p.Release()
+				cancel()
+				return p.Wait(task)
+			})
+		})
+	}
 }
 
 func TestWaitForAReleasedChildIsNoDeadlock(t *testing.T) {

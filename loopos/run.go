@@ -26,7 +26,7 @@ func Run(t *loop.Task, cmd *exec.Cmd) error {
 	if err != nil {
 		return err
 	}
-	if p.canceller == nil || cmd.Cancel == nil && cmd.WaitDelay == 0 {
+	if p.canceller == nil || !p.canceller.hasCancel && cmd.WaitDelay == 0 {
 		return p.waitOrKill(t)
 	}
 	err = p.Wait(t)
@@ -35,7 +35,9 @@ func Run(t *loop.Task, cmd *exec.Cmd) error {
 	}
 	var cancelErr error
 	exitErr := t.Shield(func() error {
-		cancelErr = p.callCancel(t, cmd.Cancel)
+		if p.canceller.hasCancel {
+			cancelErr = p.callCancel(t, cmd.Cancel)
+		}
 		if cmd.WaitDelay != 0 {
 			defer p.killAfter(cmd.WaitDelay)()
 		}
