@@ -50,6 +50,12 @@ func Stat(t *loop.Task, name string) (fs.FileInfo, error) {
 	return r.Info, r.Err
 }
 
+// Readlink is os.Readlink. A simulated disk has no links.
+func Readlink(t *loop.Task, name string) (string, error) {
+	r := call(t, &disk.Request{Op: disk.Readlink, Name: name})
+	return r.Target, r.Err
+}
+
 // Rename is os.Rename. It is atomic, but a crash may undo it until [SyncDir] has been
 // called on the directories of both names.
 func Rename(t *loop.Task, from, to string) error {

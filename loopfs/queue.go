@@ -154,7 +154,7 @@ func (op *operation) mayWrite() bool {
 	switch op.Op {
 	case disk.Open:
 		return op.Flag&(os.O_CREATE|os.O_TRUNC) != 0
-	case disk.ReadFile, disk.ReadDir, disk.Stat, disk.Read, disk.ReadAt, disk.Seek, disk.StatFile, disk.Lock:
+	case disk.ReadFile, disk.ReadDir, disk.Stat, disk.Readlink, disk.Read, disk.ReadAt, disk.Seek, disk.StatFile, disk.Lock:
 		return false
 	}
 	return true

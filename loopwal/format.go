@@ -8,7 +8,7 @@ import (
 // A file is a header and then frames, each a head and a record. docs/log.md has the layout.
 const (
 	magic      = "loopwal 1\n" // ends in the format's version
-	stateSize  = 28
+	stateSize  = 32
 	headerSize = len(magic) + 2*stateSize
 
 	// These are the offsets of the fields of a frame's head.
@@ -40,6 +40,7 @@ type header struct {
 	firstEpoch uint64 // drawn at random for each file
 	epoch      uint64 // counts up from firstEpoch, and may wrap
 	sealed     int64  // the file was durable up to here before the header was written
+	digest     digest // of the frames up to there
 }
 
 // encode holds the state twice, so that a write that is cut short leaves one copy whole.
@@ -47,15 +48,27 @@ func (h header) encode() []byte {
 	state := le.AppendUint64(nil, h.firstEpoch)
 	state = le.AppendUint64(state, h.epoch)
 	state = le.AppendUint64(state, uint64(h.sealed))
+	state = le.AppendUint32(state, uint32(h.digest))
 	state = le.AppendUint32(state, checksum(0, state))
 	return append(append([]byte(magic), state...), state...)
 }
 
 // decodeState reads one of a header's copies, and reports whether it is intact.
 func decodeState(state []byte) (h header, intact bool) {
-	h = header{firstEpoch: le.Uint64(state), epoch: le.Uint64(state[8:]), sealed: int64(le.Uint64(state[16:]))}
-	return h, le.Uint32(state[24:]) == checksum(0, state[:24]) && h.sealed >= int64(headerSize)
+	h = header{
+		firstEpoch: le.Uint64(state),
+		epoch:      le.Uint64(state[8:]),
+		sealed:     int64(le.Uint64(state[16:])),
+		digest:     digest(le.Uint32(state[24:])),
+	}
+	return h, le.Uint32(state[28:]) == checksum(0, state[:28]) && h.sealed >= int64(headerSize)
 }
+
+// A digest stands for a series of frames. It exposes one that is intact but stale: a frame
+// of a dropped tail, which the disk has put back in place of one of the same size.
+type digest uint32
+
+func (d *digest) add(f frame) { *d = *d*31 + digest(le.Uint32(f[frameSumAt:])) }
 
 // A frame is the bytes of a file from the start of a head. It has at least the head.
 type frame []byte

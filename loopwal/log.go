@@ -39,8 +39,9 @@ type Log struct {
 
 // Open opens the named log, and calls replay with each of its records, oldest first.
 // If there is no such file it creates an empty log, atomically. The directory must
-// exist, and the name must not be a symbolic link. Beside the log there may be
-// name.lock and name.tmp. All are created with mode 0600.
+// exist. Beside the log there may be name.lock and name.tmp. All are created with mode
+// 0600. A symbolic link stands for its target. Rewrite uses the name again, so a
+// program that changes its working directory must give an absolute one.
 //
 // While another Log has the name open, in this process or any other, Open fails at
 // once with loopfs.ErrLocked. A process that takes over from another must try again.
@@ -77,8 +78,7 @@ func Open(t *loop.Task, name string, replay func(record []byte) error) (*Log, er
 //
 // A record has 0 bytes to 64 MiB. If more than 256 MiB of records would be waiting to
 // become durable, each counted as 64 bytes at least, the error is loop.ErrBacklog. The
-// future of a record that is refused, by a limit or by a log that has failed or is
-// closed, has failed when Append returns.
+// future of a refused record also waits for those before it, unless four million are waiting so.
 func (l *Log) Append(record []byte) *loop.Future[struct{}] {
 	_ = l.loop.Current() // panics on another goroutine
 	done, settle := loop.NewPromise[struct{}](l.loop)
@@ -92,7 +92,7 @@ func (l *Log) Append(record []byte) *loop.Future[struct{}] {
 		l.refusal = err
 	}
 	if err != nil {
-		settle(struct{}{}, err)
+		l.refuse(settle, err)
 		return done
 	}
 	j := l.jobForAppend()

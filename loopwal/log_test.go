@@ -105,6 +105,26 @@ func TestRecordLimit(t *testing.T) {
 	})
 }
 
+func TestRefusedAppendsFinishInOrder(t *testing.T) {
+	onBothDisks(t, func(t *testing.T, task *loop.Task) {
+		var events testutil.Events
+		add := func(log *loopwal.Log, name string, size int) {
+			log.Append(make([]byte, size)).OnDone(func(_ struct{}, err error) { events.Add("%s %v", name, err == nil) })
+		}
+		log := mustOpen(task)
+		add(log, "first", 1)
+		add(log, "too large", loopwal.MaxRecord+1)
+		add(log, "after that", 1)
+		testutil.Contains(t, log.Close(task), "64 MiB")
+
+		log = mustOpen(task)
+		add(log, "before Close", 1)
+		task.Loop().CallSoon(func() { add(log, "during Close", 1) })
+		testutil.Check(t, errors.Join(log.Close(task), task.Yield()))
+		events.Want(t, "first true", "too large false", "after that false", "before Close true", "during Close false")
+	})
+}
+
 func TestBacklogLimit(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs 256 MiB")
@@ -117,8 +137,8 @@ func TestBacklogLimit(t *testing.T) {
 			last = log.Append(record)
 		}
 		refused := log.Append(nil)
-		testutil.Equal(t, refused.Ready(), true)
 		testutil.ErrorIs(t, await(task, refused), loop.ErrBacklog)
+		testutil.Equal(t, last.Ready(), true)
 		testutil.Check(t, await(task, last))
 		wantFailed(t, task, log, loop.ErrBacklog)
 	})

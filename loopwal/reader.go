@@ -28,6 +28,8 @@ type reader struct {
 	window []byte // what has been read from offset on
 	buffer []byte // holds window
 
+	digest digest // of the frames that have been replayed
+
 	// lastSync has copies of the latest frames, up to offset, while no later sync shows
 	// that they are durable. After a failed sync the kernel may serve them once and
 	// then forget them, so these very bytes are written again.
@@ -104,10 +106,14 @@ func (r *reader) replay(h header, deliver func([]byte) error) (end int64, err er
 			return 0, r.corrupt(r.offset, "a record is damaged or missing")
 		}
 		epoch = f.epoch()
+		r.digest.add(f)
 		r.advance(len(f))
 		if err := deliver(f[headSize:]); err != nil {
 			return 0, err
 		}
+	}
+	if r.digest != h.digest {
+		return 0, r.corrupt(r.offset, "the disk has replaced an earlier record with a stale one")
 	}
 	return r.replayUnsealed(h.epoch, deliver)
 }
@@ -124,6 +130,7 @@ func (r *reader) replayUnsealed(epoch uint64, deliver func([]byte) error) (end i
 		if f.distance() == 0 {
 			r.lastSync = r.lastSync[:0]
 		}
+		r.digest.add(f)
 		r.lastSync = append(r.lastSync, f...) // before deliver, which may change the record
 		r.advance(len(f))
 		if len(r.lastSync) >= chunkSize {
@@ -179,21 +186,27 @@ func (r *reader) fillFrame() (whole bool, err error) {
 
 // checkTail fails if the rest of the file has the head of a frame whose sync began
 // after the offset. A sync begins only once the one before it has succeeded, so
-// what is at the offset was then durable, and is damaged rather than torn.
+// what is at the offset was then durable, and is damaged rather than torn. It also
+// fails at a frame of a later epoch, which shows that the header is stale.
 func (r *reader) checkTail(epoch uint64) error {
-	tail, mark := r.offset, le.AppendUint64(nil, epoch)
+	tail, mark := r.offset, le.AppendUint32(nil, uint32(epoch>>32)) // the half that a file's epochs share
 	for {
 		if whole, err := r.fill(headSize); !whole {
 			return err
 		}
-		i := bytes.Index(r.window[epochAt:], mark)
+		i := bytes.Index(r.window[headSize-len(mark):], mark)
 		if i < 0 {
 			r.advance(len(r.window) - headSize + 1)
 			continue
 		}
 		r.advance(i)
-		if head := frame(r.window); head.headIntact(r.offset) && r.offset-head.distance() > tail {
-			return r.corrupt(tail, "a record is damaged, and later ones were synced after it")
+		if head := frame(r.window); head.headIntact(r.offset) {
+			switch {
+			case head.epoch() > epoch:
+				return r.corrupt(tail, "the header is older than the records from here on")
+			case head.epoch() == epoch && r.offset-head.distance() > tail:
+				return r.corrupt(tail, "a record is damaged, and later ones were synced after it")
+			}
 		}
 		r.advance(1)
 	}

@@ -159,6 +159,36 @@ func TestStaleBlocksAreNotRecords(t *testing.T) {
 	})
 }
 
+func TestDroppedRecordThatComesBackIsDamage(t *testing.T) {
+	inWorld(t, func(task *loop.Task, _ *loopsim.World) {
+		const frame = loopwal.HeadSize + 1
+		const second, third = loopwal.HeaderSize + frame, loopwal.HeaderSize + 2*frame
+		log := mustOpen(task)
+		testutil.Check(t, appendAll(task, log, "a", "b"))
+		old := abandon(t, task, log)
+		writeLog(t, task, old[:second])
+
+		log = mustOpen(task) // drops b
+		testutil.Check(t, errors.Join(appendAll(task, log, "B", "C"), log.Close(task)))
+		file := readLog(task)
+		copy(file[second:third], old[second:])
+		wantCorrupt(t, task, file, len(file))
+	})
+}
+
+func TestFirstBlockThatGoesBackInTimeIsDamage(t *testing.T) {
+	inWorld(t, func(task *loop.Task, _ *loopsim.World) {
+		log := mustOpen(task)
+		testutil.Check(t, appendAll(task, log, "a"))
+		old, end := abandon(t, task, log), int(log.Size())
+		log = mustOpen(task)
+		testutil.Check(t, errors.Join(appendAll(task, log, strings.Repeat("b", 600), "c"), log.Close(task)))
+		file := readLog(task)
+		wantCorrupt(t, task, slices.Concat(old[:loopwal.HeaderSize], file[loopwal.HeaderSize:]), end)
+		wantCorrupt(t, task, slices.Concat(old[:512], file[512:]), end)
+	})
+}
+
 func TestMemoryOfOpen(t *testing.T) {
 	onRealDisk(t, func(task *loop.Task) {
 		records := slices.Repeat([]string{strings.Repeat("x", 4000)}, scaled(20_000, 9000))

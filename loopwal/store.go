@@ -17,6 +17,7 @@ const (
 	fileMode   = 0o600
 	blockSize  = 4 << 10
 	maxPadding = 256 << 10
+	maxLinks   = 40 // as on Linux
 )
 
 var zeros [maxPadding + blockSize]byte
@@ -26,14 +27,18 @@ type store struct {
 	name       string
 	lock, file *loopfs.File // the lock has a file of its own, since replace changes the other
 	header     header
-	end        int64 // of the last durable frame
-	padded     int64 // the end of the zeros that follow it, if there are any
+	end        int64  // of the last durable frame
+	digest     digest // of the frames up to there
+	padded     int64  // the end of the zeros that follow it, if there are any
 }
 
 func (s *store) tempName() string { return s.name + ".tmp" }
 
 // open locks the log, and recovers or creates it. The caller closes s if that fails.
 func (s *store) open(t *loop.Task, replay func([]byte) error) (err error) {
+	if s.name, err = followLinks(t, s.name); err != nil {
+		return err
+	}
 	if _, base := filepath.Split(s.name); base == "" {
 		return &fs.PathError{Op: "open", Path: s.name, Err: fs.ErrInvalid}
 	}
@@ -55,12 +60,28 @@ func (s *store) open(t *loop.Task, replay func([]byte) error) (err error) {
 	return s.recover(t, replay)
 }
 
-// openFile refuses a symbolic link. The lock would not guard its target, and replace would leave that behind.
-func (s *store) openFile(t *loop.Task) (err error) {
-	s.file, err = loopfs.OpenFile(t, s.name, os.O_RDWR|syscall.O_NOFOLLOW, 0)
-	if errors.Is(err, syscall.ELOOP) {
-		return fmt.Errorf("loopwal: a log cannot be a symbolic link: %w", err)
+// followLinks returns the name of the file that name leads to, which need not exist.
+// A lock beside a link would not guard that file, and a rename would replace the link.
+func followLinks(t *loop.Task, name string) (string, error) {
+	for range maxLinks {
+		target, err := loopfs.Readlink(t, name)
+		switch {
+		case errors.Is(err, syscall.EINVAL), errors.Is(err, fs.ErrNotExist):
+			return name, nil
+		case err != nil:
+			return "", err
+		case filepath.IsAbs(target):
+			name = target
+		default:
+			dir, _ := filepath.Split(name)
+			name = dir + target
+		}
 	}
+	return "", &fs.PathError{Op: "open", Path: name, Err: syscall.ELOOP}
+}
+
+func (s *store) openFile(t *loop.Task) (err error) {
+	s.file, err = loopfs.OpenFile(t, s.name, os.O_RDWR, 0)
 	return err
 }
 
@@ -76,6 +97,7 @@ func (s *store) recover(t *loop.Task, replay func([]byte) error) error {
 	if s.end, err = r.replay(s.header, replay); err != nil {
 		return err
 	}
+	s.digest = r.digest
 	// Both copies in the header must be whole on the disk before seal may tear one.
 	if _, err := s.file.WriteAt(s.header.encode(), 0); err != nil {
 		return err
@@ -95,7 +117,7 @@ func (s *store) seal() error {
 	if err := s.file.Truncate(s.end); err != nil {
 		return err
 	}
-	s.header.sealed, s.padded = s.end, s.end
+	s.header.sealed, s.header.digest, s.padded = s.end, s.digest, s.end
 	if _, err := s.file.WriteAt(s.header.encode(), 0); err != nil {
 		return err
 	}
@@ -104,7 +126,7 @@ func (s *store) seal() error {
 
 // append makes b durable at the end of the file.
 func (s *store) append(b *batch) error {
-	if err := writeBatch(s.file, b, s.end, s.header.epoch); err != nil {
+	if err := writeBatch(s.file, b, s.end, s.header.epoch, &s.digest); err != nil {
 		return err
 	}
 	end := s.end + b.size
@@ -127,14 +149,15 @@ func (s *store) pad(end int64) {
 	s.padded = end + int64(n)
 }
 
-// writeBatch stamps b's frames for their place in f, and writes them from start on.
-func writeBatch(f *loopfs.File, b *batch, start int64, epoch uint64) error {
+// writeBatch stamps b's frames for their place in f, adds them to d, and writes them from start on.
+func writeBatch(f *loopfs.File, b *batch, start int64, epoch uint64, d *digest) error {
 	offset := start
 	for _, chunk := range b.chunks {
 		chunkOffset := offset
 		for rest := frame(chunk); len(rest) > 0; {
 			size := rest.size()
 			rest[:size].stamp(offset, offset-start, epoch)
+			d.add(rest)
 			rest, offset = rest[size:], offset+size
 		}
 		if _, err := f.WriteAt(chunk, chunkOffset); err != nil {
@@ -144,12 +167,21 @@ func writeBatch(f *loopfs.File, b *batch, start int64, epoch uint64) error {
 	return nil
 }
 
+// rewrite is replace for an open log. If the name has come to mean another
+// place, the new file would hold records that no later Open finds.
+func (s *store) rewrite(t *loop.Task, b *batch) error {
+	if _, err := loopfs.Stat(t, s.name); err != nil {
+		return fmt.Errorf("loopwal: cannot find the log to rewrite it: %w", err)
+	}
+	return s.replace(t, b)
+}
+
 // replace atomically and durably makes b the whole log.
 func (s *store) replace(t *loop.Task, b *batch) error {
 	// The old epoch is mixed in because a loop with a fixed seed draws the same numbers in every run.
 	epoch := s.header.epoch + t.Loop().Rand().Uint64()
 	h := header{firstEpoch: epoch, epoch: epoch, sealed: int64(headerSize) + b.size}
-	err := s.writeTemp(t, h, b)
+	err := s.writeTemp(t, &h, b)
 	if err == nil {
 		err = loopfs.Rename(t, s.tempName(), s.name)
 	}
@@ -160,23 +192,24 @@ func (s *store) replace(t *loop.Task, b *batch) error {
 	if err := s.syncDir(t); err != nil {
 		return err
 	}
-	s.header, s.end, s.padded = h, h.sealed, h.sealed
+	s.header, s.end, s.digest, s.padded = h, h.sealed, h.digest, h.sealed
 	if err := closeIfOpen(&s.file); err != nil {
 		return err
 	}
 	return s.openFile(t)
 }
 
-func (s *store) writeTemp(t *loop.Task, h header, b *batch) (err error) {
+// writeTemp completes h with its digest.
+func (s *store) writeTemp(t *loop.Task, h *header, b *batch) (err error) {
 	temp, err := loopfs.OpenFile(t, s.tempName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, temp.Close()) }()
-	if _, err := temp.WriteAt(h.encode(), 0); err != nil {
+	if err := writeBatch(temp, b, int64(headerSize), h.epoch, &h.digest); err != nil {
 		return err
 	}
-	if err := writeBatch(temp, b, int64(headerSize), h.epoch); err != nil {
+	if _, err := temp.WriteAt(h.encode(), 0); err != nil {
 		return err
 	}
 	return temp.Sync()

@@ -37,12 +37,33 @@ func TestLockAndFiles(t *testing.T) {
 
 func TestBadNames(t *testing.T) {
 	onRealDisk(t, func(task *loop.Task) {
-		testutil.Check(t, errors.Join(os.Symlink("elsewhere", "link"), os.Mkdir("dir", 0o700)))
-		for name, want := range map[string]error{"": fs.ErrInvalid, "dir/": fs.ErrInvalid, "dir": syscall.EISDIR, "missing/log": fs.ErrNotExist} {
+		testutil.Check(t, errors.Join(os.Symlink("cycle", "cycle"), os.Mkdir("dir", 0o700)))
+		for name, want := range map[string]error{"": fs.ErrInvalid, "dir/": fs.ErrInvalid, "dir": syscall.EISDIR, "missing/log": fs.ErrNotExist, "cycle": syscall.ELOOP} {
 			testutil.ErrorIs(t, testutil.Second(loopwal.Open(task, name, ignore)), want)
 		}
-		testutil.Contains(t, testutil.Second(loopwal.Open(task, "link", ignore)), "link")
-		testutil.Equal(t, testutil.Must(os.Readlink("link")), "elsewhere")
+	})
+}
+
+func TestSymbolicLinkIsFollowed(t *testing.T) {
+	onRealDisk(t, func(task *loop.Task) {
+		testutil.Check(t, errors.Join(os.Mkdir("dir", 0o700), os.Symlink("dir/link", "link"), os.Symlink("../log", "dir/link")))
+		log := testutil.Must(loopwal.Open(task, "link", ignore))
+		testutil.ErrorIs(t, testutil.Second(replayed(task)), loopfs.ErrLocked)
+		testutil.Check(t, errors.Join(rewrite(task, log, "a"), appendAll(task, log, "b"), log.Close(task)))
+		testutil.Equal(t, testutil.Must(os.Readlink("link")), "dir/link")
+		wantRecords(t, task, "a", "b")
+	})
+}
+
+func TestRewriteAfterChdirLosesNothing(t *testing.T) {
+	onRealDisk(t, func(task *loop.Task) {
+		log, home := mustOpen(task), testutil.Must(os.Getwd())
+		testutil.Check(t, appendAll(task, log, "a"))
+		t.Chdir(t.TempDir())
+		testutil.ErrorIs(t, rewrite(task, log, "astray"), fs.ErrNotExist)
+		wantFailed(t, task, log, fs.ErrNotExist)
+		t.Chdir(home)
+		wantRecords(t, task, "a")
 	})
 }
 

@@ -9,8 +9,12 @@ import (
 
 var errLoopClosed = fmt.Errorf("loopwal: the records were not stored in time: %w", loop.ErrClosed)
 
-// maxSpareSettles bounds what an idle log keeps of its last job.
-const maxSpareSettles = 4096
+const (
+	// maxSpareSettles bounds what an idle log keeps of its last job.
+	maxSpareSettles = 4096
+	// maxRefused bounds the refused appends that wait for their turn to fail.
+	maxRefused = maxBacklog / minRecordCost
+)
 
 type settleFunc = func(struct{}, error)
 
@@ -31,6 +35,16 @@ type writer struct {
 	backlog int
 	running *loop.Future[struct{}] // of the task
 	failure error                  // of a job, which all those behind it share
+	refused []func()               // each fails an Append; no job follows them
+}
+
+// refuse fails an Append, behind the calls that came before it.
+func (w *writer) refuse(settle settleFunc, err error) {
+	if w.running == nil || len(w.refused) == maxRefused {
+		settle(struct{}{}, err)
+		return
+	}
+	w.refused = append(w.refused, func() { settle(struct{}{}, err) })
 }
 
 func (w *writer) queue(j *job) {
@@ -64,12 +78,16 @@ func (w *writer) finish(j *job, err error) {
 	}
 }
 
-// stop notes that the task has ended, and fails the jobs that it has left with err.
+// stop notes that the task has ended, fails the jobs that it has left with err, and then the refused appends.
 func (w *writer) stop(err error) {
 	w.running, w.open, w.failure = nil, nil, err
 	for w.jobs.Len() > 0 {
 		w.finish(w.jobs.Front().Value, err)
 	}
+	for _, fail := range w.refused {
+		fail()
+	}
+	w.refused = nil
 }
 
 func (l *Log) startWriter() {
@@ -119,5 +137,5 @@ func (l *Log) do(t *loop.Task, j *job) error {
 	if _, err := j.copied.Await(t); err != nil {
 		return err
 	}
-	return l.store.replace(t, &j.batch)
+	return l.store.rewrite(t, &j.batch)
 }
