@@ -60,12 +60,12 @@ func idleCPU(w *worker, l *loop.Loop) {
 	w.send(sample{cost: share})
 }
 
-func submitRoundTrip(w *worker, l *loop.Loop) {
-	w.repeat(func() {
-		for i := range batch {
-			got, err := loop.Submit(context.Background(), l, func(*loop.Task) (int, error) { return i, nil })
-			w.check(err)
-			w.expect("result", got, i)
-		}
-	})
+func submitRoundTrip(w *worker, l *loop.Loop) { w.repeat(func() { submitBatch(w, l) }) }
+
+func submitBatch(w *worker, l *loop.Loop) {
+	for i := range batch {
+		got, err := loop.Submit(context.Background(), l, func(*loop.Task) (int, error) { return i, nil })
+		w.check(err)
+		w.expect("result", got, i)
+	}
 }

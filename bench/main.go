@@ -20,7 +20,7 @@ import (
 
 func benchmarks() []benchmark {
 	return slices.Concat(timerBenchmarks(), taskBenchmarks(), networkBenchmarks(), fileBenchmarks(), smallFileBenchmarks(), lineBenchmarks(), logBenchmarks(),
-		growthBenchmarks(), idleBenchmarks(), simulationBenchmarks(), simulatedStreamBenchmarks(), goroutineBenchmarks())
+		growthBenchmarks(), handoffBenchmarks(), idleBenchmarks(), simulationBenchmarks(), simulatedStreamBenchmarks(), goroutineBenchmarks())
 }
 
 func main() {

@@ -29,6 +29,8 @@ func timerBenchmarks() []benchmark {
 		}, func(w *worker) {
 			w.onLoop(func(t *loop.Task, _ *loop.Loop) { lateness(w, func(d time.Duration) { w.check(t.Sleep(d)) }) })
 		}, func(w *worker) { lateness(w, time.Sleep) }),
+		tickerBenchmark("timer-ticks", 500, []goal{ratioAtMost(1.5)}, []goal{ratioAtMost(0.94)}),
+		tickerBenchmark("timer-ticks-many", 10_000, nil, nil),
 	}
 }
 

@@ -89,7 +89,9 @@ func (w *worker) onLoop(main func(*loop.Task, *loop.Loop), opts ...loop.Option) 
 
 // repeat calls runBatch to warm up and then to measure, and sends the time and
 // the allocations of one operation.
-func (w *worker) repeat(runBatch func()) {
+func (w *worker) repeat(runBatch func()) { w.send(w.timeBatches(runBatch)) }
+
+func (w *worker) timeBatches(runBatch func()) sample {
 	runFor := func(d time.Duration) (operations float64, took time.Duration) {
 		for start := time.Now(); took < d; took = time.Since(start) {
 			runBatch()
@@ -103,7 +105,7 @@ func (w *worker) repeat(runBatch func()) {
 	before := memStats().Mallocs
 	operations, took := runFor(window)
 	allocated := memStats().Mallocs - before
-	w.send(sample{cost: float64(took) / operations, allocs: float64(allocated) / operations})
+	return sample{cost: float64(took) / operations, allocs: float64(allocated) / operations}
 }
 
 // timeEach runs fn, which does n operations, and returns the time of one.
