@@ -25,7 +25,10 @@ func (p *Pool[S]) Serve(t *loop.Task, ln *loopnet.Listener, handle func(*loop.Ta
 				_, err := callUnlimited(t, p, index, func(t *loop.Task, state S) (none struct{}, err error) {
 					return none, pooling.ServeBranch(t, ln, m, func(t *loop.Task, c *loopnet.Conn) error {
 						m.inner.NoteUserCode(handle)
-						return handle(t, state, c)
+						if err := handle(t, state, c); !p.excuses(err) {
+							return err
+						}
+						return nil
 					})
 				})
 				return err

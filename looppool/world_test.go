@@ -1,9 +1,13 @@
 package looppool_test
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -11,8 +15,10 @@ import (
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/loopos"
 	"github.com/tickloop/tickloop/looppool"
 	"github.com/tickloop/tickloop/loopsim"
+	"github.com/tickloop/tickloop/loopstd"
 )
 
 // hostPool adds the host "server", which runs body with n shards.
@@ -123,4 +129,66 @@ func TestRunsReplayAndNameTheLoop(t *testing.T) {
 	testutil.Contains(t, first, "server/2  message")
 	testutil.ErrorIs(t, err, loop.ErrDeadlock)
 	testutil.Contains(t, err, `loop "server/2"`, `task "stuck" waits`)
+}
+
+// A closing loop of a pool flushes on the world's time. Only a Stop, in which none passes, cuts that short.
+func TestClosingFlushesOnTheWorldsTime(t *testing.T) {
+	const size = 4 << 20
+	for _, stop := range []bool{false, true} {
+		w, closedAfter := loopsim.New(1), time.Duration(0)
+		w.Host("server", func(task *loop.Task, n *loopnet.Network) error {
+			defer func() { closedAfter = task.Loop().Clock().Elapsed() }()
+			return looppool.Run(task, 2, newShard, func(p *pool) error {
+				p.OnAccept(testutil.Must(n.Listen("tcp", ":7")), func(_ *shard, c *loopnet.Conn) { _ = c.Send(make([]byte, size)) })
+				if stop {
+					task.Loop().CallLater(100*time.Millisecond, task.Loop().Stop)
+				}
+				return task.Sleep(200 * time.Millisecond)
+			})
+		})
+		testutil.Check(t, w.Run(func(task *loop.Task, n *loopnet.Network) error {
+			c := testutil.Must(n.Dial(task, "tcp", "server:7"))
+			testutil.Check(t, task.Sleep(time.Second))
+			got, _ := io.ReadAll(c) // and it leaves the connection open, so the server lingers
+			testutil.Equal(t, len(got) == size, !stop)
+			return task.Sleep(time.Minute)
+		}))
+		if closedAfter == 0 || closedAfter > 3*time.Second {
+			t.Errorf("the pool closed after %v", closedAfter)
+		}
+	}
+}
+
+func TestSignalReachesALoopOfAPool(t *testing.T) {
+	w, got := loopsim.New(1), 0
+	hostPool(w, 2, func(task *loop.Task, p *pool) error {
+		testutil.Check(t, do(task, p, 1, func(_ *loop.Task, s *shard) error {
+			loopos.Notify(s.loop, func(os.Signal) { got++ }, syscall.SIGHUP)
+			return nil
+		}))
+		return forever(task)
+	})
+	testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+		testutil.Check(t, task.Sleep(time.Second))
+		w.Signal("server", syscall.SIGHUP)
+		return task.Sleep(time.Second)
+	}))
+	testutil.Equal(t, got, 1)
+}
+
+func TestGoroutinesOfALoopInAWorldsBubble(t *testing.T) {
+	w, posted := loopsim.New(1), false
+	w.Bubble(t, func(t *testing.T) {
+		testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+			return looppool.Run(task, 2, newShard, func(p *pool) error {
+				return do(task, p, 0, func(task *loop.Task, s *shard) error {
+					return loopstd.Run(task, func(context.Context, *loopstd.Net) error {
+						time.Sleep(time.Hour)
+						return p.Post(1, func(*shard) { posted = true })
+					})
+				})
+			})
+		}))
+	})
+	testutil.Equal(t, posted, true)
 }
