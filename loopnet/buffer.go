@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// readSize is the most that one read takes, and holds any UDP datagram.
+	// readSize is the most that one read takes, except within a large frame. It holds any UDP datagram.
 	readSize = 64 << 10
 	// An emptied buffer is kept if it is at most maxSpareSize, up to maxSpareTotal for the loop.
 	maxSpareSize  = minBufferSize << (sizeClasses - 1) // 256 KiB
@@ -37,6 +37,16 @@ func (b *buffer) len() int {
 	return len(b.data) - b.start
 }
 
+// room returns how many more bytes fit after the contents.
+func (b *buffer) room() int { return cap(b.data) - len(b.data) }
+
+// oversized reports whether a much smaller buffer would do. It is false for a nil one.
+func (b *buffer) oversized() bool {
+	return b != nil && cap(b.data) > smallBufferSize && b.len() < cap(b.data)/4
+}
+
+func (b *buffer) moveToFront() { b.data, b.start = append(b.data[:0], b.bytes()...), 0 }
+
 // readFrom makes one read into the room that has been reserved.
 func (b *buffer) readFrom(r io.Reader) error {
 	n, err := r.Read(b.data[len(b.data):cap(b.data)])
@@ -47,10 +57,12 @@ func (b *buffer) readFrom(r io.Reader) error {
 // The bufferPool holds a loop's spare buffers, so that an idle connection needs none.
 //
 // A buffer that it has filled or emptied has a capacity of at most smallBufferSize, or four times
-// its contents. So the limits that count bytes bound memory too.
+// its contents. So the limits that count bytes bound memory too. Only loans are larger.
 type bufferPool struct {
 	spares    [sizeClasses]container.FreeList[*buffer] // those of index i hold minBufferSize<<i bytes
 	spareSize int
+	large     largeSpares
+	loans     loans
 }
 
 // sizeClass returns the index of the smallest spares that hold size bytes.
@@ -62,11 +74,11 @@ func (pool *bufferPool) reserve(b *buffer, n int) *buffer {
 	switch held := b.len(); {
 	case b == nil:
 		return pool.get(n)
-	case n <= cap(b.data)-len(b.data):
+	case n <= b.room():
 	case b.start >= held && held+n <= cap(b.data):
-		b.data, b.start = append(b.data[:0], b.bytes()...), 0
+		b.moveToFront()
 	default:
-		return pool.move(b, max(2*held, held+n))
+		return pool.moveTo(pool.get(max(2*held, held+n)), b)
 	}
 	return b
 }
@@ -82,27 +94,28 @@ func (pool *bufferPool) append(b *buffer, p []byte) *buffer {
 // That is nil if nothing is left, and a smaller one if little is.
 func (pool *bufferPool) discard(b *buffer, n int) *buffer {
 	b.start += n
-	switch size, room := b.len(), cap(b.data); {
-	case size == 0:
+	switch {
+	case b.len() == 0:
 		pool.release(&b)
-	case room > smallBufferSize && size < room/4:
-		b = pool.move(b, size)
+	case b.oversized():
+		b = pool.moveTo(pool.get(b.len()), b)
 	}
 	return b
 }
 
-// move returns a buffer that suits size bytes, with the contents of old, which may be nil.
-func (pool *bufferPool) move(old *buffer, size int) *buffer {
-	b := pool.get(size)
-	if old != nil {
-		b.data = append(b.data, old.bytes()...)
-		pool.release(&old)
-	}
+// moveTo gives the contents of old to the empty buffer b, and returns b.
+func (pool *bufferPool) moveTo(b, old *buffer) *buffer {
+	b.data = append(b.data, old.bytes()...)
+	pool.release(&old)
 	return b
 }
 
+// get returns an empty buffer that holds size bytes, and unless it is small no more than twice that.
 func (pool *bufferPool) get(size int) *buffer {
 	if size > maxSpareSize {
+		if b := pool.large.take(size, 2*size); b != nil {
+			return b
+		}
 		return &buffer{data: make([]byte, 0, size)}
 	}
 	class := sizeClass(size)
@@ -117,11 +130,16 @@ func (pool *bufferPool) get(size int) *buffer {
 // release takes back *held, if there is one, and clears it.
 func (pool *bufferPool) release(held **buffer) {
 	b := *held
-	*held = nil
-	if b != nil && cap(b.data) <= maxSpareSize && pool.spareSize+cap(b.data) <= maxSpareTotal {
-		b.data, b.start = b.data[:0], 0
-		pool.spares[sizeClass(cap(b.data))].Put(b, math.MaxInt) // their total size is the limit
-		pool.spareSize += cap(b.data)
+	if b == nil {
+		return
+	}
+	*held, b.data, b.start = nil, b.data[:0], 0
+	switch size := cap(b.data); {
+	case size > maxSpareSize:
+		pool.large.put(b)
+	case pool.spareSize+size <= maxSpareTotal:
+		pool.spares[sizeClass(size)].Put(b, math.MaxInt) // their total size is the limit
+		pool.spareSize += size
 	}
 }
 

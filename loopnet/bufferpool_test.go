@@ -1,8 +1,13 @@
 package loopnet
 
 import (
+	"math"
 	"math/rand/v2"
+	"runtime"
 	"testing"
+
+	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/loop"
 )
 
 func TestBufferIsAtMostFourTimesItsContents(t *testing.T) {
@@ -21,4 +26,40 @@ func TestBufferIsAtMostFourTimesItsContents(t *testing.T) {
 			t.Fatalf("%d bytes keep a buffer of %d", (*b).len(), cap((*b).data))
 		}
 	}
+}
+
+func TestLargeSparesAreBoundedAndLeftToTheCollector(t *testing.T) {
+	var pool bufferPool
+	var held [maxLargeSpares + 1]*buffer
+	for i := range held {
+		held[i] = pool.get(maxSpareSize + 1)
+	}
+	newest := held[maxLargeSpares]
+	for i := range held {
+		pool.release(&held[i])
+	}
+	if len(pool.large) != maxLargeSpares || pool.get(maxSpareSize+1) != newest {
+		t.Errorf("there are %d spares, or the newest was not used again", len(pool.large))
+	}
+	runtime.GC()
+	if b := pool.large.take(0, math.MaxInt); b != nil {
+		t.Error("a spare has outlasted a collection")
+	}
+}
+
+func TestLoansStayWithinTheirTotal(t *testing.T) {
+	l := testutil.Must(loop.New())
+	defer l.Close()
+	o, memory := New(l).newOrigin(nil), make([]byte, maxLoanTotal/2)
+	var conns [3]Conn
+	borrow := func(c *Conn) bool {
+		c.origin = o
+		c.keepInput(&buffer{data: memory[:1000]}, 900)
+		return c.in.oversized()
+	}
+	testutil.Equal(t, [3]bool{borrow(&conns[0]), borrow(&conns[1]), borrow(&conns[2])}, [3]bool{true, true, false})
+	conns[0].in = nil
+	testutil.Equal(t, borrow(&conns[2]), true)
+	o.network.buffers.loans.recall()
+	testutil.Equal(t, conns[1].in.oversized() || conns[2].in.oversized(), false)
 }

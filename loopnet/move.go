@@ -24,6 +24,8 @@ type move struct {
 
 func (pooling) Move(c *Conn, to netview.Target, check func() error, fn func(*Conn)) error {
 	c.origin.network.inner.MustBeOnLoop()
+	c.sealRecord()
+	c.fitInput()
 	switch {
 	case c.phase != open:
 		return c.opError("move", c.closedError())

@@ -136,7 +136,7 @@ func (c *Conn) offerBuffered() {
 	in, data := c.in, c.in.bytes()
 	c.in = nil // so that a Close in the callback leaves it alone
 	rest := c.offer(data[:len(data):len(data)])
-	c.in = c.buffers().discard(in, len(data)-len(rest))
+	c.keepInput(in, len(data)-len(rest))
 }
 
 // offer calls OnData for as long as it consumes something, and returns the bytes to keep.

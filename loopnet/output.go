@@ -24,12 +24,15 @@ type output struct {
 }
 
 // Send queues a copy of p and never waits. The sends of one turn usually share
-// one write. Watch Buffered and OnDrain to avoid the send limit, past which Send
-// resets the connection and returns an error that matches ErrLimit.
+// one write, and one TLS record. Watch Buffered and OnDrain to avoid the send limit, past
+// which Send resets the connection and returns an error that matches ErrLimit.
 //
 // A message socket has no queue: Send writes one message or fails, with EAGAIN if there is no room.
 func (c *Conn) Send(p []byte) error {
 	c.origin.network.inner.MustBeOnLoop()
+	if c.join(p) {
+		return nil
+	}
 	switch err := c.takesOutput(); {
 	case err != nil:
 		return c.opError("write", err)
@@ -57,7 +60,7 @@ func (c *Conn) Send(p []byte) error {
 	case c.startingTLS(), c.tls != nil && c.writeState == midWrite:
 		c.postpone(p)
 	case c.tls != nil:
-		err = c.encrypt(p)
+		err = c.sendOverTLS(p)
 	default:
 		c.queue(p)
 	}
@@ -302,24 +305,30 @@ func (f *flusher) init(l *loop.Loop) {
 	f.loop = l
 	f.run = func() {
 		f.scheduled = false
+		defer f.schedule() // in case a callback ends the goroutine
 		for range f.conns.Len() {
 			c := f.conns.Pop()
+			c.sealRecord()
 			c.inFlusher = false
 			c.flush()
 		}
 	}
 }
 
-// flushSoon has c flushed after the running callback or task.
-func (c *Conn) flushSoon() {
-	f := &c.origin.network.flusher
-	if !c.inFlusher {
-		c.inFlusher = true
-		f.conns.Push(c)
-	}
-	if !f.scheduled {
+func (f *flusher) schedule() {
+	if !f.scheduled && f.conns.Len() > 0 {
 		f.scheduled = true
 		f.loop.CallSoon(f.run)
+	}
+}
+
+// flushSoon has c flushed after the running callback or task.
+func (c *Conn) flushSoon() {
+	if !c.inFlusher {
+		f := &c.origin.network.flusher
+		c.inFlusher = true
+		f.conns.Push(c)
+		f.schedule()
 	}
 }
 
@@ -327,6 +336,7 @@ func (c *Conn) flushSoon() {
 // writes the reply at once. Otherwise each would take a buffer, and the pool would keep them all.
 func (c *Conn) writeEarlyIfCrowded() {
 	if c.inFlusher && c.phase == open && c.origin.network.flusher.conns.Len() > maxJoiningConns {
+		c.sealRecord()
 		c.writeBuffered()
 	}
 }

@@ -395,6 +395,9 @@ func (c *Conn) fill() (gotBytes bool) {
 	if c.unsplice() {
 		return true
 	}
+	if c.tls == nil && c.inLargeFrame() {
+		return c.fillInPlace()
+	}
 	scratch := borrowScratch()
 	defer scratchPool.Put(scratch)
 	n, err := c.readSocket(scratch[:c.readRoom()])

@@ -5,6 +5,7 @@ import "container/heap"
 // writeBeforeJudging writes what the kernel takes now. Bytes that only wait for the
 // end of the turn, or for an event that is on its way, are no reason for a reset.
 func (c *Conn) writeBeforeJudging() {
+	c.sealRecord()
 	if c.out != nil && (c.writeState != midWrite || c.tls != nil) {
 		c.room = maybeWritable
 		c.writeBuffered()
@@ -73,7 +74,8 @@ func (s *sendTotal) removeUnranked(c *Conn) {
 	c.senderRank = 0
 }
 
-func (s *sendTotal) reduceTo(limit int) {
+// rankAll gives each unranked connection its chance to write, and ranks it.
+func (s *sendTotal) rankAll() {
 	for len(s.unranked) > 0 {
 		c := s.unranked[len(s.unranked)-1]
 		c.writeBeforeJudging()
@@ -82,7 +84,10 @@ func (s *sendTotal) reduceTo(limit int) {
 			heap.Push(&s.ranked, c)
 		}
 	}
-	for s.sum > limit {
+}
+
+func (s *sendTotal) reduceTo(limit int) {
+	for s.rankAll(); s.sum > limit; s.rankAll() { // sealing a record can cost a connection its rank
 		c := s.ranked[0]
 		before := c.Buffered()
 		c.writeBeforeJudging()

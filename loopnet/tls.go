@@ -306,6 +306,7 @@ func checkStream(network string) error {
 // decrypt moves the result of one read through the engine into c.in.
 func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	s, pool := c.tls, c.buffers()
+	c.sealRecord() // an alert from the engine would end its output
 	s.ciphertext, s.readErr = ciphertext, readErr
 	unsent := c.Buffered()
 	var plain *buffer // apart from c.in, which a failure inside the engine's Read would release
@@ -319,6 +320,7 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	case c.in == nil:
 		c.in, plain = pool.discard(plain, 0), nil // which gives a few bytes a small buffer
 	default:
+		c.reserveInput(plain.len())
 		c.in = pool.append(c.in, plain.bytes())
 	}
 	pool.release(&plain)
@@ -328,6 +330,35 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	s.ciphertext = nil
 	if c.Buffered() > max(unsent, c.origin.SendLimit) { // the peer can make the engine reply
 		_ = c.enforceSendLimit(0)
+	}
+}
+
+// maxRecordSize is the most plaintext that one TLS record carries.
+const maxRecordSize = 16 << 10
+
+// sendOverTLS lets the small sends of a turn share a record. They wait as postponed bytes, until sealRecord.
+//
+// Over the high-water mark they do not, as Buffered falls for a moment when they are sealed. Nor do
+// they after a failed read, when the engine may refuse them, which the caller must be told.
+func (c *Conn) sendOverTLS(p []byte) error {
+	if c.ensureWaits().postponed.len()+len(p) > maxRecordSize {
+		c.sealRecord()
+	}
+	overMark := c.origin.listener != nil && c.Buffered()+len(p) > c.origin.HighWater
+	readFailed := c.ending != nil && c.ending.readErr != nil
+	if len(p) >= maxRecordSize || overMark || readFailed || c.writeState != writable {
+		c.sealRecord()
+		return c.encrypt(p)
+	}
+	c.flushSoon()
+	c.postpone(p)
+	return nil
+}
+
+// sealRecord encrypts the bytes that wait for more to share their record. It must not be called from inside the engine.
+func (c *Conn) sealRecord() {
+	if c.writeState != midWrite {
+		c.tls.sendPostponed()
 	}
 }
 

@@ -54,6 +54,7 @@ func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error))
 	}
 	defer func() { c.endWrite(outcome) }()
 
+	c.sealRecord()
 	c.writeBuffered()
 	for ; c.out != nil && c.sendable() == nil; interrupted = c.awaitRoom(t) {
 		if interrupted != nil {
