@@ -38,28 +38,27 @@ func newFraming(r *http.Request) framing {
 	}
 }
 
-// These are the fields that are not written as the handler set them.
-var (
-	leftOutOfInterim     = map[string]bool{"Content-Length": true, "Transfer-Encoding": true}
-	leftForFraming       = map[string]bool{"Content-Length": true, "Transfer-Encoding": true, "Connection": true}
-	leftOutOfNotModified = map[string]bool{"Content-Length": true, "Transfer-Encoding": true, "Connection": true, "Content-Type": true}
-)
+// leftOutOfInterim are the fields that describe a body.
+var leftOutOfInterim = map[string]bool{"Content-Length": true, "Transfer-Encoding": true}
 
 // recordHeader keeps what the head needs, so that later changes of the header can only add trailers.
 func (w *response) recordHeader(status int) {
-	h := w.header
 	w.status, w.sniffs = status, hasBody(status)
-	if len(h) == 0 {
-		return
+	names := make([]string, 0, 16)
+	for name := range w.header {
+		names = append(names, name)
 	}
-	for name, values := range h {
+	slices.Sort(names) // so that a run replays
+	for _, name := range names {
+		values := w.header[name]
 		w.recordField(name, values)
+		switch {
+		case name == "Connection", name == "Content-Length", name == "Transfer-Encoding": // appendHead decides on these
+		case name == "Content-Type" && status == http.StatusNotModified:
+		case isToken(name):
+			w.buffers.fields.addField(name, values...)
+		}
 	}
-	leftOut := leftForFraming
-	if status == http.StatusNotModified {
-		leftOut = leftOutOfNotModified
-	}
-	_ = h.WriteSubset(&w.buffers.fields, leftOut) // it cleans the values, and drops invalid names
 }
 
 func (f *framing) recordField(name string, values []string) {

@@ -10,7 +10,7 @@ import (
 // serve runs the handler, and ends its reply.
 func (w *response) serve() {
 	c := w.conn
-	_ = w.task.Group(w.runHandler) // w.completed says how that went
+	w.runHandler()
 	if w.body != nil {
 		w.body.close()
 	}
@@ -28,26 +28,25 @@ func (w *response) serve() {
 	w.releaseBuffers()
 }
 
-// runHandler is the body of the handler's scope.
-func (w *response) runHandler(scope *loop.Group) error {
+func (w *response) runHandler() {
 	c, r := w.conn, w.request
-	w.scope, w.context = scope, requestContext{w.task.Context(), w}
 	defer w.endHandler()
 	*r = *r.WithContext(&w.context) // in place, since the body adds its trailers to this very Request
 	r.RemoteAddr, r.TLS = c.peer.remote, c.peer.tls
 	removeMultipleRanges(r.Header)
 	if c.state == closed {
-		scope.Cancel()
+		w.cancelHandler()
 	}
 	c.checkAbandoned()
 	w.chooseHandler().ServeHTTP(w, r)
-	w.completed = w.context.Err() == nil
-	return nil
+	w.completed = w.context.end()
 }
 
 // endHandler must be deferred directly, as it recovers the handler's panic.
 func (w *response) endHandler() {
-	w.scope = nil
+	if !w.completed {
+		w.context.end()
+	}
 	if w.state == handling {
 		w.state = returned
 	}
@@ -87,10 +86,10 @@ func answerOptions(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// cancelHandler cancels the connection's whole task, since no request follows one that was cancelled.
 func (w *response) cancelHandler() {
-	if w.scope != nil {
-		w.scope.Cancel()
-	}
+	w.context.end()
+	w.conn.task.Cancel()
 }
 
 // beginClientWait and endClientWait surround a wait for the body or the writer, in which an EOF cancels nothing.

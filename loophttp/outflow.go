@@ -70,6 +70,13 @@ func (c *serverConn) watchOutput() {
 	}
 }
 
+// watchUnsent is watchOutput for a connection whose output may have drained meanwhile.
+func (c *serverConn) watchUnsent() {
+	if c.conn.Buffered() > 0 {
+		c.watchOutput()
+	}
+}
+
 func (c *serverConn) scheduleProbe() {
 	interval := (c.server.stallTimeout()-1)/stallProbes + 1
 	if c.probe == nil {

@@ -147,11 +147,43 @@ func (p peer) speaksHTTP1() bool {
 	return p.tls == nil || slices.Contains([]string{"", "http/1.1", "http/1.0"}, p.tls.NegotiatedProtocol)
 }
 
-// A requestContext adds a served request's values to the context of its handler's scope.
+// A requestContext is the context of a served request. Most handlers never look at theirs, so the part
+// that can be cancelled is made on demand. Any goroutine may use it.
 type requestContext struct {
-	context.Context
 	reply *response
+
+	mu     sync.Mutex
+	inner  context.Context
+	cancel context.CancelFunc
+	ended  bool
 }
+
+func (ctx *requestContext) ensureInner() context.Context {
+	ctx.mu.Lock()
+	defer ctx.mu.Unlock()
+	if ctx.inner == nil {
+		ctx.inner, ctx.cancel = context.WithCancel(ctx.reply.conn.service.context)
+		if ctx.ended {
+			ctx.cancel()
+		}
+	}
+	return ctx.inner
+}
+
+// end cancels the context, and reports whether it was still live.
+func (ctx *requestContext) end() (wasLive bool) {
+	ctx.mu.Lock()
+	defer ctx.mu.Unlock()
+	wasLive, ctx.ended = !ctx.ended && ctx.reply.conn.service.context.Err() == nil, true
+	if ctx.cancel != nil {
+		ctx.cancel()
+	}
+	return wasLive
+}
+
+func (*requestContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (ctx *requestContext) Done() <-chan struct{}   { return ctx.ensureInner().Done() }
+func (ctx *requestContext) Err() error              { return ctx.ensureInner().Err() }
 
 type responseKey struct{}
 
@@ -164,7 +196,7 @@ func (ctx *requestContext) Value(key any) any {
 	case http.LocalAddrContextKey:
 		return ctx.reply.conn.peer.local
 	}
-	return ctx.Context.Value(key)
+	return ctx.ensureInner().Value(key)
 }
 
 func (ctx *requestContext) String() string { return "loophttp request" }

@@ -24,7 +24,6 @@ var errHandlerReturned = errors.New("loophttp: the handler has returned")
 type response struct {
 	conn    *serverConn
 	task    *loop.Task
-	scope   *loop.Group // the handler's, while that runs
 	request *http.Request
 	context requestContext
 	body    *requestBody // nil if the request has none
@@ -62,6 +61,7 @@ var replyBufferPool = sync.Pool{New: func() any { return &replyBuffers{held: buf
 
 func newResponse(c *serverConn, t *loop.Task, r *http.Request) *response {
 	w := &response{conn: c, task: t, request: r, header: http.Header{}, framing: newFraming(r)}
+	w.context.reply = w
 	if r.Body != http.NoBody {
 		w.owesContinue = w.http11 && listHas(first(r.Header["Expect"]), "100-continue")
 		w.body = &requestBody{

@@ -2,6 +2,7 @@ package loophttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -66,6 +67,7 @@ type service struct {
 	server   *Server
 	listener *loopnet.Listener // nil for ServeConn
 	group    *loop.Group       // the scope of the handlers
+	context  context.Context   // ends with that scope
 	conns    container.List[*serverConn]
 	emptied  waiters
 	panicked error // for ServeConn to return
@@ -114,7 +116,7 @@ func (sv *service) run(t *loop.Task, accept func() error) error {
 		s.serviceEnded.WakeAll()
 	}()
 	return t.Group(func(g *loop.Group) error {
-		sv.group = g
+		sv.group, sv.context = g, t.Context()
 		defer sv.cutAll()
 		err := accept()
 		for err == nil && sv.conns.Len() > 0 {

@@ -16,17 +16,18 @@ import (
 type serverConn struct {
 	input
 	outflow
-	server  *Server
-	service *service
-	node    container.Node[*serverConn]
-	peer    peer
-	serve   func(*loop.Task) error // serveRequests, bound once
+	server     *Server
+	service    *service
+	node       container.Node[*serverConn]
+	peer       peer
+	afterFlush func()                             // watchUnsent, bound once
+	serve      func(*loop.Task) (struct{}, error) // serveRequests, bound once
 
-	reply     *response  // from the end of a request's head to the end of its reply
-	timer     closeTimer // for a connection that has neither a task nor output
-	headBy    time.Time  // the deadline of the head that is awaited, once that is known
+	task      *loop.Future[struct{}] // nil while it has none
+	reply     *response              // from the end of a request's head to the end of its reply
+	timer     closeTimer             // for a connection that has neither a task nor output
+	headBy    time.Time              // the deadline of the head that is awaited, once that is known
 	state     connState
-	hasTask   bool
 	answered  bool  // it has had a request
 	strayEnds uint8 // how many more CRs and LFs may be skipped before the next request
 	skipped   uint8 // how many have been
@@ -51,7 +52,7 @@ func (sv *service) add(conn *loopnet.Conn) {
 		return
 	}
 	c := &serverConn{server: s, service: sv, peer: peer}
-	c.conn, c.owner, c.serve = conn, c, c.serveRequests
+	c.conn, c.owner, c.serve, c.afterFlush = conn, c, c.serveRequests, c.watchUnsent
 	c.headBy = deadlineAfter(s.loop, s.headerTimeout())
 	sv.conns.Push(&c.node, c)
 	c.timer.set(s.loop, s.headerTimeout(), c)
@@ -64,7 +65,7 @@ func (sv *service) add(conn *loopnet.Conn) {
 func (c *serverConn) view() netview.Conn { return netview.Of(c.conn) }
 
 func (c *serverConn) onData(p []byte) int {
-	if c.state != open && !c.hasTask {
+	if c.state != open && c.task == nil {
 		return len(p)
 	}
 	c.receive(p)
@@ -86,13 +87,12 @@ func (c *serverConn) onClose(err error) {
 
 // advance decides what a connection with no task does next.
 func (c *serverConn) advance() {
-	if c.hasTask {
+	if c.task != nil {
 		return
 	}
 	if c.hasRequest() {
-		c.hasTask = true
 		c.timer.cancel()
-		c.service.group.Go(c.serve)
+		c.task = loop.SpawnIn(c.service.group, c.serve)
 		return
 	}
 	c.release()
@@ -104,7 +104,7 @@ func (c *serverConn) advance() {
 		}
 	case c.conn.Buffered() > 0:
 		c.timer.cancel()
-		c.watchOutput()
+		c.server.loop.CallSoon(c.afterFlush) // nearly always that flush takes it all, so no timer is needed
 	case c.state == closing || c.end != nil:
 		c.close()
 	case c.answered:
@@ -129,13 +129,13 @@ func (c *serverConn) hasRequest() bool {
 }
 
 // serveRequests is the connection's task. It answers the requests that have arrived.
-func (c *serverConn) serveRequests(t *loop.Task) error {
+func (c *serverConn) serveRequests(t *loop.Task) (none struct{}, _ error) {
 	defer func() {
 		if c.reply != nil { // the task is being unwound
 			c.cut()
 			c.reply = nil
 		}
-		c.hasTask = false
+		c.task = nil
 		c.advance()
 	}()
 	for more := true; more; more = c.hasRequest() {
@@ -152,7 +152,7 @@ func (c *serverConn) serveRequests(t *loop.Task) error {
 		c.reply.serve()
 		c.reply = nil
 	}
-	return nil
+	return none, nil
 }
 
 // awaitInput implements inputOwner.
