@@ -23,6 +23,7 @@
 //
 // No other record can pass for a torn tail, nor can one that was rewritten, or that
 // was in the log at a successful Open or [Log.Close]. Damage to those is [ErrCorrupt].
-// The one exception is damage to a log that was not closed which also leaves no trace
-// of any later sync, as when the end of the file is cut off.
+// The exception is damage to a log that was not closed which also leaves no trace
+// of any later sync, as when the end of the file is cut off. And a file whose start
+// has been replaced by that of another log, such as the one before a Rewrite, is taken for that log.
 package loopwal
