@@ -30,36 +30,37 @@ func udpBenchmarks() []benchmark {
 	return []benchmark{
 		versusNet("udp-bursts", "burst of 32 datagrams of 1,200 bytes from a GSO sender, and one acknowledgement",
 			eachClient(2, segmentedBursts), newAcknowledger, 0.5, 0.33),
-		versusNet("udp-window", "64-byte UDP echo, 32 in flight from one client", datagramWindow(oneSize), udpEcho, 0.75, 0.65),
-		versusNet("udp-dns", "UDP echo of 40 to 512 bytes, 32 in flight from one client", datagramWindow(dnsSizes), udpEcho, 0.85, 0.77),
+		versusNet("udp-window", "64-byte UDP echo, 32 sent at a time", datagramWindow(datagramsInFlight, oneSize), udpEcho, 0.75, 0.65),
+		versusNet("udp-dns", "UDP echo of 40 to 512 bytes, 32 sent at a time", datagramWindow(datagramsInFlight, dnsSizes), udpEcho, 0.85, 0.77),
+		versusNet("udp-sliding", "64-byte UDP echo, 32 in flight and one sent for each reply", datagramWindow(1, oneSize), udpEcho, 1, 0.9),
 	}
 }
 
-// datagramWindow sends a datagram for each reply, and checks the replies' order, sizes and bytes.
-func datagramWindow(nextSize func(*rand.Rand) int) workload {
+// datagramWindow takes step replies, checks their order, sizes and bytes, and then fills the window again.
+func datagramWindow(step int, nextSize func(*rand.Rand) int) workload {
 	return eachClient(1, func(w *worker, _ int) func() error {
 		c, sizes := w.connect(dialUDP), rand.New(rand.NewPCG(1, 2))
-		window, reply, count := make([][]byte, datagramsInFlight), make([]byte, datagramBufferSize), uint64(0)
-		send := func(slot int) error {
-			count++
-			window[slot] = window[slot][:nextSize(sizes)]
-			binary.LittleEndian.PutUint64(window[slot], count)
-			return testutil.Second(c.Write(window[slot]))
-		}
+		window, reply := make([][]byte, datagramsInFlight), make([]byte, datagramBufferSize)
 		for slot := range window {
 			window[slot] = randomBytes(datagramBufferSize, slot)
-			w.check(send(slot))
 		}
+		var sent, answered uint64
 		return func() error {
-			oldest := int(count % datagramsInFlight)
+			for ; answered%uint64(step) == 0 && sent < answered+datagramsInFlight; sent++ {
+				request := window[sent%datagramsInFlight][:nextSize(sizes)]
+				window[sent%datagramsInFlight] = request
+				binary.LittleEndian.PutUint64(request, sent)
+				if _, err := c.Write(request); err != nil {
+					return err
+				}
+			}
+			oldest := window[answered%datagramsInFlight]
+			answered++
 			n, err := c.Read(reply)
-			if err != nil {
-				return err
+			if err == nil && !bytes.Equal(reply[:n], oldest) {
+				err = fmt.Errorf("a reply of %d bytes is not the oldest request, of %d", n, len(oldest))
 			}
-			if !bytes.Equal(reply[:n], window[oldest]) {
-				return fmt.Errorf("a reply of %d bytes is not the oldest request, of %d", n, len(window[oldest]))
-			}
-			return send(oldest)
+			return err
 		}
 	})
 }
