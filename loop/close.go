@@ -113,7 +113,7 @@ func (l *Loop) stepClose() bool {
 
 // waitToClose takes a turn. If the time for closing has run out, it unwinds the tasks instead.
 func (l *Loop) waitToClose() {
-	if l.env.CloseExpired(l.closer.waitTurns) {
+	if l.env.CloseExpired(l.closer.waitTurns) && !l.hurryGuests() {
 		l.closer.expire()
 		unwindAll(&l.tasks.top)
 		return

@@ -124,6 +124,32 @@ func (g *guest) Join() {
 	}
 }
 
+// hurryGuests is for a simulated host whose Close can get no further, since no time passes in it. Its
+// tasks may only be waiting for guests, and then need not be unwound. So first the guests must close, and then
+// their time is up. It reports whether that has changed anything.
+func (l *Loop) hurryGuests() (hurried bool) {
+	list := l.guests.Load()
+	if list == nil || l.config.Simulation == nil {
+		return false
+	}
+	for _, g := range list.open {
+		if !g.mustEnd {
+			g.Shutdown()
+			hurried = true
+		}
+	}
+	if hurried {
+		return true
+	}
+	for _, g := range list.open {
+		if !g.closeExpired.Swap(true) {
+			g.Wake()
+			hurried = true
+		}
+	}
+	return hurried
+}
+
 // takeTurns gives a turn to each guest that has work. In a world their order is seeded.
 func (list *guestList) takeTurns(sim env.Simulation) {
 	due := append(list.due[:0], list.open...)

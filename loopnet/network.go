@@ -153,6 +153,12 @@ func (r *registry) awaitReleased(t *loop.Task, left []*Conn) error {
 		due = true
 		r.changed.WakeAll()
 	})
+	if cfg := r.inner.Config(); cfg.Host != nil && cfg.Simulation == nil && r.loop.Clock() != nil {
+		// The other loops go on, and their timers must not fire during these few checks.
+		defer r.loop.AddTransitCheck("loopnet: closed connections that linger", func() bool {
+			return !slices.ContainsFunc(left, func(c *Conn) bool { return c.phase < lingering })
+		})()
+	}
 	var recheck *time.Timer
 	var recheckAt time.Time // in a world
 	defer func() {

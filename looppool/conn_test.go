@@ -56,7 +56,7 @@ func (r rig) listen(opts ...loopnet.Option) *loopnet.Listener {
 	address := "127.0.0.1:0"
 	if r.network == "unix" {
 		dir := testutil.Must(os.MkdirTemp("", "pool")) // TempDir's name is too long for a socket
-		r.Cleanup(func() { os.RemoveAll(dir) })
+		r.Cleanup(func() { testutil.Check(r, os.RemoveAll(dir)) })
 		address = filepath.Join(dir, "s")
 	}
 	if r.secure {
@@ -446,6 +446,23 @@ func TestHTTPOnAPool(t *testing.T) {
 				}
 				return ln.Drain(r.task)
 			}))
+		})
+	})
+}
+
+func TestLingeringConnectionsDoNotLetTheClockJump(t *testing.T) {
+	onVirtualTime(t, func(t *testing.T, task *loop.Task) {
+		r := rig{t, task, "tcp", false}
+		task.Loop().CallLater(time.Hour, func() { t.Error("the clock jumped while the pool closed") })
+		inPool(t, task, 1, func(p *pool) {
+			ln := r.listen()
+			const size = 1 << 20 // more than the client's socket takes, and as a rule less than the server's
+			p.OnAccept(ln, func(_ *shard, c *loopnet.Conn) { _ = c.Send(make([]byte, size)) })
+			c := r.dial(ln)
+			testutil.Check(t, task.Sleep(time.Second))
+			if ln.Stats().Unsent > 0 {
+				r.read(c, size)
+			}
 		})
 	})
 }

@@ -192,3 +192,24 @@ func TestGoroutinesOfALoopInAWorldsBubble(t *testing.T) {
 	})
 	testutil.Equal(t, posted, true)
 }
+
+// No time passes in a Stop, so a connection that lingers or a task that sleeps must not cost Run's caller its clean-up.
+func TestRunReturnsInAStopAlthoughItsLoopsWait(t *testing.T) {
+	w := loopsim.New(1)
+	w.Host("server", func(task *loop.Task, n *loopnet.Network) error {
+		task.Loop().CallLater(time.Second, task.Loop().Stop)
+		err := looppool.Run(task, 2, newShard, func(p *pool) error {
+			p.OnAccept(testutil.Must(n.Listen("tcp", ":7")), greet)
+			return do(task, p, 1, func(task *loop.Task, _ *shard) error {
+				return task.Shield(func() error { return task.Sleep(time.Hour) })
+			})
+		})
+		testutil.ErrorIs(t, err, loop.ErrClosed)
+		return task.Shield(func() error { return loopfs.WriteFile(task, "after", nil, 0o600) })
+	})
+	testutil.Check(t, w.Run(func(task *loop.Task, n *loopnet.Network) error {
+		testutil.Must(n.Dial(task, "tcp", "server:7"))
+		return task.Sleep(time.Minute)
+	}))
+	testutil.Check(t, testutil.Second(fs.Stat(w.Disk("server"), "after")))
+}
