@@ -149,27 +149,31 @@ func (w *worker) sendCPUOfEach(run func(messages int) int) {
 	w.send(sample{cost: float64(used) / float64(messages)})
 }
 
-// postsBetweenLoops has 64 messages go back and forth between the two loops.
+// bounce has 64 messages go back and forth between two receivers, and blocks until that many have run.
+func bounce(messages int, send func(to int, fn func(*counter))) {
+	var arrived sync.WaitGroup
+	for range messagesInFlight {
+		left := messages / messagesInFlight
+		var hop func(*counter)
+		hop = func(c *counter) {
+			c.count++
+			left--
+			if left == 0 {
+				arrived.Done()
+			} else {
+				send(left%poolSize, hop)
+			}
+		}
+		arrived.Add(1)
+		send(0, hop)
+	}
+	arrived.Wait()
+}
+
 func postsBetweenLoops(w *worker) {
 	w.onPool(poolSize, func(t *loop.Task, p *counterPool) error {
 		w.sendCPUOfEach(func(messages int) int {
-			var arrived sync.WaitGroup
-			for range messagesInFlight {
-				left := messages / messagesInFlight
-				var hop func(*counter)
-				hop = func(c *counter) {
-					c.count++
-					left--
-					if left == 0 {
-						arrived.Done()
-					} else {
-						w.check(p.Post(left%poolSize, hop))
-					}
-				}
-				arrived.Add(1)
-				w.check(p.Post(0, hop))
-			}
-			arrived.Wait() // this loop has nothing else to do
+			bounce(messages, func(to int, fn func(*counter)) { w.check(p.Post(to, fn)) }) // this loop has nothing else to do
 			return takeCounts(t, p)
 		})
 		return nil
@@ -215,23 +219,7 @@ func withOwners(use func(*[poolSize]owner)) int {
 func sendsBetweenGoroutines(w *worker) {
 	w.sendCPUOfEach(func(messages int) int {
 		return withOwners(func(owners *[poolSize]owner) {
-			var arrived sync.WaitGroup
-			for range messagesInFlight {
-				left := messages / messagesInFlight
-				var hop func(*counter)
-				hop = func(c *counter) {
-					c.count++
-					left--
-					if left == 0 {
-						arrived.Done()
-					} else {
-						owners[left%poolSize].inbox <- hop
-					}
-				}
-				arrived.Add(1)
-				owners[0].inbox <- hop
-			}
-			arrived.Wait()
+			bounce(messages, func(to int, fn func(*counter)) { owners[to].inbox <- fn })
 		})
 	})
 }
