@@ -23,54 +23,6 @@ type output struct {
 	owesDrain  bool // Send has accepted bytes since OnDrain was last due
 }
 
-// Send queues a copy of p and never waits. The sends of one turn usually share
-// one write, and one TLS record. Watch Buffered and OnDrain to avoid the send limit, past
-// which Send resets the connection and returns an error that matches ErrLimit.
-//
-// A message socket has no queue: Send writes one message or fails, with EAGAIN if there is no room.
-func (c *Conn) Send(p []byte) error {
-	c.origin.network.inner.MustBeOnLoop()
-	if c.join(p) {
-		return nil
-	}
-	switch err := c.takesOutput(); {
-	case err != nil:
-		return c.opError("write", err)
-	case c.kind == sock.Messages:
-		_, err := c.writeSocket(p)
-		c.room = maybeWritable
-		if c.writeState == midWrite { // only a Write waits for room
-			c.room = socketFull
-		}
-		return c.opError("write", err)
-	case len(p) == 0:
-		return nil
-	case len(p) > c.origin.SendLimit-c.Buffered():
-		if err := c.enforceSendLimit(len(p)); err != nil {
-			return err
-		}
-	}
-	c.overMark.noteSent(len(p))
-	c.owesDrain = true
-	if c.writeState != midWrite {
-		c.writeState = writable
-	}
-	var err error
-	switch {
-	case c.startingTLS(), c.tls != nil && c.writeState == midWrite:
-		c.postpone(p)
-	case c.tls != nil:
-		err = c.sendOverTLS(p)
-	default:
-		c.queue(p)
-	}
-	c.origin.enforceTotalSendLimit()
-	if c.phase != open {
-		err = c.closedError()
-	}
-	return c.opError("write", err)
-}
-
 // Buffered returns the number of bytes that the kernel has yet to take.
 func (c *Conn) Buffered() int {
 	c.origin.network.inner.MustBeOnLoop()
