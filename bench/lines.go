@@ -14,37 +14,52 @@ import (
 
 var childTable = &table{
 	title:   "Child processes",
-	note:    "The child is `cat`, and its own CPU time is not counted.",
+	note:    "The child is `cat`, and its own CPU time is not counted. `loopos.Lines` gives lines that the caller may keep.",
 	columns: comparisonColumns,
 }
 
 func lineBenchmarks() []benchmark {
 	lines := func(name, work string, meanLength, count int, target ...goal) benchmark {
-		b := duel(name, comparison{work: work, peer: "bufio.Scanner", unit: nanoseconds, target: target}, func(w *worker) {
+		const copying, lending = "bufio.Scanner, with a copy of each line", "bufio.Scanner"
+		scan := func(take func([]byte) []byte) func(*worker) {
+			return func(w *worker) {
+				readLines(w, meanLength, count, func(cmd *exec.Cmd, onLine func([]byte)) {
+					scanner := bufio.NewScanner(testutil.Must(cmd.StdoutPipe()))
+					w.check(cmd.Start())
+					for scanner.Scan() {
+						onLine(take(scanner.Bytes()))
+					}
+					w.check(scanner.Err())
+					w.check(cmd.Wait())
+				})
+			}
+		}
+		onLoop := func(w *worker) {
 			w.onLoop(func(t *loop.Task, l *loop.Loop) {
 				readLines(w, meanLength, count, func(cmd *exec.Cmd, onLine func([]byte)) {
 					cmd.Stdout = loopos.Lines(l, onLine)
 					w.check(loopos.Run(t, cmd))
 				})
 			})
-		}, func(w *worker) {
-			readLines(w, meanLength, count, func(cmd *exec.Cmd, onLine func([]byte)) {
-				scanner := bufio.NewScanner(testutil.Must(cmd.StdoutPipe()))
-				w.check(cmd.Start())
-				for scanner.Scan() {
-					onLine(scanner.Bytes())
-				}
-				w.check(scanner.Err())
-				w.check(cmd.Wait())
-			})
-		})
-		b.table = childTable
-		return b
+		}
+		return benchmark{
+			name:  name,
+			table: childTable,
+			sides: []side{
+				{name: ourSide, ours: true, work: onLoop},
+				{name: copying, work: scan(bytes.Clone)},
+				{name: lending, work: scan(func(line []byte) []byte { return line })},
+			},
+			rows: []row{
+				comparison{work: work, peer: copying, unit: nanoseconds, target: target},
+				comparison{work: "the same, beside lines that cannot be kept", peer: lending, unit: nanoseconds},
+			},
+		}
 	}
 	return []benchmark{
-		lines("lines", "CPU per line of 40 to 120 bytes, with `loopos.Lines`", 80, 1_000_000, ratioAtMost(1.2)),
-		lines("lines-short", "the same, of 4 to 12 bytes", 8, 3_000_000),
-		lines("lines-long", "the same, of 1,000 to 3,000 bytes", 2000, 40_000),
+		lines("lines", "CPU per line of 40 to 120 bytes", 80, 1_000_000, ratioAtMost(1.2)),
+		lines("lines-short", "CPU per line of 4 to 12 bytes", 8, 3_000_000),
+		lines("lines-long", "CPU per line of 1,000 to 3,000 bytes", 2000, 40_000),
 	}
 }
 
