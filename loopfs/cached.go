@@ -22,8 +22,8 @@ func (f *File) taskForCache() *loop.Task {
 	return nil
 }
 
-// shareTurn follows a call that read n bytes, or none, without suspending t, so that a run of
-// such calls starves no other task. The call is finished, so a cancellation is left for the next.
+// shareTurn follows a read of n bytes that did not suspend t, so that a run of such
+// reads starves no other task. This one is finished, so a cancellation is left for the next.
 func shareTurn(t *loop.Task, n int) {
 	for range 1 + (n-1)/bytesPerCheckpoint {
 		_ = t.CheckpointFor(nil)

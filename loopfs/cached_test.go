@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
@@ -64,20 +63,18 @@ func TestCachedReadWaitsForEarlierCalls(t *testing.T) {
 	})
 }
 
-func TestCachedCallsObeyCancellation(t *testing.T) {
+func TestCachedReadObeysCancellation(t *testing.T) {
 	onRealDisk(t, func(task *loop.Task) {
 		testutil.Check(t, os.WriteFile("f", []byte("text"), 0o600))
 		f := testutil.Must(loopfs.Open(task, "f"))
 		cancelled(task, func() {
 			testutil.ErrorIs(t, testutil.Second(f.Read(make([]byte, 1))), context.Canceled)
-			testutil.ErrorIs(t, testutil.Second(loopfs.ReadFile(task, "f")), context.Canceled)
-			testutil.ErrorIs(t, testutil.Second(loopfs.Stat(task, "f")), context.Canceled)
 		})
 		readSome(t, f, 9, "text")
 	})
 }
 
-func TestCachedCallsShareTheTurn(t *testing.T) {
+func TestCachedReadsShareTheTurn(t *testing.T) {
 	const size = 256 << 10
 	onRealDisk(t, func(task *loop.Task) {
 		testutil.Check(t, os.WriteFile("f", make([]byte, size), 0o600))
@@ -86,11 +83,9 @@ func TestCachedCallsShareTheTurn(t *testing.T) {
 			perTurn int
 			call    func()
 		}{
-			{128, func() { testutil.Must(loopfs.Stat(task, "f")) }},
 			{128, func() { _, _ = f.Read(p[:1]) }},
 			{128, func() { _, _ = f.Read(p) }}, // at the end of the file
 			{16, func() { testutil.Must(f.ReadAt(p, 0)) }},
-			{16, func() { testutil.Must(loopfs.ReadFile(task, "f")) }},
 		} {
 			before := task.Loop().Stats().Turns
 			for range 4 * c.perTurn {
@@ -100,24 +95,5 @@ func TestCachedCallsShareTheTurn(t *testing.T) {
 				t.Errorf("%d calls took %d turns, want at least 3", 4*c.perTurn, turns)
 			}
 		}
-	})
-}
-
-func TestCachedStatAndReadFileAreThoseOfPackageOS(t *testing.T) {
-	onRealDisk(t, func(task *loop.Task) {
-		testutil.Check(t, os.Symlink("f", "link"))
-		for _, size := range []int{0, 1, 4095, 4096, 4097, 256 << 10, 256<<10 + 1, 1} {
-			text := strings.Repeat("x", size)
-			testutil.Check(t, os.WriteFile("f", []byte(text), 0o600))
-			for _, name := range []string{"f", "./link"} {
-				testutil.Equal(t, string(testutil.Must(loopfs.ReadFile(task, name))), text)
-				got, want := testutil.Must(loopfs.Stat(task, name)), testutil.Must(os.Stat(name))
-				testutil.Equal(t, fs.FormatFileInfo(got), fs.FormatFileInfo(want))
-				testutil.Equal(t, os.SameFile(got, want), true)
-			}
-		}
-		testutil.Check(t, os.Remove("f"))
-		testutil.Equal(t, testutil.Second(loopfs.Stat(task, "f")).Error(), testutil.Second(os.Stat("f")).Error())
-		testutil.Equal(t, testutil.Second(loopfs.ReadFile(task, "f")).Error(), testutil.Second(os.ReadFile("f")).Error())
 	})
 }

@@ -34,8 +34,8 @@
 // loop.Offload job or name look-up, nor the reverse. On a fake clock they take no
 // virtual time, and the clock does not jump while one is in progress.
 //
-// On Linux a call needs no helper, and may return without suspending its task, if the
-// kernel has the answer cached. From Linux 6.5 that holds for a ReadAt of up to 256 KiB.
-// From 6.8, on ext4, XFS, Btrfs and F2FS, it also holds for a Read or ReadFile of
-// that much, and for Stat. A task that makes many such calls still lets the others run.
+// A read of up to 256 KiB needs no helper, and may return without suspending its task, if
+// the kernel has that part of the file cached. That holds for ReadAt from Linux 6.5, and for
+// Read from Linux 6.8 on ext4, XFS, Btrfs and F2FS. A task that makes many such reads
+// still lets the others run.
 package loopfs

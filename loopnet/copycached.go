@@ -9,6 +9,9 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
+// minCachedSend is the size below which the checks before a sendfile cost more than the copy that it saves.
+const minCachedSend = 128 << 10
+
 // sendableOf returns nil unless src is a *loopfs.File of l that may have pages in the kernel's cache.
 func sendableOf(l *loop.Loop, src io.Reader) disk.Sendable {
 	files := loop.Local(l, func(*loop.Loop) *disk.Sendables { return new(disk.Sendables) })
@@ -31,8 +34,7 @@ func (c *copier) sendCached(src io.Reader, file disk.Sendable) error {
 	}
 	for {
 		err := errors.ErrUnsupported
-		// For a single chunk, the checks cost more than the copy that they save.
-		if size := c.allowed(min(file.Unsent(), maxCopyStep)); size > copyChunk {
+		if size := c.allowed(min(file.Unsent(), maxCopyStep)); size >= minCachedSend {
 			err = c.writeDirect(size, send)
 		}
 		if err == errors.ErrUnsupported {

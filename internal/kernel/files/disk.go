@@ -1,5 +1,5 @@
 // Package files is the kernel's side of package disk: it makes package os's calls on goroutines,
-// except those that Linux can answer from its caches.
+// except the reads that Linux can answer from its cache.
 package files
 
 import (
@@ -15,26 +15,17 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-type osDisk struct {
-	calls workers.Pool[*job]
-	names nameCache
-}
+type osDisk struct{ calls workers.Pool[*job] }
 
 // New returns the machine's own files, for l. Each call gets a goroutine at once, so the caller bounds them.
 func New(l *loop.Loop) disk.Disk {
 	inner := *loop.Local[env.Loop](l, nil)
-	d := &osDisk{calls: workers.Pool[*job]{MaxRunning: math.MaxInt, Notify: inner.Notify}}
+	d := &osDisk{workers.Pool[*job]{MaxRunning: math.MaxInt, Notify: inner.Notify}}
 	l.AddTransitCheck("file calls", func() bool { return d.calls.Len() > 0 })
 	return d
 }
 
-func (d *osDisk) Start(c *disk.Call) {
-	if d.names.run(c) {
-		c.Done()
-	} else {
-		d.calls.Add((*job)(c), nil)
-	}
-}
+func (d *osDisk) Start(c *disk.Call) { d.calls.Add((*job)(c), nil) }
 
 // Abs does not use filepath.Abs, which looks at the working directory and so can block.
 func (*osDisk) Abs(name string) string {

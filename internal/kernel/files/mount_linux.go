@@ -6,21 +6,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// describe asks only for what the kernel has in memory, even on a network file system.
-// It fails before Linux 6.8, whose mount IDs are the first that are never used again.
-func describe(fd int, stat *unix.Statx_t) bool {
-	const wanted = unix.STATX_TYPE | unix.STATX_SIZE | unix.STATX_MNT_ID_UNIQUE
-	return unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, wanted, stat) == nil && stat.Mask&wanted == wanted
-}
-
-// isLocal reports whether a mount's file system is known to open and describe a cached file from
-// memory. Others may ask a server. It uses statmount, since statfs itself would ask.
-func isLocal(mountID uint64) bool {
+// isLocal reports whether a file is on a file system that is known to describe an open file from
+// memory. Others may ask a server. It uses statmount, from Linux 6.8, since statfs itself would ask.
+func isLocal(fd int) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID_UNIQUE, &stat)
+	if err != nil || stat.Mask&unix.STATX_MNT_ID_UNIQUE == 0 {
+		return false
+	}
 	const superblockBasics = 1 // STATMOUNT_SB_BASIC
 	request := struct {
 		size, _       uint32
 		mountID, mask uint64
-	}{size: 24, mountID: mountID, mask: superblockBasics}
+	}{size: 24, mountID: stat.Mnt_id, mask: superblockBasics}
 	var reply struct {
 		_     [24]byte
 		magic uint64
@@ -32,22 +30,4 @@ func isLocal(mountID uint64) bool {
 		return errno == 0
 	}
 	return false
-}
-
-// maxKnownMounts bounds a mountTable, which starts again when it is full.
-const maxKnownMounts = 256
-
-// A mountTable remembers the answers of isLocal.
-type mountTable map[uint64]bool
-
-func (t *mountTable) isLocal(mountID uint64) bool {
-	local, known := (*t)[mountID]
-	if !known {
-		if *t == nil || len(*t) == maxKnownMounts {
-			*t = mountTable{}
-		}
-		local = isLocal(mountID)
-		(*t)[mountID] = local
-	}
-	return local
 }

@@ -19,7 +19,6 @@ func (osFS) OpenFile(name string, flag int, perm fs.FileMode) (disk.File, error)
 	return &osFile{File: f, pageCache: newPageCache(f, flag)}, nil
 }
 
-func (osFS) ReadFile(name string) ([]byte, error)      { return os.ReadFile(name) }
 func (osFS) Mkdir(name string, perm fs.FileMode) error { return os.Mkdir(name, perm) }
 func (osFS) Rename(from, to string) error              { return os.Rename(from, to) }
 func (osFS) Remove(name string) error                  { return os.Remove(name) }

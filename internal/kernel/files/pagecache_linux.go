@@ -51,8 +51,7 @@ func newPageCache(f *os.File, flag int) (c pageCache) {
 		_ = raw.Control(func(fd uintptr) { c = pageCache{fd: int(fd), usable: true, whole: map[int64]bool{}} })
 	}
 	c.refresh()
-	var stat unix.Statx_t
-	c.local = c.usable && describe(c.fd, &stat) && isLocal(stat.Mnt_id)
+	c.local = c.usable && isLocal(c.fd)
 	c.sends = flag&unix.O_ACCMODE == unix.O_RDONLY
 	return c
 }
@@ -116,7 +115,7 @@ func (c *pageCache) ReadCached(p []byte) (int, error) {
 }
 
 func (c *pageCache) read(p []byte, off int64) int {
-	n, err := readNow(c.fd, p, off)
+	n, err := unix.Preadv2(c.fd, [][]byte{p}, off, unix.RWF_NOWAIT)
 	c.usable = err != unix.EOPNOTSUPP // the file system lacks RWF_NOWAIT
 	return max(n, 0)
 }
@@ -148,22 +147,11 @@ func (c *pageCache) hasBlock(block int64) bool {
 	return true
 }
 
+// has reports whether all the bytes from start to end are cached.
 func (c *pageCache) has(start, end int64) bool {
-	cached, err := hasPages(c.fd, start, end)
-	c.usable = err == nil
-	return cached
-}
-
-// hasPages reports whether all of a file's bytes from start to end are cached.
-// It fails before Linux 6.5, and may for a file that this process could not write.
-func hasPages(fd int, start, end int64) (bool, error) {
 	var stat unix.Cachestat_t
 	span := unix.CachestatRange{Off: uint64(start), Len: uint64(end - start)}
-	err := unix.Cachestat(uint(fd), &span, &stat, 0)
-	return err == nil && int64(stat.Cache) > (end-1)/pageSize-start/pageSize, err
-}
-
-// readNow reads what it can without waiting.
-func readNow(fd int, p []byte, off int64) (int, error) {
-	return unix.Preadv2(fd, [][]byte{p}, off, unix.RWF_NOWAIT)
+	// It fails before Linux 6.5, and may for a file that this process could not write.
+	c.usable = unix.Cachestat(uint(c.fd), &span, &stat, 0) == nil
+	return c.usable && int64(stat.Cache) > (end-1)/pageSize-start/pageSize
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
-func TestMain(m *testing.M) { testutil.Main(m) }
-
 // openCached returns a new file of zeros that the loop can read. It skips the test if there is no such thing.
 func openCached(t *testing.T, size int64) *osFile {
 	name := filepath.Join(t.TempDir(), "f")
@@ -96,8 +94,7 @@ func TestPagesThatTheDiskIsFillingAreNotSent(t *testing.T) {
 		evict(t, f)
 		testutil.Check(t, unix.Fadvise(f.fd, 0, size, unix.FADV_WILLNEED))
 		if _, ok := f.PrepareSend(size); ok {
-			n, _ := readNow(f.fd, p, 0)
-			testutil.Equal(t, n, size)
+			testutil.Equal(t, f.read(p, 0), size)
 		}
 		testutil.Must(f.ReadAt(p, 0))
 	}

@@ -2,11 +2,7 @@
 
 package files
 
-import (
-	"os"
-
-	"github.com/tickloop/tickloop/internal/disk"
-)
+import "os"
 
 // A pageCache can read nothing here: only Linux has a read that fails instead of waiting for the disk.
 type pageCache struct{}
@@ -15,8 +11,3 @@ func newPageCache(*os.File, int) pageCache { return pageCache{} }
 
 func (pageCache) refresh()      {}
 func (pageCache) forgetOffset() {}
-
-// A nameCache makes no call here: only Linux has such a look-up, too.
-type nameCache struct{}
-
-func (nameCache) run(*disk.Call) bool { return false }

@@ -29,9 +29,9 @@ func onStalledFile(t *testing.T, test func(x *relay, f file, done *loop.Future[s
 func TestCopySendsWhatIsAppendedToACachedFile(t *testing.T) {
 	onStalledFile(t, func(x *relay, f file, _ *loop.Future[struct{}]) {
 		appender := testutil.Must(os.OpenFile(f.Name(), os.O_WRONLY|os.O_APPEND, 0))
-		testutil.Must(appender.WriteString(bulk[:100<<10]))
+		testutil.Must(appender.WriteString(bulk[:300<<10]))
 		x.check(appender.Close())
-		x.expectAll(x.out, bulk+bulk[:100<<10])
+		x.expectAll(x.out, bulk+bulk[:300<<10])
 	})
 }
 
@@ -62,12 +62,14 @@ func TestClosingACachedFileDoesNotWaitForItsCopy(t *testing.T) {
 }
 
 func TestAWritableFileCanBeReusedOnceItIsCopied(t *testing.T) {
-	text := bulk[:48<<10]
+	text := bulk[:160<<10]
 	onRelay(t, func(x *relay) {
 		f := testutil.Must(loopfs.Create(x.task, filepath.Join(t.TempDir(), "spool")))
 		testutil.Must(f.WriteAt([]byte(text), 0))
-		x.check(x.await(x.run(f)))
+		done := x.run(f)
+		x.expect(x.out, text[:64<<10]) // the sockets have room for the rest
+		x.check(x.await(done))
 		testutil.Must(f.WriteAt(make([]byte, len(text)), 0))
-		x.expectAll(x.out, text)
+		x.expectAll(x.out, text[64<<10:])
 	})
 }
