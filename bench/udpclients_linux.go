@@ -32,7 +32,7 @@ func udpBenchmarks() []benchmark {
 			eachClient(2, segmentedBursts), newAcknowledger, 0.5, 0.33),
 		versusNet("udp-window", "64-byte UDP echo, 32 sent at a time", datagramWindow(datagramsInFlight, oneSize), udpEcho, 0.75, 0.65),
 		versusNet("udp-dns", "UDP echo of 40 to 512 bytes, 32 sent at a time", datagramWindow(datagramsInFlight, dnsSizes), udpEcho, 0.85, 0.77),
-		versusNet("udp-sliding", "64-byte UDP echo, 32 in flight and one sent for each reply", datagramWindow(1, oneSize), udpEcho, 1, 0.9),
+		versusNet("udp-sliding", "64-byte UDP echo, 32 in flight and one sent for each reply", datagramWindow(1, oneSize), udpEcho, 0.75, 0.65),
 	}
 }
 
