@@ -122,7 +122,7 @@ const backlogChecks = 8
 // checkBacklog gives a flush the whole linger time again whenever the peer has read something.
 func (c *Conn) checkBacklog() {
 	e, l := c.ending, c.loop()
-	if left := c.Buffered() + c.stream.Queued().Unsent; left < e.backlog {
+	if left := c.unsent() + c.stream.Queued().Unsent; left < e.backlog {
 		e.backlog, e.deadline = left, l.Now().Add(c.origin.Linger)
 	}
 	if timeLeft := e.deadline.Sub(l.Now()); timeLeft > 0 {
@@ -144,7 +144,7 @@ func (c *Conn) abort(cause error) {
 // fail is abort for a cause that nobody has been told of. If that drops bytes which
 // Send accepted, and neither OnClose nor a task will hear of it, it is reported.
 func (c *Conn) fail(cause error) {
-	drops := c.phase <= flushing && c.owesDrain && (c.Buffered() > 0 || c.writeState == writeFailed)
+	drops := c.phase <= flushing && c.owesDrain && (c.unsent() > 0 || c.writeState == writeFailed)
 	if drops && c.onClose == nil && (c.phase != open || c.consumer() != tasks) {
 		c.origin.reportSoon(cause)
 	}
@@ -164,9 +164,9 @@ func (c *Conn) expire() (unreported int) {
 	c.flush()
 	if c.phase == flushing {
 		if c.onClose == nil {
-			unreported = c.Buffered()
+			unreported = c.unsent()
 		}
-		c.abort(c.unflushedError(c.Buffered()))
+		c.abort(c.unflushedError(c.unsent()))
 	}
 	c.endLinger()
 	return unreported
@@ -201,7 +201,7 @@ func (c *Conn) leaveOpen(next phase, cause error) {
 // finish drops what is unsent, and tells OnClose and the listener that the connection has ended.
 func (c *Conn) finish() {
 	c.dropOutput()
-	c.onData, c.onEOF, c.onDrain = nil, nil, nil
+	c.forgetStreamCallbacks()
 	c.ending.stopTimer()
 	c.notifyClosed()
 	if ln := c.origin.listener; ln != nil {

@@ -26,17 +26,51 @@ type Conn struct {
 	overMark overMark
 
 	// An idle connection in callback style has none of these.
-	waits      *connWaits
-	tls        *session
-	idle       *idleTimer
-	ending     *ending
-	dependents *dependents
+	waits  *connWaits
+	tls    *session
+	idle   *idleTimer
+	ending *ending
+	hooks  *hooks
 
 	index    int32 // in the registry
 	phase    phase
 	tlsStart tlsStart
 	kind     sock.Kind
 	want     poller.Interest // what the socket is watched for
+}
+
+// hooks holds the callbacks that many connections never set. Without them a Conn fits in 128 bytes.
+type hooks struct {
+	onEOF, onDrain func()
+	dependents     *dependents
+}
+
+// orNone returns a copy of h, which is empty if h is nil.
+func (h *hooks) orNone() hooks {
+	if h == nil {
+		return hooks{}
+	}
+	return *h
+}
+
+// ensureHooks returns c.hooks, and makes it at the first call.
+func (c *Conn) ensureHooks() *hooks {
+	if c.hooks == nil {
+		c.hooks = new(hooks)
+	}
+	return c.hooks
+}
+
+func (c *Conn) onEOF() func()           { return c.hooks.orNone().onEOF }
+func (c *Conn) onDrain() func()         { return c.hooks.orNone().onDrain }
+func (c *Conn) dependents() *dependents { return c.hooks.orNone().dependents }
+
+// forgetStreamCallbacks clears the functions of OnData, OnEOF and OnDrain.
+func (c *Conn) forgetStreamCallbacks() {
+	c.onData = nil
+	if h := c.hooks; h != nil {
+		h.onEOF, h.onDrain = nil, nil
+	}
 }
 
 // connWaits is the part of a Conn that only tasks need.

@@ -57,7 +57,7 @@ func (ct *connTimer) Arm() bool {
 func (ct *connTimer) Disarm() {
 	if ct.listed {
 		ct.listed = false
-		ct.conn.dependents.timers.Remove(&ct.node)
+		ct.conn.dependents().timers.Remove(&ct.node)
 	}
 }
 

@@ -19,7 +19,7 @@ func (o *overMark) noteSent(n int) {
 }
 
 func (c *Conn) overHighWater() bool {
-	return c.origin.listener != nil && c.Buffered() > c.origin.HighWater
+	return c.origin.listener != nil && c.unsent() > c.origin.HighWater
 }
 
 // stoppedByHighWater reports whether the consumer must wait for the output to drain.

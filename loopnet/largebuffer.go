@@ -15,7 +15,7 @@ const (
 	largeReadSize = 1 << 20
 	// maxLoanTotal bounds the sum of the sizes of the buffers that a loop has on loan.
 	maxLoanTotal = 64 << 20
-	// loanTime is the longest that a loan lasts with no input, in real time.
+	// loanTime is the longest that a loan lasts, in real time.
 	loanTime = 250 * time.Millisecond
 )
 

@@ -73,7 +73,7 @@ func (c *Conn) detach(to netview.Target, fn func(*Conn)) *move {
 	if c.tls != nil {
 		c.tls.conn = moved
 	}
-	if d := c.dependents; d != nil && d.redial != nil {
+	if d := c.dependents(); d != nil && d.redial != nil {
 		inner, redial := c.origin.network.inner, d.redial
 		moved.ensureDependents().redial = func() { inner.Notify(redial) }
 	}
@@ -82,9 +82,10 @@ func (c *Conn) detach(to netview.Target, fn func(*Conn)) *move {
 		m.idleTimeouts[idle.counts] = idle.timeout
 	}
 
-	unsent := c.Buffered()
+	unsent := c.unsent()
 	c.in, c.out, c.tls, c.stream = nil, nil, nil, movedStream{local: c.LocalAddr(), remote: c.RemoteAddr()}
-	c.onData, c.onEOF, c.onDrain, c.onClose = nil, nil, nil, nil
+	c.forgetStreamCallbacks()
+	c.onClose = nil
 	c.ending = &ending{closedByUser: true, moved: true}
 	c.leaveOpen(released, nil)
 	c.bufferedChanged(unsent)

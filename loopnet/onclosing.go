@@ -16,12 +16,13 @@ type dependents struct {
 	redial    func()                             // set if Redial made the connection
 }
 
-// ensureDependents returns c.dependents, and makes it at the first call.
+// ensureDependents returns the dependents, and makes them at the first call.
 func (c *Conn) ensureDependents() *dependents {
-	if c.dependents == nil {
-		c.dependents = new(dependents)
+	h := c.ensureHooks()
+	if h.dependents == nil {
+		h.dependents = new(dependents)
 	}
-	return c.dependents
+	return h.dependents
 }
 
 // OnClosing has fn called once when the connection begins to close, even if that was before
@@ -67,7 +68,7 @@ func (c *Conn) closingCause(cause error) error {
 
 // notifyClosing cancels the connection's timers, and queues the calls that have yet to be made.
 func (c *Conn) notifyClosing() {
-	d := c.dependents
+	d := c.dependents()
 	if d == nil {
 		return
 	}
@@ -89,7 +90,7 @@ func (c *Conn) notifyClosing() {
 
 // callOnClosing also runs just before OnClose, which may have been queued first if both were set late.
 func (c *Conn) callOnClosing() {
-	if d := c.dependents; d != nil {
+	if d := c.dependents(); d != nil {
 		for n := d.due.Len(); n > 0; n-- {
 			callWith(c, d.due.Pop(), c.ending.closingCause)
 		}

@@ -44,7 +44,7 @@ func (c *Conn) OnData(fn func(data []byte) (consumed int)) {
 // None of this applies while tasks take the input: Read gives them the EOF.
 func (c *Conn) OnEOF(fn func()) {
 	c.origin.network.inner.MustBeOnLoop()
-	c.onEOF = fn
+	c.ensureHooks().onEOF = fn
 	if fn != nil {
 		c.unclaimInput()
 	}
@@ -204,11 +204,11 @@ func (c *Conn) handleReadError(err error) {
 		c.fail(c.opError("read", err))
 	case c.in != nil:
 		c.beginClose(io.ErrUnexpectedEOF)
-	case c.onEOF == nil:
+	case c.onEOF() == nil:
 		c.closeAtEOF()
 	default:
 		c.readState = eofReported
-		c.call(c.onEOF)
+		c.call(c.onEOF())
 		c.closeIfBothEnded()
 	}
 }

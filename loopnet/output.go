@@ -13,8 +13,7 @@ const joinLimit = 64 << 10
 
 // output is the sending side of a Conn.
 type output struct {
-	out     *buffer // the unsent bytes, encrypted if there is TLS
-	onDrain func()
+	out *buffer // the unsent bytes, encrypted if there is TLS
 
 	senderRank int32 // its place in the listener's sendTotal
 	writeState writeState
@@ -26,6 +25,11 @@ type output struct {
 // Buffered returns the number of bytes that the kernel has yet to take.
 func (c *Conn) Buffered() int {
 	c.origin.network.inner.MustBeOnLoop()
+	return c.unsent()
+}
+
+// unsent is Buffered for code that is known to be on the loop.
+func (c *Conn) unsent() int {
 	if c.waits != nil {
 		return c.out.len() + c.waits.postponed.len()
 	}
@@ -35,7 +39,7 @@ func (c *Conn) Buffered() int {
 // OnDrain has fn called whenever all that Send accepted has been written, so that Buffered is back at zero.
 func (c *Conn) OnDrain(fn func()) {
 	c.origin.network.inner.MustBeOnLoop()
-	c.onDrain = fn
+	c.ensureHooks().onDrain = fn
 }
 
 // CloseWrite sends an EOF after what is buffered, and leaves the connection
@@ -114,7 +118,7 @@ func (c *Conn) queue(p []byte) {
 	if len(p) == 0 || c.writeState == writeFailed {
 		return
 	}
-	before := c.Buffered()
+	before := c.unsent()
 	c.out = c.buffers().append(c.out, p)
 	c.bufferedChanged(before)
 }
@@ -125,7 +129,7 @@ func (c *Conn) bufferedChanged(before int) {
 	if c.origin.listener == nil {
 		return
 	}
-	unsent := c.Buffered()
+	unsent := c.unsent()
 	c.origin.listener.sendTotal.update(c, before, unsent)
 	c.origin.tally.addUnsent(unsent - before)
 	c.origin.listener.publishUnsent()
@@ -141,7 +145,7 @@ func (c *Conn) bufferedChanged(before int) {
 // dropOutput forgets the unsent bytes.
 func (c *Conn) dropOutput() {
 	c.dropPostponed()
-	before := c.Buffered()
+	before := c.unsent()
 	c.buffers().release(&c.out)
 	c.bufferedChanged(before)
 }
@@ -193,7 +197,7 @@ func (c *Conn) writeBuffered() {
 	if n == 0 {
 		return
 	}
-	before := c.Buffered()
+	before := c.unsent()
 	c.out = c.buffers().discard(c.out, n)
 	if c.out == nil {
 		c.wakeWriter()
@@ -213,7 +217,7 @@ func (c *Conn) flush() {
 	switch {
 	case c.writeState == writeFailed:
 		c.afterFailedOutput()
-	case c.Buffered() > 0:
+	case c.unsent() > 0:
 	case c.phase == flushing:
 		c.linger()
 	case c.phase == open:
@@ -229,8 +233,8 @@ func (c *Conn) afterDrain() {
 	}
 	if c.owesDrain {
 		c.owesDrain = false
-		if c.onDrain != nil {
-			c.call(c.onDrain)
+		if c.onDrain() != nil {
+			c.call(c.onDrain())
 		}
 	}
 	c.closeIfBothEnded()
@@ -333,7 +337,7 @@ func (c *Conn) finishInput() (stayOpen bool) {
 	switch consumer := c.consumer(); {
 	case c.phase != open:
 		return false
-	case consumer == tasks && c.onClose == nil && !c.dependents.awaitClosing():
+	case consumer == tasks && c.onClose == nil && !c.dependents().awaitClosing():
 		return true // the tasks find the error in their next Write, and close the connection
 	case !c.paused && consumer != tasks && !c.mayGetReader():
 		return false

@@ -13,7 +13,6 @@ import (
 type input struct {
 	in     *buffer // received and not consumed; on a message socket, one message
 	onData func(data []byte) (consumed int)
-	onEOF  func()
 
 	claim       claim
 	readState   readState
@@ -334,7 +333,7 @@ func (c *Conn) wantsInput() bool {
 
 // awaitsEnd reports whether a callback wants to hear of the end of the input.
 func (c *Conn) awaitsEnd() bool {
-	return c.onEOF != nil || c.onClose != nil || c.dependents.awaitClosing()
+	return c.onEOF() != nil || c.onClose != nil || c.dependents().awaitClosing()
 }
 
 // hasInput reports whether there are bytes, an EOF or an error to hand out.

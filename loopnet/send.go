@@ -70,7 +70,7 @@ func (c *Conn) send(p []byte) error {
 		return c.opError("write", err)
 	case len(p) == 0:
 		return nil
-	case len(p) > c.origin.SendLimit-c.Buffered():
+	case len(p) > c.origin.SendLimit-c.unsent():
 		if err := c.enforceSendLimit(len(p)); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func (c *Conn) enforceSendLimit(n int) error {
 	switch {
 	case c.writeState == writeFailed:
 		return c.opError("write", c.sendable())
-	case n <= c.origin.SendLimit-c.Buffered():
+	case n <= c.origin.SendLimit-c.unsent():
 		return nil
 	}
 	err := c.limitError("write", "send", c.origin.SendLimit, "unsent")
@@ -89,9 +89,9 @@ func (s *sendTotal) rankAll() {
 func (s *sendTotal) reduceTo(limit int) {
 	for s.rankAll(); s.sum > limit; s.rankAll() { // sealing a record can cost a connection its rank
 		c := s.ranked[0]
-		before := c.Buffered()
+		before := c.unsent()
 		c.writeBeforeJudging()
-		if c.Buffered() == before {
+		if c.unsent() == before {
 			c.abort(c.limitError("write", "total send", c.origin.TotalSendLimit, "unsent on the listener's connections"))
 		}
 	}
@@ -101,7 +101,7 @@ func (s *sendTotal) reduceTo(limit int) {
 type senderHeap []*Conn
 
 func (h senderHeap) Len() int           { return len(h) }
-func (h senderHeap) Less(i, j int) bool { return h[i].Buffered() > h[j].Buffered() }
+func (h senderHeap) Less(i, j int) bool { return h[i].unsent() > h[j].unsent() }
 
 func (h senderHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]

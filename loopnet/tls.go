@@ -308,7 +308,7 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 	s, pool := c.tls, c.buffers()
 	c.sealRecord() // an alert from the engine would end its output
 	s.ciphertext, s.readErr = ciphertext, readErr
-	unsent := c.Buffered()
+	unsent := c.unsent()
 	var plain *buffer // apart from c.in, which a failure inside the engine's Read would release
 	var err error
 	for err == nil && c.phase == open {
@@ -328,7 +328,7 @@ func (c *Conn) decrypt(ciphertext []byte, readErr error) {
 		c.noteReadError(err)
 	}
 	s.ciphertext = nil
-	if c.Buffered() > max(unsent, c.origin.SendLimit) { // the peer can make the engine reply
+	if c.unsent() > max(unsent, c.origin.SendLimit) { // the peer can make the engine reply
 		_ = c.enforceSendLimit(0)
 	}
 }
@@ -344,7 +344,7 @@ func (c *Conn) sendOverTLS(p []byte) error {
 	if c.ensureWaits().postponed.len()+len(p) > maxRecordSize {
 		c.sealRecord()
 	}
-	overMark := c.origin.listener != nil && c.Buffered()+len(p) > c.origin.HighWater
+	overMark := c.origin.listener != nil && c.unsent()+len(p) > c.origin.HighWater
 	readFailed := c.ending != nil && c.ending.readErr != nil
 	if len(p) >= maxRecordSize || overMark || readFailed || c.writeState != writable {
 		c.sealRecord()
@@ -364,7 +364,7 @@ func (c *Conn) sealRecord() {
 
 // postpone keeps what Send was given until it can be encrypted.
 func (c *Conn) postpone(p []byte) {
-	before, w := c.Buffered(), c.ensureWaits()
+	before, w := c.unsent(), c.ensureWaits()
 	w.postponed = c.buffers().append(w.postponed, p)
 	c.bufferedChanged(before)
 }
@@ -372,7 +372,7 @@ func (c *Conn) postpone(p []byte) {
 // takePostponed removes and returns the postponed bytes, or nil.
 func (c *Conn) takePostponed() (postponed *buffer) {
 	if w := c.waits; w != nil && w.postponed != nil {
-		before := c.Buffered()
+		before := c.unsent()
 		postponed, w.postponed = w.postponed, nil
 		c.bufferedChanged(before)
 	}
@@ -436,9 +436,9 @@ func (s *session) endStream(complete bool) {
 	}
 	s.sendPostponed()
 	if complete {
-		before := s.conn.Buffered()
+		before := s.conn.unsent()
 		_ = s.engine.CloseWrite() // it only queues
-		s.closeNotifySize = s.conn.Buffered() - before
+		s.closeNotifySize = s.conn.unsent() - before
 	} else {
 		s.conn.queue([]byte{applicationDataRecord})
 	}

@@ -35,7 +35,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 // are written. If try returns errors.ErrUnsupported, the caller sends the rest some other way.
 func (c *Conn) write(t *loop.Task, size int, try func(written int) (int, error)) (written int, err error) {
 	w := c.ensureWaits()
-	if c.onEOF == nil { // a task that only writes sets OnEOF to hear of the end
+	if c.onEOF() == nil { // a task that only writes sets OnEOF to hear of the end
 		c.claimInput()
 	}
 	if c.phase == open && w.write.expired() {
