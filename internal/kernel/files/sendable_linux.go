@@ -10,7 +10,7 @@ import (
 // Unsent implements disk.Sendable. The kernel sends a file's pages and not a copy, so a
 // file that is open for writing sends none: its next Write would change what the peer gets.
 func (c *pageCache) Unsent() int64 {
-	if !c.sends || !c.findOffset() || !c.updateSize() {
+	if !c.sends || !c.findOffset() {
 		return 0
 	}
 	return max(c.size-c.offset, 0)
@@ -46,7 +46,7 @@ func (c *pageCache) loadedPages(start, end int64) []byte {
 	if err != nil {
 		return nil
 	}
-	defer unix.Munmap(mapping)
+	defer func() { _ = unix.Munmap(mapping) }() // it fails only for what is not mapped
 	pages := make([]byte, (end-start+pageSize-1)/pageSize)
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapping[0])), uintptr(len(mapping)), uintptr(unsafe.Pointer(&pages[0])))
 	if errno != 0 {
