@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -20,28 +21,39 @@ func virtualDeadline(ctx context.Context, l *loop.Loop) time.Time {
 	return l.Now().Add((time.Until(deadline) - 1).Truncate(time.Millisecond)).Add(time.Millisecond)
 }
 
-// A contextWatch interrupts an exchange when its request's context ends.
-type contextWatch struct {
-	stopWaking   func() bool
-	stopChecking func()
-	deadline     *loop.Timer
-}
+// A contextWatch interrupts an exchange when its request's context ends. It holds the functions that undo its parts.
+type contextWatch []func()
 
 // watchContext begins the watch. A context tells of its end only on a new goroutine, for which
-// virtual time would not wait. So there the loop looks for itself, and a world does nothing else.
+// virtual time would not wait. So there the loop looks for itself, and so does whatever
+// else can move its time: a world, or the loop that gives a pool's loops their turns.
 func (x *exchange) watchContext(deadline time.Time) {
-	ctx, watch := x.request.Context(), &x.watch
+	ctx, config := x.request.Context(), x.inner.Config()
 	if ctx.Done() == nil {
 		return
 	}
-	if inWorld := x.inner.Config().Process != nil; !inWorld {
-		watch.stopWaking = context.AfterFunc(ctx, func() { x.inner.Notify(x.checkContext) })
+	told := false
+	tellLoop := func() {
+		if !told && ctx.Err() != nil {
+			told = true
+			x.inner.Notify(x.checkContext)
+		}
+	}
+	if world := config.Simulation; world != nil {
+		x.watch.add(world.WhenIdle(tellLoop))
+	} else {
+		stop := context.AfterFunc(ctx, func() { x.inner.Notify(x.checkContext) })
+		x.watch.add(func() { stop() })
+		if host, ok := config.Host.(*loop.Loop); ok {
+			x.watch.add((*loop.Local[env.Loop](host, nil)).BetweenTurns(tellLoop))
+		}
 	}
 	if x.loop.Clock() != nil {
-		watch.stopChecking = x.inner.BetweenTurns(x.checkContext)
+		x.watch.add(x.inner.BetweenTurns(x.checkContext))
 	}
 	if !deadline.IsZero() {
-		watch.deadline = x.loop.CallAt(deadline, func() { x.interrupt(context.DeadlineExceeded) })
+		timer := x.loop.CallAt(deadline, func() { x.interrupt(context.DeadlineExceeded) })
+		x.watch.add(func() { timer.Cancel() })
 	}
 }
 
@@ -51,12 +63,10 @@ func (x *exchange) checkContext() {
 	}
 }
 
-func (watch *contextWatch) stop() {
-	if watch.stopWaking != nil {
-		watch.stopWaking()
+func (watch *contextWatch) add(undo func()) { *watch = append(*watch, undo) }
+
+func (watch contextWatch) stop() {
+	for _, undo := range watch {
+		undo()
 	}
-	if watch.stopChecking != nil {
-		watch.stopChecking()
-	}
-	watch.deadline.Cancel()
 }

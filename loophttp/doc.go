@@ -22,6 +22,6 @@
 // # Bodies
 //
 // Bodies stream in both directions, in bounded memory. Tasks that share one take turns to read it,
-// and closing it ends a Read that is waiting. A Read that is interrupted, by a cancellation or a
-// timeout, returns the interruption's own error. So does every later one, and the connection is not used again.
+// and any goroutine may close it, which ends a Read that is waiting. A Read that is interrupted, by a cancellation
+// or a timeout, returns the interruption's own error. So does every later one, and the connection is not used again.
 package loophttp

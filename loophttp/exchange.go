@@ -96,6 +96,7 @@ func (x *exchange) dial(t *loop.Task, to destination) (conn *loopnet.Conn, err e
 		return nil
 	})
 	x.dialing = nil
+	x.checkContext()
 	if x.cause != nil && conn != nil {
 		_ = conn.Close() // it is open, so this cannot fail
 	}
@@ -240,8 +241,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 // Close never waits. Before the end of the body it closes the connection.
 func (b *responseBody) Close() error {
 	x := (*exchange)(b)
-	x.inner.MustBeOnLoop()
-	x.body.close()
-	x.interrupt(http.ErrBodyReadAfterClose)
+	callOnLoop(x.inner, func() {
+		x.body.close()
+		x.interrupt(http.ErrBodyReadAfterClose)
+	})
 	return nil
 }

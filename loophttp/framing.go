@@ -15,18 +15,23 @@ type framing struct {
 	isHead, http11, keepAlive10, wantsClose bool
 
 	// These are from the handler's header, at the time of WriteHeader.
-	status                           int   // zero until then
-	length                           int64 // of the body, or -1
-	connection, codings, lengthField []string
-	trailers                         []string // the names that were declared
-	hasLength, hasConnection         bool     // even with no value
-	hasTrailers, hasDate             bool
-	sniffs, upgrades                 bool
+	status                   int   // zero until then
+	length                   int64 // of the body, or -1
+	hasLength, hasConnection bool  // even with no value
+	hasTrailers, hasDate     bool
+	sniffs, upgrades         bool
 
 	written   int64
 	headSent  bool
 	chunked   bool
 	endsAtEOF bool // closing the connection now would make the reply look whole
+}
+
+// declared holds the values of the handler's fields that bear on the framing. It is
+// pooled with the buffers, which makes the response that each request allocates a third smaller.
+type declared struct {
+	connection, codings, lengthField []string
+	trailers                         []string // their names
 }
 
 func newFraming(r *http.Request) framing {
@@ -51,7 +56,7 @@ func (w *response) recordHeader(status int) {
 	slices.Sort(names) // so that a run replays
 	for _, name := range names {
 		values := w.header[name]
-		w.recordField(name, values)
+		w.recordField(&w.buffers.declared, name, values)
 		switch {
 		case name == "Connection", name == "Content-Length", name == "Transfer-Encoding": // appendHead decides on these
 		case name == "Content-Type" && status == http.StatusNotModified:
@@ -61,17 +66,17 @@ func (w *response) recordHeader(status int) {
 	}
 }
 
-func (f *framing) recordField(name string, values []string) {
+func (f *framing) recordField(d *declared, name string, values []string) {
 	switch name {
 	case "Connection":
-		f.connection, f.hasConnection = values, true
+		d.connection, f.hasConnection = values, true
 	case "Content-Length":
 		f.hasLength = true
 		if n, err := strconv.ParseInt(first(values), 10, 64); err == nil && n >= 0 {
-			f.length, f.lengthField = n, values
+			f.length, d.lengthField = n, values
 		}
 	case "Transfer-Encoding":
-		f.codings, f.sniffs = values, f.sniffs && first(values) == ""
+		d.codings, f.sniffs = values, f.sniffs && first(values) == ""
 	case "Content-Encoding":
 		f.sniffs = f.sniffs && first(values) == ""
 	case "Content-Type":
@@ -85,7 +90,7 @@ func (f *framing) recordField(name string, values []string) {
 		for name := range strings.SplitSeq(strings.Join(values, ","), ",") {
 			name = http.CanonicalHeaderKey(textproto.TrimString(name))
 			if !strings.HasPrefix(name, "If-") && !slices.Contains(neverTrailers, name) {
-				f.trailers = append(f.trailers, name)
+				d.trailers = append(d.trailers, name)
 			}
 		}
 	default:
@@ -104,8 +109,8 @@ func (f *framing) wrongLength() bool {
 }
 
 // closeRequested reports whether the client or the handler has made this the connection's last reply.
-func (f *framing) closeRequested() bool {
-	return (f.wantsClose || !f.http11) && !f.keepAlive10 || first(f.connection) == "close"
+func (w *response) closeRequested() bool {
+	return (w.wantsClose || !w.http11) && !w.keepAlive10 || first(w.buffers.connection) == "close"
 }
 
 // A framer takes a response's body as it leaves the buffer, and sends it after the head. It never waits.
@@ -167,21 +172,21 @@ func (w *response) appendHead(out *output, start []byte) {
 
 // appendLength says where the body ends.
 func (w *response) appendLength(out *output, held int) {
-	coding := first(w.codings)
+	coding := first(w.buffers.codings)
 	switch {
 	case w.state == returned && !w.hasLength && !w.hasTrailers && coding == "" && (held > 0 || !w.isHead):
 		w.length = int64(held)
 		out.add("Content-Length: ")
 		*out = append(strconv.AppendInt(*out, w.length, 10), "\r\n"...)
 	case w.length >= 0 && (coding == "" || coding == "identity"):
-		out.addField("Content-Length", w.lengthField...)
+		out.addField("Content-Length", w.buffers.lengthField...)
 	case w.isHead:
 	case !w.http11 || coding == "identity":
 		w.endsAtEOF = true
 	default:
 		w.chunked = true
 		if coding != "chunked" {
-			out.addField("Transfer-Encoding", w.codings...)
+			out.addField("Transfer-Encoding", w.buffers.codings...)
 		}
 		out.addField("Transfer-Encoding", "chunked")
 	}
@@ -193,12 +198,12 @@ func (w *response) appendConnection(out *output) {
 	if w.endsAtEOF || w.closeRequested() || w.body != nil && !w.body.leavesConnUsable() {
 		c.closeWhenDrained()
 	}
-	switch connection := first(w.connection); {
+	switch connection := first(w.buffers.connection); {
 	case c.state == open && w.keepAlive10 && !w.hasConnection:
 		out.addField("Connection", "keep-alive")
 	case c.state == open, listHas(connection, "close"),
 		w.status == http.StatusSwitchingProtocols && w.upgrades && listHas(connection, "upgrade"):
-		out.addField("Connection", w.connection...)
+		out.addField("Connection", w.buffers.connection...)
 	case w.http11 || w.keepAlive10 && !w.endsAtEOF:
 		out.addField("Connection", "close")
 	}
@@ -223,7 +228,7 @@ func (w *response) sendEnd() error {
 			trailer[name] = values
 		}
 	}
-	for _, name := range w.trailers {
+	for _, name := range w.buffers.trailers {
 		trailer[name] = slices.Concat(trailer[name], w.header[name])
 	}
 	out := w.conn.server.out.reset()

@@ -131,3 +131,17 @@ func TestIdleConnectionHoldsNoTaskOrBuffer(t *testing.T) {
 		atMost(t, "bytes of heap for both ends", (liveHeap()-before)/clients, 2048)
 	})
 }
+
+func TestLongStringIsNotCopiedForEachClient(t *testing.T) {
+	const clients = 8
+	page := strings.Repeat("x", 16<<20)
+	run(t, func(r *rig) {
+		address := r.handle(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, page) })
+		before := liveHeap()
+		for range clients {
+			r.send(address, get)
+		}
+		r.sleep(time.Second)
+		atMost(t, "bytes of heap for each", (liveHeap()-before)/clients, 512<<10)
+	})
+}

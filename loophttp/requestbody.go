@@ -36,11 +36,12 @@ func (b *requestBody) Read(p []byte) (int, error) {
 
 // Close never waits. The server discards the rest when it needs to.
 func (b *requestBody) Close() error {
-	b.reply.conn.server.inner.MustBeOnLoop()
-	if !b.closed { // or else a read that is waiting is the server's own
-		b.handlerIsDone = true
-		b.close()
-	}
+	callOnLoop(b.reply.conn.server.inner, func() {
+		if !b.closed { // or else a read that is waiting is the server's own
+			b.handlerIsDone = true
+			b.close()
+		}
+	})
 	return nil
 }
 

@@ -11,12 +11,17 @@ import (
 	"os"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/tickloop/tickloop/loop"
 )
 
 // holdSize is how much of a body is held back. If the whole body fits, the reply gets a Content-Length.
 const holdSize = 2048
+
+// maxHeadBody is how much a handler may write in reply to HEAD before the client's EOF
+// cancels it. That body goes nowhere, so no reset would ever stop an endless one.
+const maxHeadBody = 64 << 20
 
 var errHandlerReturned = errors.New("loophttp: the handler has returned")
 
@@ -55,6 +60,7 @@ const (
 type replyBuffers struct {
 	held   *bufio.Writer // of holdSize, in front of the framer
 	fields output        // those that the server has no say in, as they were at WriteHeader
+	declared
 }
 
 var replyBufferPool = sync.Pool{New: func() any { return &replyBuffers{held: bufio.NewWriterSize(nil, holdSize)} }}
@@ -78,7 +84,7 @@ func (w *response) releaseBuffers() {
 	w.buffers = nil
 	if b != nil && cap(b.fields) <= maxPiece {
 		b.held.Reset(nil)
-		b.fields = b.fields[:0]
+		b.fields, b.declared = b.fields[:0], declared{}
 		replyBufferPool.Put(b)
 	}
 }
@@ -177,7 +183,7 @@ func (w *response) WriteString(s string) (int, error) {
 	if w.canHold(len(s)) {
 		return w.buffers.held.WriteString(s)
 	}
-	return w.writeThrough([]byte(s))
+	return w.writeThrough(unsafe.Slice(unsafe.StringData(s), len(s))) // a copy would be held for as long as the client is slow
 }
 
 // ReadFrom saves io.Copy a buffer. Some middleware also offers Hijack only on a writer that has it.
@@ -251,7 +257,7 @@ func (w *response) awaitRoom(t *loop.Task) error {
 	if t == nil || w.refusal() != nil {
 		return w.refusal()
 	}
-	if !w.isHead || !w.headSent { // the body of a reply to HEAD goes nowhere, so no reset would ever end it
+	if !w.isHead || w.written <= maxHeadBody {
 		w.beginClientWait(t)
 		defer w.endClientWait(t)
 	}

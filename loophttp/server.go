@@ -29,7 +29,7 @@ import (
 // A handler that was cancelled, or whose Write was interrupted, ends as if it had panicked with
 // http.ErrAbortHandler: the connection is closed so that the client cannot take the reply for
 // a whole one. Any other panic does the same, and goes to the listener's error handler as a
-// *loop.PanicError. The faults of clients are not reported.
+// *loop.PanicError. The faults of clients are not reported, though a listener reports failed TLS handshakes itself.
 //
 // Hijack gives the *loopnet.Conn, with the input that followed what the handler has read.
 // It has no timeouts or callbacks, its end cancels nothing, and it is closed when the handler returns.
@@ -42,6 +42,9 @@ type Server struct {
 	// StallTimeout limits how long the server waits for a client that neither sends more of its body
 	// nor takes more of its reply. The Read or Write fails with os.ErrDeadlineExceeded, a Write up to
 	// an eighth late. It limits neither a handler's own time nor a slow and steady client. Zero means 30 seconds.
+	//
+	// A client's kernel tells of its reading only in steps, which on loopback can be hundreds of
+	// kilobytes. No server can tell one that reads less than a step in this time from one that has stopped.
 	StallTimeout time.Duration
 	// IdleTimeout limits the time between a reply and the next request. Zero means 2 minutes.
 	IdleTimeout time.Duration

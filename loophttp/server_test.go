@@ -447,3 +447,14 @@ func TestBodyThatAFullDuplexHandlerLeavesIsNoRequest(t *testing.T) {
 		})
 	}
 }
+
+func TestHalfCloseSparesALongReplyToHead(t *testing.T) {
+	const head = "HEAD / HTTP/1.1\r\nHost: a\r\n\r\n"
+	run(t, func(r *rig) {
+		client := r.send(r.handle(func(w http.ResponseWriter, _ *http.Request) {
+			testutil.Check(t, testutil.Second(io.CopyN(w, zeros, 16<<20)))
+		}), head+head)
+		testutil.Check(t, client.CloseWrite())
+		testutil.Equal(t, strings.Count(testutil.Must(client.rest()), "200 OK"), 2)
+	})
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loophttp"
 	"github.com/tickloop/tickloop/loopnet"
+	"github.com/tickloop/tickloop/looppool"
 	"github.com/tickloop/tickloop/loopsim"
 )
 
@@ -274,5 +275,69 @@ func TestReverseProxyRefusesAnUpgrade(t *testing.T) {
 		backend := strings.TrimPrefix(r.answer("HTTP/1.1 101 Switching\r\n"+upgrade, new(testutil.Events)), "http://")
 		client := r.send(r.handle(proxyTo(backend, r.client().Transport).ServeHTTP), "GET / HTTP/1.1\r\nHost: a\r\n"+upgrade)
 		testutil.Equal(t, client.response().StatusCode, http.StatusBadGateway)
+	})
+}
+
+// RoundTrip closes the body of a request that it refuses, as the goroutines of an http.Transport do.
+func TestBodiesMayBeClosedOnAnotherGoroutine(t *testing.T) {
+	run(t, func(r *rig) {
+		var ends testutil.Events
+		client := r.client()
+		download := testutil.Must(client.Get(r.answer(halfResponse, &ends))).Body
+		forward := func(t *loop.Task, body io.ReadCloser) error {
+			return testutil.Second(loop.Offload(r.loop, func(context.Context) (*http.Response, error) {
+				time.Sleep(20 * time.Millisecond) // so that the loop is asleep
+				return client.Transport.RoundTrip(&http.Request{Body: body})
+			}).Await(t))
+		}
+		testutil.Equal(t, forward(r.task, download), loopnet.ErrNoTask)
+		testutil.Equal(t, testutil.Second(download.Read(nil)), http.ErrBodyReadAfterClose)
+		r.send(r.handle(func(_ http.ResponseWriter, req *http.Request) {
+			testutil.Equal(t, forward(loophttp.Task(req), req.Body), loopnet.ErrNoTask)
+			testutil.Equal(t, testutil.Second(req.Body.Read(nil)), http.ErrBodyReadAfterClose)
+		}), postHalf+"cd").response()
+		testutil.Equal(t, len(ends), 1)
+	})
+}
+
+func getWith(ctx context.Context, n *loopnet.Network, address string) error {
+	return testutil.Second((&loophttp.Transport{Network: n}).RoundTrip(testutil.Must(http.NewRequestWithContext(ctx, "GET", address, nil))))
+}
+
+func TestContextThatAnotherHostCancels(t *testing.T) {
+	w := loopsim.New(1)
+	w.Host("server", serveInWorld(func(_ http.ResponseWriter, r *http.Request) { _ = loophttp.Task(r).Sleep(time.Hour) }))
+	ctx, cancel := context.WithCancel(context.Background())
+	start := w.Now()
+	var events testutil.Events
+	w.Host("fetcher", func(_ *loop.Task, n *loopnet.Network) error {
+		err := getWith(ctx, n, "http://server")
+		events.Add("%v at %v", err, w.Now().Sub(start))
+		return nil
+	})
+	testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+		task.Loop().CallLater(time.Second, cancel)
+		return task.Sleep(2 * time.Hour)
+	}))
+	events.Want(t, "context canceled at 1s")
+}
+
+func TestContextThatEndsOutsideAPool(t *testing.T) {
+	run(t, func(r *rig) {
+		address := r.answer("", new(testutil.Events))
+		setup := func(t *loop.Task, _ *looppool.Pool[*loopnet.Network], _ int) (*loopnet.Network, error) {
+			return loopnet.New(t.Loop()), nil
+		}
+		testutil.Check(t, looppool.Run(r.task, 1, setup, func(p *looppool.Pool[*loopnet.Network]) error {
+			ctx, cancel := context.WithCancel(context.Background())
+			r.loop.CallLater(time.Second, cancel)
+			r.loop.CallLater(2*time.Second, func() {}) // the clock would jump here first
+			_, err := looppool.Call(r.task, p, 0, func(_ *loop.Task, n *loopnet.Network) (struct{}, error) {
+				return struct{}{}, getWith(ctx, n, address)
+			})
+			testutil.ErrorIs(t, err, context.Canceled)
+			testutil.Equal(t, r.elapsed(), time.Second)
+			return nil
+		}))
 	})
 }

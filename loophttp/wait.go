@@ -58,6 +58,15 @@ func runningTask(l *loop.Loop, inner env.Loop) (*loop.Task, error) {
 	return l.Current(), nil
 }
 
+// callOnLoop calls fn now if the caller is on the loop, and else has the loop call it soon.
+func callOnLoop(inner env.Loop, fn func()) {
+	if inner.OnLoop() {
+		fn()
+	} else {
+		inner.Notify(fn)
+	}
+}
+
 // A closeTimer closes a connection that has been unused for too long.
 type closeTimer struct{ timer *loop.Timer }
 

@@ -75,7 +75,7 @@ func (w *World) run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	for !w.finished && w.abandoned.Load() == nil {
 		switch p := w.queue.pick(w.scheduleRand); {
 		case p == nil:
-			if !w.releaseSettler() {
+			if !w.idleChecksFindWork() && !w.releaseSettler() {
 				w.pacer.advance()
 			}
 		case w.steps >= w.limits.steps:
@@ -86,6 +86,23 @@ func (w *World) run(script func(*loop.Task, *loopnet.Network) error) (err error)
 	}
 	returned = true
 	return nil
+}
+
+func (p *process) WhenIdle(fn func()) (remove func()) {
+	checks := &p.world.idleChecks
+	node := checks.Add(fn)
+	return func() { checks.Remove(node) }
+}
+
+// idleChecksFindWork calls the functions given to WhenIdle, and reports whether a loop has been notified.
+func (w *World) idleChecksFindWork() bool {
+	if w.idleChecks.Len() == 0 {
+		return false
+	}
+	for check := range w.idleChecks.All() {
+		check()
+	}
+	return w.queue.anyNotified.Load()
 }
 
 func (w *World) bootClient(script func(*loop.Task, *loopnet.Network) error) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/bubble"
+	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/misuse"
 	"github.com/tickloop/tickloop/internal/sim/agenda"
 	"github.com/tickloop/tickloop/internal/sim/explore"
@@ -45,6 +46,7 @@ type World struct {
 	situations explore.Situations
 	logSources logSources
 	invariants []func() error
+	idleChecks container.List[func()]
 	limits     limits
 	phase      phase
 	stepping   *process

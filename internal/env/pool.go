@@ -53,12 +53,15 @@ type TaskBody[Task any] interface {
 	Finish(error)
 }
 
-// A Simulation is a simulated process, as the loops of its pools see it.
+// A Simulation is a simulated process, as its own loop and those of its pools see it.
 type Simulation interface {
 	// PoolSize stands in for GOMAXPROCS.
 	PoolSize() int
 	// ScheduleRand returns the generator that chooses which loop goes first.
 	ScheduleRand() *rand.Rand
+	// WhenIdle has fn called, off every loop, whenever no host has work, and so before time
+	// moves. It is for a condition that announces itself to nobody, and may only call Loop.Notify.
+	WhenIdle(fn func()) (remove func())
 	// AddGuest makes the simulated side of a guest. It calls wake when one of that loop's sockets becomes ready.
 	AddGuest(guest Loop, wake func()) SimulatedGuest
 	// NewLink returns the function that sends a message to the named loop. Each call is followed by one of
