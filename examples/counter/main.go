@@ -1,50 +1,60 @@
-// Counter gives each connection the next number, and never the same one twice, even
-// after a loss of power. It keeps the last number in the file "count".
+// Counter answers each line with the next number, and never the same one twice, even
+// after a loss of power. It keeps a record of each number in the log "count".
 package main
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log"
-	"strconv"
+	"time"
 
 	"github.com/tickloop/tickloop/loop"
-	"github.com/tickloop/tickloop/loopfs"
 	"github.com/tickloop/tickloop/loopnet"
-	"github.com/tickloop/tickloop/loopsync"
+	"github.com/tickloop/tickloop/loopwal"
 )
 
 func main() {
 	log.Fatal(loop.Run(context.Background(), func(t *loop.Task) error {
-		return serve(t, loopnet.New(t.Loop()), "127.0.0.1:7070")
+		if _, err := start(t, "127.0.0.1:7070", "count"); err != nil {
+			return err
+		}
+		return t.Park() // the callbacks do the rest
 	}))
 }
 
-func serve(t *loop.Task, n *loopnet.Network, address string) error {
+func start(t *loop.Task, address, file string) (*loopnet.Listener, error) {
 	count := 0
-	data, err := loopfs.ReadFile(t, "count")
-	if err == nil {
-		count, err = strconv.Atoi(string(data))
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("loading the count: %w", err)
-	}
-	ln, err := n.Listen("tcp", address)
+	wal, err := loopwal.Open(t, file, func([]byte) error { count++; return nil })
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var saving loopsync.Mutex
-	return ln.Serve(t, func(t *loop.Task, c *loopnet.Conn) error { // a task for each connection
-		if err := saving.Lock(t); err != nil {
-			return err
-		}
-		defer saving.Unlock()
-		count++
-		if err := loopfs.ReplaceFile(t, "count", fmt.Append(nil, count), 0o644); err != nil {
-			return err
-		}
-		return c.Send(fmt.Appendln(nil, count))
+	l := t.Loop()
+	ln, err := loopnet.New(l).Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	ln.OnAccept(func(c *loopnet.Conn) {
+		timeout := c.CallLater(time.Minute, func() { c.Close() })
+		c.OnData(func(data []byte) (consumed int) {
+			end := bytes.IndexByte(data, '\n')
+			if end < 0 {
+				return 0 // wait for the rest of the line
+			}
+			timeout.Reset(time.Minute)
+			count++ // no lock: the loop runs one callback at a time
+			number := fmt.Appendln(nil, count)
+			c.PauseReading()
+			wal.Append(number).OnDone(func(_ struct{}, err error) { // once it is on the disk
+				if err != nil {
+					l.Report(err) // ends the daemon
+					return
+				}
+				_ = c.Send(number) // never waits, and fails only if the client is gone
+				c.ResumeReading()
+			})
+			return end + 1
+		})
 	})
+	return ln, nil
 }

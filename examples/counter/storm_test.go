@@ -14,10 +14,13 @@ import (
 
 func TestNoNumberRepeats(t *testing.T) {
 	loopsim.Explore(t, 20, func(t *testing.T, w *loopsim.World) {
-		w.Host("server", func(task *loop.Task, n *loopnet.Network) error { return serve(task, n, ":7070") })
+		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
+			_, err := start(task, ":7070", "count")
+			return err
+		})
 		err := w.Run(func(task *loop.Task, n *loopnet.Network) error {
 			task.Loop().Go(func(task *loop.Task) error {
-				return w.Storm(task, time.Minute, loopsim.UsualFaults)
+				return w.Storm(task, 30*time.Second, loopsim.UsualFaults)
 			})
 			for seen := map[string]bool{}; len(seen) < 60; {
 				if number, err := ask(task, n); err == nil { // it may fail, but must not repeat
@@ -26,7 +29,7 @@ func TestNoNumberRepeats(t *testing.T) {
 					}
 					seen[number] = true
 				}
-				if err := task.Sleep(time.Second); err != nil {
+				if err := task.Sleep(time.Second / 2); err != nil {
 					return err
 				}
 			}
@@ -46,6 +49,7 @@ func ask(task *loop.Task, n *loopnet.Network) (number string, err error) {
 			return err
 		}
 		defer c.Close()
+		fmt.Fprintln(c, "next")
 		number, err = bufio.NewReader(c).ReadString('\n')
 		return err
 	})

@@ -1,26 +1,35 @@
 package main
 
 import (
+	"log/slog"
+
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
 
+type config struct {
+	tcpAddr, httpAddr, bankAddr string
+	log                         *slog.Logger
+}
+
 // run is the whole daemon. It returns when t is cancelled.
 func (cfg config) run(t *loop.Task, n *loopnet.Network) error {
+	o := newOffice(t.Loop(), cfg.log)
+	o.bankAddr = cfg.bankAddr
+	if err := o.openSales(t); err != nil {
+		return err
+	}
+	defer func() { o.loop.Report(o.sales.Close(t)) }()
 	ln, err := n.Listen("tcp", cfg.tcpAddr)
 	if err != nil {
 		return err
 	}
+	ln.OnAccept(o.accept)
 	cfg.log.Info("listening", "tcp", ln.Addr())
-	c, err := openCounter(t, cfg.file, cfg.log)
+	web, err := n.Listen("tcp", cfg.httpAddr)
 	if err != nil {
 		return err
 	}
-	return t.Group(func(g *loop.Group) error {
-		g.Go(func(t *loop.Task) error { return serveTCP(t, ln, c.take) })
-		if cfg.httpAddr != "" {
-			g.Go(func(t *loop.Task) error { return serveHTTP(t, cfg.httpAddr, c.take, cfg.log) })
-		}
-		return nil
-	})
+	cfg.log.Info("listening", "http", web.Addr())
+	return o.serveHTTP(t, web)
 }

@@ -1,40 +1,33 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
-	"time"
+	"strconv"
 
 	"github.com/tickloop/tickloop/loop"
-	"github.com/tickloop/tickloop/loopstd"
+	"github.com/tickloop/tickloop/loophttp"
+	"github.com/tickloop/tickloop/loopnet"
 )
 
-// serveHTTP answers POST /tickets with a ticket, until t is cancelled.
-func serveHTTP(t *loop.Task, addr string, take takeFunc, log *slog.Logger) error {
-	l := t.Loop()
+// serveHTTP sells seats until t is cancelled.
+func (o *office) serveHTTP(t *loop.Task, ln *loopnet.Listener) error {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /tickets", func(w http.ResponseWriter, r *http.Request) {
-		ticket, err := loop.Submit(r.Context(), l, take)
+	mux.HandleFunc("POST /seats/{seat}/{name}", func(w http.ResponseWriter, r *http.Request) {
+		seat, err := strconv.Atoi(r.PathValue("seat"))
 		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			http.NotFound(w, r)
 			return
 		}
-		fmt.Fprintln(w, ticket)
-	})
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second}
-
-	return loopstd.Run(t, func(_ context.Context, n *loopstd.Net) error {
-		ln, err := n.Listen("tcp", addr)
-		if err != nil {
-			return err
+		name := r.PathValue("name")
+		if err = o.hold(seat, name); err == nil {
+			err = o.buy(loophttp.Task(r), seat, name)
 		}
-		log.Info("listening", "http", ln.Addr())
-		err = server.Serve(ln) // returns when t is cancelled, which closes ln
-		grace, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-		defer cancel()
-		return cmp.Or(server.Shutdown(grace), err)
+		if err != nil {
+			w.WriteHeader(http.StatusConflict)
+		}
+		fmt.Fprintln(w, outcome(err))
 	})
+	server := &loophttp.Server{Handler: mux}
+	return server.Serve(t, ln)
 }

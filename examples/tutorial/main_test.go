@@ -6,7 +6,7 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
-// This file is not part of the tutorial. The earlier versions of the others are in
-// testdata, and package internal/testutil/doctest builds and runs each step.
+// This file is not part of the tutorial. Package internal/testutil/doctest builds and
+// runs each step of the page, and checks that the last gives the other files here.
 
 func TestMain(m *testing.M) { testutil.Main(m) }

@@ -1,100 +1,73 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/tickloop/tickloop/loop"
+	"github.com/tickloop/tickloop/loophttp"
 	"github.com/tickloop/tickloop/loopnet"
 	"github.com/tickloop/tickloop/loopsim"
-	"github.com/tickloop/tickloop/loopstd"
 )
 
 func TestStorm(t *testing.T) {
-	loopsim.Explore(t, 10, func(t *testing.T, w *loopsim.World) {
-		w.Bubble(t, func(t *testing.T) {
-			cfg := config{tcpAddr: ":7070", httpAddr: ":8080", file: "last-ticket", log: w.Logger("server")}
-			w.Host("server", cfg.run)
-			c := &customers{w: w, seen: map[string]bool{}}
-			if err := w.Run(c.script); err != nil {
-				t.Fatal(err)
+	loopsim.Explore(t, 20, func(t *testing.T, w *loopsim.World) {
+		cfg := config{tcpAddr: ":7070", httpAddr: ":8080", bankAddr: "bank:9090", log: w.Logger("office")}
+		w.Host("office", cfg.run)
+		w.Host("bank", func(_ *loop.Task, n *loopnet.Network) error {
+			ln, err := n.Listen("tcp", ":9090")
+			if err == nil {
+				ln.OnAccept(pretendBank)
 			}
+			return err
 		})
+		if err := w.Run(func(task *loop.Task, n *loopnet.Network) error { return rush(task, n, w) }); err != nil {
+			t.Fatal(err)
+		}
 	})
 }
 
-// customers take tickets, and remember every one that they get.
-type customers struct {
-	w    *loopsim.World
-	seen map[string]bool
-}
-
-func (c *customers) script(task *loop.Task, n *loopnet.Network) error {
-	return task.Group(func(g *loop.Group) error {
-		defer g.Cancel() // the customers never stop by themselves
-		g.Go(func(task *loop.Task) error { return c.keepAsking(task, n, askOverTCP) })
-		g.Go(func(task *loop.Task) error { return c.keepAsking(task, n, askOverHTTP) })
-
-		if err := c.w.Storm(task, 30*time.Second, loopsim.UsualFaults); err != nil {
-			return err
+// rush plays the customers, on a host called "client" that never fails.
+func rush(task *loop.Task, n *loopnet.Network, w *loopsim.World) error {
+	client := &http.Client{Transport: &loophttp.Transport{Network: n, MaxIdleConnsPerHost: -1}}
+	owners := map[int]string{}
+	buy := func(seat int, name string) error {
+		resp, err := client.Post(fmt.Sprintf("http://office:8080/seats/%d/%s", seat, name), "", nil)
+		if err != nil {
+			return nil // a request may fail, but an answer must be right
 		}
-		before := len(c.seen)
-		c.w.Sometimes("tickets are handed out during a storm", before > 10)
-		if err := task.Sleep(5 * time.Second); err != nil {
-			return err
-		}
-		if len(c.seen) == before {
-			return fmt.Errorf("no ticket after the storm, and %d during it", before)
+		defer resp.Body.Close()
+		if resp.StatusCode == http.StatusOK {
+			if owners[seat] != "" {
+				return fmt.Errorf("seat %d was sold to %s and to %s", seat, owners[seat], name)
+			}
+			owners[seat] = name
 		}
 		return nil
-	})
-}
-
-type askFunc func(*loop.Task, *loopnet.Network) (string, error)
-
-func (c *customers) keepAsking(task *loop.Task, n *loopnet.Network, ask askFunc) error {
-	for {
-		var ticket string
-		err := task.Timeout(time.Second, func() (err error) {
-			ticket, err = ask(task, n)
-			return err
-		})
-		if err == nil { // in a storm a request may fail, but an answer must be right
-			if c.seen[ticket] {
-				return fmt.Errorf("ticket %s was handed out twice", ticket)
-			}
-			c.seen[ticket] = true
-		}
-		if err := task.Sleep(500 * time.Millisecond); err != nil {
-			return err
-		}
 	}
-}
 
-func askOverHTTP(task *loop.Task, _ *loopnet.Network) (string, error) {
-	var body []byte
-	err := loopstd.Run(task, func(ctx context.Context, n *loopstd.Net) error {
-		client := &http.Client{Transport: &http.Transport{DialContext: n.DialContext}}
-		defer client.CloseIdleConnections()
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://server:8080/tickets", nil)
-		if err != nil {
-			return err
+	err := task.Group(func(g *loop.Group) error {
+		for i := range 300 {
+			g.Go(func(task *loop.Task) error {
+				if err := task.Sleep(time.Duration(i) * time.Second); err != nil {
+					return err
+				}
+				return buy(i/20, fmt.Sprint("fan", i))
+			})
 		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("status %s", response.Status)
-		}
-		body, err = io.ReadAll(response.Body)
-		return err
+		return w.Storm(task, 5*time.Minute, loopsim.UsualFaults)
 	})
-	return strings.TrimSpace(string(body)), err
+	if err != nil {
+		return err
+	}
+	w.Sometimes("seats are sold in a storm", len(owners) > 10)
+	if err := task.Sleep(time.Second); err != nil { // for hosts that have just been restarted
+		return err
+	}
+	if err := buy(99, "latecomer"); err != nil || owners[99] != "" {
+		return err
+	}
+	return fmt.Errorf("no sale after the storm, and %d during it", len(owners))
 }

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"fmt"
 	"time"
 
@@ -9,22 +9,49 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// A takeFunc returns the next ticket.
-type takeFunc func(*loop.Task) (int, error)
-
-// serveTCP answers each line with a ticket, until t is cancelled.
-func serveTCP(t *loop.Task, ln *loopnet.Listener, take takeFunc) error {
-	return ln.Serve(t, func(t *loop.Task, c *loopnet.Conn) error {
-		c.SetIdleTimeout(time.Minute)
-		for lines := bufio.NewScanner(c); lines.Scan(); {
-			ticket, err := take(t)
-			if err != nil {
-				return err
-			}
-			if _, err := fmt.Fprintln(c, ticket); err != nil {
-				break
-			}
-		}
-		return nil // the client has left, or was idle
+// accept sets up a new connection.
+func (o *office) accept(c *loopnet.Conn) {
+	idle := c.CallLater(time.Minute, func() {
+		sendLine(c, "goodbye")
+		c.Close()
 	})
+	c.OnData(func(data []byte) int {
+		line, _, whole := bytes.Cut(data, []byte("\n"))
+		if !whole {
+			return 0
+		}
+		idle.Reset(time.Minute)
+		o.command(c, string(line))
+		return len(line) + 1
+	})
+}
+
+func (o *office) command(c *loopnet.Conn, line string) {
+	var verb, name string
+	var seat int
+	_, err := fmt.Sscan(line, &verb, &seat, &name)
+	switch {
+	case err == nil && verb == "hold":
+		sendLine(c, outcome(o.hold(seat, name)))
+	case err == nil && verb == "buy":
+		c.PauseReading()
+		o.loop.Go(func(t *loop.Task) error {
+			defer c.ResumeReading()
+			sendLine(c, outcome(o.buy(t, seat, name)))
+			return nil
+		})
+	default:
+		sendLine(c, "usage: hold|buy SEAT NAME")
+	}
+}
+
+func outcome(err error) string {
+	if err != nil {
+		return "sorry: " + err.Error()
+	}
+	return "ok"
+}
+
+func sendLine(c *loopnet.Conn, line string) {
+	_ = c.Send([]byte(line + "\n")) // it fails only if the connection is over
 }

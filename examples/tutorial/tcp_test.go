@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"testing"
 	"time"
@@ -18,24 +17,18 @@ func TestIdleClientIsDropped(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		l.Go(func(task *loop.Task) error {
-			return serveTCP(task, ln, func(*loop.Task) (int, error) { return 7, nil })
-		})
+		ln.OnAccept(newOffice(l, quiet).accept)
 
 		c, err := n.Dial(task, "tcp", ln.Addr().String())
 		if err != nil {
 			return err
 		}
-		start := l.Now()
-		if err := task.Sleep(59 * time.Second); err != nil {
-			return err
-		}
-		fmt.Fprintln(c, "next")
+		l.CallLater(59*time.Second, func() { sendLine(c, "hold 7 alice") })
 		got, err := io.ReadAll(c) // until the server hangs up
-		t.Logf("got %q, and was dropped after %v", got, l.Since(start))
-		if string(got) != "7\n" || l.Since(start) != 119*time.Second {
-			t.Error("want ticket 7, and an EOF one minute later")
+		t.Logf("got %q in %v", got, l.Clock().Elapsed())
+		if string(got) != "ok\ngoodbye\n" || l.Clock().Elapsed() != 119*time.Second {
+			t.Error("want ok, and goodbye one minute later")
 		}
 		return err
-	}, looptest.NoGrace())
+	})
 }

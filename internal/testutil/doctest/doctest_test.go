@@ -13,7 +13,10 @@ import (
 	"github.com/tickloop/tickloop/internal/testutil"
 )
 
-const rootDir = "../../.."
+const (
+	rootDir      = "../../.."
+	tutorialPage = "docs/getting-started.md"
+)
 
 var (
 	root        = os.DirFS(rootDir)
@@ -50,7 +53,9 @@ func TestGoBlocksComeFromCompiledCode(t *testing.T) {
 	for _, text := range files(t, ".go") {
 		sources = append(sources, text)
 	}
-	for page, text := range files(t, ".md") {
+	pages := files(t, ".md")
+	delete(pages, tutorialPage) // its files grow from step to step, and TestTutorial compiles each version
+	for page, text := range pages {
 		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
 			if !slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, block[1]) }) {
 				t.Errorf("%s has code that is in no Go file:\n%s", page, block[1])

@@ -16,16 +16,18 @@ import (
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
-	_ "github.com/tickloop/tickloop/loopfs" // so that a change to the library discards cached results
+	_ "github.com/tickloop/tickloop/loophttp" // so that a change to the library discards cached results
 	_ "github.com/tickloop/tickloop/loopsim"
 	_ "github.com/tickloop/tickloop/loopstd"
 	_ "github.com/tickloop/tickloop/looptest"
+	_ "github.com/tickloop/tickloop/loopwal"
 )
 
 const modulePath = "github.com/tickloop/tickloop"
 
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
+	setUpBlock   = regexp.MustCompile("(?s)```sh\n(tickloop=.*?)```")
 	// realWorld matches what differs from run to run: times of day, ports, and how long a test took.
 	realWorld = regexp.MustCompile(`\d+/\d+/\d+ [\d:]+|127\.0\.0\.1:\d+|\(\d+\.\d+s\)`)
 	// numbers is for reports. Which run a seed gives may change with any change to the simulator.
@@ -76,24 +78,31 @@ func (c command) check(t *testing.T, output string, ignore *regexp.Regexp) {
 // A module is the directory of a user's module, outside the checkout.
 type module string
 
-func newModule(t *testing.T, name string) module {
-	m := module(t.TempDir())
-	m.write(t, "go.sum", read("go.sum"))
-	m.mustGo(t, "mod", "init", name)
-	m.mustGo(t, "mod", "edit", "-replace", modulePath+"="+testutil.Must(filepath.Abs(rootDir)))
-	return m
+// newModule types the page's commands that make a module, in an empty directory.
+func newModule(t *testing.T, page, name string) module {
+	dir := t.TempDir()
+	script := strings.Replace(setUpBlock.FindStringSubmatch(read(page))[1], "/path/to/tickloop", `"$1"`, 1)
+	cmd := offline(dir, "sh", "-ec", script, "sh", testutil.Must(filepath.Abs(rootDir)))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("the commands in %s: %v\n%s", page, err, output)
+	}
+	return module(filepath.Join(dir, name))
+}
+
+// offline returns a command in which go takes modules only from its cache.
+func offline(dir, name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "GOFLAGS=-buildvcs=false -ldflags=-w", "GOPROXY=off", "GOSUMDB=off", "GOWORK=off", "TICKLOOP_SEEDS=")
+	return cmd
 }
 
 func (m module) write(t *testing.T, name, text string) {
 	testutil.Check(t, os.WriteFile(filepath.Join(string(m), name), []byte(text), 0o600))
 }
 
-// goCommand runs the go command in m. With -mod=mod it does the work of go mod tidy, offline.
 func (m module) goCommand(args ...string) (string, error) {
-	cmd := exec.Command("go", args...)
-	cmd.Dir = string(m)
-	cmd.Env = append(cmd.Environ(), "GOFLAGS=-mod=mod -buildvcs=false -ldflags=-w", "GOPROXY=off", "GOWORK=off", "TICKLOOP_SEEDS=")
-	output, err := cmd.CombinedOutput()
+	output, err := offline(string(m), "go", args...).CombinedOutput()
 	return string(output), err
 }
 
@@ -128,12 +137,21 @@ func skipIfShort(t *testing.T) {
 	}
 }
 
-func TestTheReportInTheReadme(t *testing.T) {
+// TestReadme makes the README's module, whose tests pass, and then the mistake whose report it shows.
+func TestReadme(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
-	daemon := strings.Replace(read("examples/counter/main.go"), "loopfs.ReplaceFile", "loopfs.WriteFile", 1)
-	m := newModule(t, "counter")
-	m.write(t, "main.go", daemon)
-	m.write(t, "storm_test.go", read("examples/counter/storm_test.go"))
+	m := newModule(t, "README.md", "counter")
+	const send = "_ = c.Send(number)"
+	daemon := replaceOnce(t, read("examples/counter/main.go"), send, "")
+	m.write(t, "main.go", replaceOnce(t, daemon, "wal.Append(", send+"\nwal.Append("))
 	m.checkGoTest(t, commands(read("README.md"))[0])
+}
+
+func replaceOnce(t *testing.T, text, before, after string) string {
+	t.Helper()
+	if n := strings.Count(text, before); n != 1 {
+		t.Fatalf("want this once in the file, but it is there %d times:\n%s", n, before)
+	}
+	return strings.Replace(text, before, after, 1)
 }
