@@ -22,6 +22,7 @@ type backend struct {
 	timer      timerfd
 	parker     parker
 	overflow   overflow
+	relay      relay
 
 	raw        []unix.EpollEvent
 	events     []Event
@@ -161,6 +162,7 @@ func (b *backend) close() error {
 	if b.epfd < 0 {
 		return nil
 	}
+	b.endRelay()
 	epfd := b.epfd
 	b.epfd = -1
 	return errors.Join(b.parker.close(), b.overflow.close(), b.timer.close(), os.NewSyscallError("close", unix.Close(epfd)))

@@ -176,6 +176,9 @@ func (b *backend) translate(events []Event, raw []unix.Kevent_t, takeWake bool) 
 	return events
 }
 
+// relayUntil has nothing to save, as a wait here is one system call.
+func (*backend) relayUntil(time.Duration, chan<- struct{}) bool { return false }
+
 func (b *backend) wake() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -75,6 +75,20 @@ func (p *Poller) Wait(timeout time.Duration) ([]Event, error) {
 	return p.kernel.wait(max(timeout, 0))
 }
 
+// Relay is for a caller that would rather sleep on a channel than in Wait, as goroutines wake it more
+// often than events do. It starts a goroutine that sends once on ready, unless that is full, when there may
+// be an event, when deadline has passed, or after a Wake. A zero deadline never passes.
+//
+// Call it before each such sleep, with the same channel. It makes no system call unless the deadline has
+// moved forward or a Wait has found events. It reports false, and the caller must then use Wait, once for
+// each send, on any failure, and always with kqueue. A Wait that may block ends the goroutine by a Wake.
+func (p *Poller) Relay(deadline time.Time, ready chan<- struct{}) bool {
+	if deadline.IsZero() {
+		return p.kernel.relayUntil(Forever, ready)
+	}
+	return p.kernel.relayUntil(realtime.At(deadline), ready)
+}
+
 // Wake ends the Wait in progress, or else the next one that would block. Any
 // goroutine may call it, also during or after Close.
 func (p *Poller) Wake() { p.kernel.wake() }

@@ -42,6 +42,7 @@ func (b *backend) wait(timeout time.Duration) ([]Event, error) {
 
 // block collects events until there is one, the timeout has passed, or wake is called.
 func (b *backend) block() error {
+	b.endRelay()
 	woken, err := b.parker.parkUntil(b.waitIsOver)
 	if !woken {
 		return cmp.Or(b.waiting.err, err)

@@ -20,6 +20,12 @@ func Now() time.Duration {
 	return kernelClock() - kernelEpoch
 }
 
+// NowOutsideBubble is Now at half the cost, for a caller that is in no bubble.
+func NowOutsideBubble() time.Duration { return time.Since(epoch) }
+
+// At returns the reading of Now at t, which must not be a bubble's time.
+func At(t time.Time) time.Duration { return t.Sub(epoch) }
+
 // InBubble reports whether the calling goroutine is in a bubble.
 func InBubble() bool { return !hasMonotonic(time.Now()) }
 
