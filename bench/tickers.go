@@ -58,6 +58,9 @@ func tickPeer(w *worker, n int) {
 	for i := range n {
 		for time.Since(start) < stagger(i, n) { // a sleep would bunch the tickers at whole milliseconds
 		}
+		if late := time.Since(start) - stagger(i, n); late > 100*time.Microsecond { // and so would catching up
+			start = start.Add(late)
+		}
 		due := time.Now().Add(tickPeriod)
 		ticker := time.NewTicker(tickPeriod)
 		wg.Go(func() {

@@ -22,8 +22,10 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 		l.inbox.clearWake()
 		l.gauges.turns.Add(1)
 
-		l.runInput()
-		if l.timers.bound() != never {
+		if l.mayHaveInput() {
+			l.runInput()
+		}
+		if !l.input.noTimerDue && l.timers.bound() != never {
 			l.runTimers(mode)
 		}
 		l.gauges.setNextDeadline(l.timers.bound())
@@ -124,7 +126,7 @@ func (l *Loop) poll(mode runMode) turnResult {
 	case min(next, mode.until) == never:
 		l.wait(poller.Forever)
 	default:
-		l.wait(min(next, mode.until).since(now))
+		l.sleepUntil(next, mode.until, now)
 	}
 	return progressing
 }
@@ -137,6 +139,7 @@ func (l *Loop) pollWhileBusy(mode runMode) {
 			l.wait(0)
 			return
 		}
+		l.input.noTimerDue = l.realKernel != nil
 	}
 	if l.watcher.active() && (mode.once || l.tasks.yielded.Len() > 0 || !l.watcher.maySkipPoll()) {
 		l.wait(0)
@@ -163,11 +166,17 @@ type inputProgress struct {
 	polled     instant // has been gathered, in this turn or before
 	handled    instant // has been dispatched, and the tasks that it woke have run
 	tasksWoken bool    // this turn's input woke a task, which has yet to run
+	noTimerDue bool    // real time was read in this turn, before every deadline, and nothing has run since
 	catchingUp bool    // in this turn timers were left for the next, behind a repeating one's missed tick
 }
 
 // beginTurn notes that the tasks which the last turn woke have run.
-func (p *inputProgress) beginTurn() { p.handled, p.catchingUp = p.polled, false }
+func (p *inputProgress) beginTurn() { *p = inputProgress{polled: p.polled, handled: p.polled} }
+
+// mayHaveInput reports whether runInput could find anything to do. Only the kernel's environment is known to have none.
+func (l *Loop) mayHaveInput() bool {
+	return l.realKernel == nil || l.watcher.mustDispatch() || l.inbox.hasPosts()
+}
 
 // runInput is the two phases of a turn that dispatch the events of its poll, and run the posted functions.
 func (l *Loop) runInput() {
@@ -176,7 +185,7 @@ func (l *Loop) runInput() {
 	if l.inbox.hasPosts() {
 		l.runPosted()
 	}
-	l.input.tasksWoken = l.tasks.wakeups != wakeups
+	l.input.tasksWoken, l.input.noTimerDue = l.tasks.wakeups != wakeups, false
 }
 
 // runTimers is the phase of a turn that fires the timers that are due.

@@ -129,7 +129,7 @@ func (l *Loop) describeTasks(b *strings.Builder, goroutines []goroutine) {
 	for _, g := range goroutines {
 		switch {
 		case g.task == 0:
-		case g.Parked():
+		case g.Parked() || g.sleepsForLoop():
 			call, frames := g.waitSite()
 			fmt.Fprintf(b, "\ntask%s waits in %s:\n%s\n", names[g.task], call, strings.Join(frames, "\n"))
 		default:
@@ -240,6 +240,13 @@ func (g goroutine) waitSite() (call string, frames []string) {
 		frames = append(frames, line)
 	}
 	return call, frames
+}
+
+// sleepsForLoop reports whether g is a task that sleeps in the loop's place. Only loopsync.Recv does.
+func (g goroutine) sleepsForLoop() bool {
+	header, _, _ := strings.Cut(string(g.Goroutine), "\n")
+	call, _ := g.waitSite()
+	return strings.Contains(header, "[select") && strings.HasPrefix(call, "loopsync.Recv[")
 }
 
 func functionOf(frame string) string {

@@ -128,10 +128,14 @@ func (c *FakeClock) Pause() {
 }
 
 func (c *FakeClock) read() instant {
-	if c.running.Load() {
+	switch {
+	case c.running.Load():
 		return c.readRunning()
+	case c.source == nil: // this saves a call
+		return instant(c.elapsed.Load())
+	default:
+		return c.readPaused()
 	}
-	return c.readPaused()
 }
 
 func (c *FakeClock) readPaused() instant {
@@ -165,7 +169,9 @@ func (c *FakeClock) move(d time.Duration, limit instant) {
 // that would take the reading past limit is left for the next call.
 func (c *FakeClock) follow(goOn bool, limit instant) {
 	if !goOn || c.running.Load() {
-		c.followedTo.Store(0)
+		if c.followedTo.Load() != 0 { // a Load is much cheaper than a Store
+			c.followedTo.Store(0)
+		}
 		return
 	}
 	now, from := realtime.Now(), time.Duration(c.followedTo.Load())

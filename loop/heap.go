@@ -33,6 +33,7 @@ type timerHeap struct {
 	serial      uint64
 	live        atomic.Int64
 	dead        int
+	joined      []instant // for sharedWakeUp
 }
 
 // count returns the number of pending timers. Any goroutine may call it.
@@ -58,7 +59,7 @@ func (h *timerHeap) set(tm *Timer, when instant) {
 		h.recentBound = when
 	}
 	h.serial += serialUnit
-	tm.key = key{when, h.serial | tm.key.tag&forTask | h.takeSlot(tm)}
+	tm.key = key{when, h.serial | tm.key.tag&keptMask | h.takeSlot(tm)}
 	h.recent = append(h.recent, tm.key)
 	h.live.Add(1)
 }
@@ -96,7 +97,7 @@ func (h *timerHeap) insertRecent() {
 func (h *timerHeap) detach(tm *Timer) uint32 {
 	slot := tm.key.slot()
 	h.slots[slot] = nil
-	tm.key.tag &= forTask
+	tm.key.tag &= keptMask
 	h.live.Add(-1)
 	return slot
 }
@@ -303,7 +304,7 @@ func (h *timerHeap) shrink() {
 }
 
 // renumber closes the gaps between the serial numbers in use, which run out
-// after 2^36 settings. Any two keys compare as they did, so no entry moves.
+// after 2^33 settings. Any two keys compare as they did, so no entry moves.
 func (h *timerHeap) renumber() {
 	var tags []*uint64
 	for _, tm := range h.pendingTimers() {
@@ -329,14 +330,17 @@ func (h *timerHeap) renumber() {
 // pointer, so the garbage collector never scans a heap of them.
 type key struct {
 	when instant
-	tag  uint64 // from the top: serial number, forTask, slot
+	tag  uint64 // from the top: serial number, slack, forTask, slot
 }
 
 // The parts of a tag.
 const (
 	slotMask   = 1<<26 - 1
 	forTask    = slotMask + 1 // the timer wakes a task, so it still fires during Close
-	serialUnit = forTask << 1
+	slackUnit  = forTask << 1
+	slackMask  = serialUnit - slackUnit
+	serialUnit = slackUnit << 4
+	keptMask   = forTask | slackMask // what outlasts a setting
 	serialMask = ^uint64(serialUnit - 1)
 )
 

@@ -49,7 +49,7 @@ func (iv *Interval) Tick(t *Task) (scheduled time.Time, err error) {
 	}
 	scheduled = iv.loop.clock.timeOf(iv.schedule.due)
 	iv.schedule.advance(&iv.loop.clock)
-	iv.setDue(iv.schedule.due)
+	iv.setDue(iv.schedule.due, iv.schedule.period)
 	return scheduled, nil
 }
 
@@ -65,15 +65,16 @@ func (iv *Interval) Reset() { iv.ResetAfter(iv.schedule.period) }
 func (iv *Interval) ResetImmediately() { iv.ResetAfter(0) }
 
 // ResetAfter restarts the schedule, with the next tick d from now.
-func (iv *Interval) ResetAfter(d time.Duration) { iv.setDue(iv.loop.clock.now().add(d)) }
+func (iv *Interval) ResetAfter(d time.Duration) { iv.setDue(iv.loop.clock.now().add(d), d) }
 
 // ResetAt restarts the schedule, with the next tick at when.
 func (iv *Interval) ResetAt(when time.Time) {
-	iv.setDue(iv.loop.noteIfPast(iv.loop.clock.instantOf(when)))
+	iv.setDue(iv.loop.noteIfPast(iv.loop.clock.instantOf(when)), 0)
 }
 
-func (iv *Interval) setDue(due instant) {
+func (iv *Interval) setDue(due instant, delay time.Duration) {
 	iv.loop.mustBeOnLoop()
+	iv.timer.setDelay(delay)
 	iv.schedule.due, iv.when, iv.offered = due, iv.loop.clock.roundIfAhead(due), Waker{}
 	if !iv.waiters.Empty() {
 		iv.timer.arm(iv.when)

@@ -23,6 +23,7 @@ type kernel struct {
 	loop   *Loop
 	asleep atomic.Int32
 	wakeCh chan struct{}
+	handoffs
 
 	closeTimer   *time.Timer
 	closeExpired atomic.Bool
@@ -43,6 +44,12 @@ func kernelFor(l *Loop, inBubble bool) env.Environment {
 	timer := time.NewTimer(time.Hour)
 	timer.Stop()
 	return &kernelOnBubbleTime{kernelInBubble: bubbled, timer: timer, bubble: l.config.Bubble}
+}
+
+// useRealTime tells the kernel that the loop's clock has started, and is neither fake nor a bubble's.
+func (k *kernel) useRealTime() {
+	l := k.loop
+	l.realKernel, l.gauges.usage.outsideBubble, k.epoch = k, true, realtime.At(l.clock.epoch)
 }
 
 func (*kernel) WorkAdded()     {}
@@ -98,16 +105,34 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 	}
 	start := k.beginSleep()
 	defer k.endSleep()
-	for left := d; left > 0; {
-		k.asleep.Store(onPoller)
-		if l.inbox.wasWoken() || !l.watcher.wait(left) {
+	left := d
+	if k.streak == relayAfter {
+		if over := k.sleepRelayed(start, d); over {
 			return false
 		}
-		if d != poller.Forever {
-			left = d - (realtime.Now() - start)
+		left = max(timeLeft(start, d), 1) // so that there is a poll
+	}
+	for ; left > 0; left = timeLeft(start, d) {
+		k.asleep.Store(onPoller)
+		if l.inbox.wasWoken() {
+			k.noteWakeUp()
+			return false
+		}
+		if !l.watcher.wait(left) {
+			k.streak = 0
+			return false
 		}
 	}
+	k.streak = 0
 	return true
+}
+
+// timeLeft returns what remains of a sleep of d that began at start.
+func timeLeft(start, d time.Duration) time.Duration {
+	if d == poller.Forever {
+		return d
+	}
+	return d - (realtime.Now() - start)
 }
 
 // sleepWithoutPoller is for a process that is out of descriptors. A loop with no poller watches none.

@@ -47,6 +47,7 @@ func (r *runner) run(ctx context.Context, l *Loop, events env.Lifecycle) {
 	}()
 	failure = l.run(func() (err error) {
 		defer l.attach(ctx)()
+		l.goesOn = func() bool { return ctx.Err() == nil }
 		l.drive(runMode{until: never}, func(turnResult) bool {
 			if l.takeStop() {
 				err = ErrStopped

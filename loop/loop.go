@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 	"math/rand/v2"
-	"reflect"
 	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -44,6 +43,12 @@ type Loop struct {
 	closer   closer
 	gauges   gauges
 
+	realKernel *kernel // env, if the loop sleeps in the kernel and its clock is real
+	sleptOut   bool    // the last sleep until a timer ran to its end
+	// goesOn reports whether the Run call would take another turn, if there is no Stop or error. It is nil
+	// unless that call sleeps for as long as it takes, and would be the next to run if a task suspended.
+	goesOn func() bool
+
 	state    atomic.Int32
 	stopping atomic.Bool
 	asleep   atomic.Bool // the loop's goroutine is blocked in its wait
@@ -54,7 +59,7 @@ type Loop struct {
 
 	values context.Context // has the values of the latest Run call's context, and never ends
 	rand   *rand.Rand
-	locals map[reflect.Type]any
+	locals []any // pointers of different types; so few that a search is quicker than a map
 }
 
 // New returns a loop that is not yet running. It fails if its FakeClock drives
@@ -78,8 +83,14 @@ func New(opts ...Option) (*Loop, error) {
 	if err := l.clock.start(l, fakeClockOf(cfg.Clock), cfg.Resolution); err != nil {
 		return nil, err
 	}
+	if k, ok := l.env.(*kernel); ok && l.clock.fake == nil {
+		k.useRealTime()
+	}
 	l.helpers = workers.Pool[*helperJob]{
-		MaxRunning: cfg.MaxHelpers, MaxQueued: cfg.MaxQueuedJobs, Notify: l.inbox.notify, Start: l.env.StartJob,
+		MaxRunning: cfg.MaxHelpers, MaxQueued: cfg.MaxQueuedJobs, Notify: l.inbox.notify,
+	}
+	if l.realKernel == nil { // else the pool starts the goroutines itself, which allocates nothing
+		l.helpers.Start = l.env.StartJob
 	}
 	l.gauges.nextDeadline.Store(int64(never))
 	l.gauges.lagFloor.Store(int64(l.clock.origin))
@@ -88,7 +99,7 @@ func New(opts ...Option) (*Loop, error) {
 		l.watchdog.start(l, cfg.StallAfter, cfg.StallHandler)
 	}
 	var view env.Loop = (*moduleView)(l)
-	l.locals = map[reflect.Type]any{reflect.TypeFor[env.Loop](): &view}
+	l.locals = []any{&view}
 	return l, nil
 }
 
@@ -115,13 +126,14 @@ func (l *Loop) Rand() *rand.Rand {
 // Local returns l's one value of type T, calling create the first time. It lets
 // a package keep state for each loop under an unexported type.
 func Local[T any](l *Loop, create func(*Loop) *T) *T {
-	key := reflect.TypeFor[T]()
-	value, ok := l.locals[key].(*T)
-	if !ok {
-		l.mustBeOnLoop()
-		value = create(l)
-		l.locals[key] = value
+	for _, local := range l.locals {
+		if value, ok := local.(*T); ok {
+			return value
+		}
 	}
+	l.mustBeOnLoop()
+	value := create(l)
+	l.locals = append(l.locals, value)
 	return value
 }
 

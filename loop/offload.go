@@ -20,25 +20,51 @@ import (
 func Offload[T any](l *Loop, job func(context.Context) (T, error)) *Future[T] {
 	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: Offload", job != nil)
-	f := &Future[T]{outcome: outcome{loop: l}}
+	o := new(offloaded[T])
+	f, j := &o.Future, &o.job
+	f.loop, j.result, j.code, j.work = l, &f.outcome, traceback.CodeOf(job), o
 	if l.closer.expired() {
-		f.settleFailure(ErrClosed, traceback.CodeOf(job))
+		f.settleFailure(ErrClosed, j.code)
 		return f
 	}
 	if l.helpers.Full() {
-		f.settleFailure(fmt.Errorf("%w: the limit is %d queued helper jobs", ErrBacklog, l.helpers.MaxQueued), traceback.CodeOf(job))
+		f.settleFailure(fmt.Errorf("%w: the limit is %d queued helper jobs", ErrBacklog, l.helpers.MaxQueued), j.code)
 		return f
 	}
-	var value T
-	ctx, stop := context.WithCancel(l.values)
-	j := &helperJob{result: &f.outcome, code: traceback.CodeOf(job), stop: stop, commit: func() { f.value = value }}
-	j.work = func() (err error) {
-		value, err = job(ctx)
-		return err
-	}
+	o.fn = job
+	j.ctx, j.stop = context.WithCancel(l.values)
 	f.source = j
 	j.ticket = l.helpers.Add(j, l.register(&busyEntry{kind: "helper job", code: j.code, level: l.busy.jobLevel}))
 	return f
+}
+
+// An offloaded holds a job and its future in one allocation. It implements jobWork.
+type offloaded[T any] struct {
+	Future[T]
+	job      helperJob
+	fn       func(context.Context) (T, error)
+	returned T
+}
+
+// A jobWork is the part of a helper job that depends on the type of its result.
+type jobWork interface {
+	// run calls the user's function, off the loop.
+	run(context.Context) error
+	// end lets go of that function and of its value, which it first moves into the future if commit is true.
+	end(commit bool)
+}
+
+func (o *offloaded[T]) run(ctx context.Context) (err error) {
+	o.returned, err = o.fn(ctx)
+	return err
+}
+
+func (o *offloaded[T]) end(commit bool) {
+	if commit {
+		o.value = o.returned
+	}
+	var zero T
+	o.fn, o.returned = nil, zero
 }
 
 // A helperJob is one call of Offload. It implements workers.Job.
@@ -46,8 +72,8 @@ type helperJob struct {
 	ticket *workers.Ticket[*helperJob]
 	result *outcome
 	code   traceback.Code
-	work   func() error // runs off the loop
-	commit func()       // moves the value that work returned into the future
+	work   jobWork
+	ctx    context.Context
 	stop   context.CancelFunc
 	err    error
 }
@@ -59,13 +85,14 @@ func (j *helperJob) Run() {
 		}
 	}()
 	j.err = errGoexit
-	j.err = j.work()
+	j.err = j.work.run(j.ctx)
 }
 
 func (j *helperJob) Finish() {
 	j.stop()
+	j.ctx, j.stop = nil, nil
+	j.work.end(!j.result.done)
 	if !j.result.done {
-		j.commit()
 		if j.err == nil {
 			j.result.settle(nil)
 		} else {
@@ -88,7 +115,9 @@ func (*helperJob) Discard() {}
 
 func (j *helperJob) cancel() {
 	j.stop()
-	j.result.loop.helpers.Withdraw(j.ticket)
+	if j.result.loop.helpers.Withdraw(j.ticket) {
+		j.work.end(false)
+	}
 	if !j.result.done {
 		j.result.settle(context.Canceled)
 	}

@@ -208,6 +208,13 @@ func (t *Task) cancelError() error {
 }
 
 func (t *Task) mustBeRunning() {
+	if t.loop.tasks.current != t || t.unwinding {
+		t.refuseWait()
+	}
+}
+
+// refuseWait is apart from mustBeRunning so that the compiler inlines that.
+func (t *Task) refuseWait() {
 	if t.loop.tasks.current != t {
 		t.loop.mustBeOnLoop()
 		panic("loop: wait on a task that is not the running one; a *Task is only for the function it was passed to")

@@ -18,6 +18,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	return l.run(func() error {
 		defer l.attach(ctx)()
 		var err error
+		l.goesOn = func() bool { return ctx.Err() == nil }
 		l.drive(runMode{until: never}, func(turnResult) bool {
 			if l.takeStop() || l.errors.pending() {
 				return false
@@ -51,6 +52,7 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 		var stopped, deadlocked bool
 		var calls stuckWatch
 		defer calls.stop()
+		l.goesOn = func() bool { return !m.done && cause == nil && ctx.Err() == nil }
 		l.drive(runMode{until: never, detectDeadlock: true}, func(last turnResult) bool {
 			if l.takeStop() && !stopped {
 				stopped, cause = true, join(cause, ErrStopped)
@@ -156,7 +158,7 @@ func (l *Loop) runHere(drive func() error) error {
 }
 
 func (l *Loop) leave() {
-	l.tasks.current = nil
+	l.tasks.current, l.goesOn = nil, nil
 	l.tasks.pool.drain()
 	l.timers.putBackDue()
 	l.gauges.usage.begin(notRunning)

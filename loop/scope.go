@@ -124,17 +124,18 @@ func (s *timedScope) exit() {
 // ErrElapsed. Only waits are interrupted, and only once the timer has fired, so
 // work that is ready succeeds even under Timeout(0).
 func (t *Task) Timeout(d time.Duration, body func() error) error {
-	return t.timeout(t.loop.clock.after(d), body)
+	return t.timeout(t.loop.clock.after(d), d, body)
 }
 
 // TimeoutAt is Timeout with a deadline on the loop's clock.
 func (t *Task) TimeoutAt(when time.Time, body func() error) error {
-	return t.timeout(t.loop.deadlineAt(when), body)
+	return t.timeout(t.loop.deadlineAt(when), 0, body)
 }
 
-func (t *Task) timeout(deadline instant, body func() error) error {
+func (t *Task) timeout(deadline instant, delay time.Duration, body func() error) error {
 	s := t.enterTimed(false)
 	defer s.exit()
+	s.timer.setDelay(delay)
 	s.timer.arm(deadline)
 	t.timeoutBeganMidBudget = t.timeoutBeganMidBudget || t.budgetSpent > 0
 	err := body()

@@ -28,6 +28,7 @@ func (t *Task) sleep(d time.Duration, when *time.Time) error {
 		return err
 	}
 	until = clock.round(until)
+	timer.setDelay(d)
 	for timer.arm(until); timer.pending(); {
 		if t.blocked() {
 			t.suspend(taskParked)
@@ -91,6 +92,7 @@ type Alarm struct {
 func (l *Loop) After(d time.Duration) *Alarm {
 	a := &Alarm{when: l.clock.after(d)}
 	a.timer = l.taskTimer(a.waiters.WakeAll)
+	a.timer.setDelay(d)
 	return a
 }
 
@@ -98,13 +100,14 @@ func (l *Loop) After(d time.Duration) *Alarm {
 func (a *Alarm) Wait(t *Task) error { return t.await(a) }
 
 // Reset moves the deadline to d from now.
-func (a *Alarm) Reset(d time.Duration) { a.set(a.timer.owner.loop.clock.after(d)) }
+func (a *Alarm) Reset(d time.Duration) { a.set(a.timer.owner.loop.clock.after(d), d) }
 
 // ResetAt moves the deadline to when.
-func (a *Alarm) ResetAt(when time.Time) { a.set(a.timer.owner.loop.deadlineAt(when)) }
+func (a *Alarm) ResetAt(when time.Time) { a.set(a.timer.owner.loop.deadlineAt(when), 0) }
 
-func (a *Alarm) set(when instant) {
+func (a *Alarm) set(when instant, delay time.Duration) {
 	a.timer.owner.loop.mustBeOnLoop()
+	a.timer.setDelay(delay)
 	a.when = when
 	if !a.waiters.Empty() {
 		a.timer.arm(when)

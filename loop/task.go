@@ -100,11 +100,12 @@ func (l *Loop) addTask(t *Task, body taskBody, g *Group) bool {
 
 // resume runs t until it suspends or ends.
 func (l *Loop) resume(t *Task) {
-	caller := l.tasks.current
+	caller, goesOn := l.tasks.current, l.goesOn
+	l.goesOn = nil
 	if co := l.enterTask(t); co != nil {
 		co.next()
 	}
-	l.tasks.current = caller
+	l.tasks.current, l.goesOn = caller, goesOn
 }
 
 // enterTask makes t the running task and returns its coroutine, or nil if Close unwound it while it was queued.

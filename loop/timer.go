@@ -10,6 +10,9 @@ import (
 
 // A Timer calls a function on its loop. Timers never fire early. They fire in
 // deadline order, and of two with one deadline the one set first fires first.
+//
+// On real time an idle loop may put off a timer by 1/32 of its delay or period, and 1 ms at most,
+// if one wake-up then serves other timers too. One that was set for a given time is never put off.
 type Timer struct {
 	key   key // its serial number is zero unless the timer is pending
 	owner *timerOwner
@@ -28,6 +31,7 @@ type timerOwner struct {
 func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
 	misuse.MustHaveFunc("loop: CallLater", fn != nil)
 	tm := &Timer{owner: &l.oneShots, fn: fn}
+	tm.setDelay(d)
 	tm.arm(l.clock.after(d))
 	return tm
 }
@@ -42,10 +46,10 @@ func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
 
 // Cancel keeps the timer from firing, and reports whether it was pending. It
 // takes constant time, amortized. On a nil Timer it returns false.
-func (tm *Timer) Cancel() bool {
-	if tm == nil || !tm.pending() {
-		return false
-	}
+func (tm *Timer) Cancel() bool { return tm != nil && tm.pending() && tm.cancelPending() }
+
+// cancelPending returns true. It is apart from Cancel so that the compiler inlines that.
+func (tm *Timer) cancelPending() bool {
 	l := tm.owner.loop
 	l.mustBeOnLoop()
 	l.timers.cancel(tm)
@@ -60,6 +64,7 @@ func (tm *Timer) Cancel() bool {
 // timer later is the cheapest thing one can do with it.
 func (tm *Timer) Reset(d time.Duration) bool {
 	pending := tm.pending()
+	tm.setDelay(d)
 	tm.arm(tm.owner.loop.clock.after(d))
 	return pending
 }
@@ -126,6 +131,7 @@ func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn fun
 	r.schedule.setMissed("CallEvery", missed)
 	r.owner = timerOwner{loop: l, schedule: &r.schedule}
 	r.timer = Timer{owner: &r.owner, fn: fn}
+	r.timer.setDelay(period)
 	r.timer.arm(l.clock.round(r.schedule.due))
 	return &r.timer
 }
@@ -134,6 +140,7 @@ func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn fun
 func (tm *Timer) armNextTick() {
 	var when instant
 	*tm.owner.schedule, when = tm.nextTick()
+	tm.setDelay(tm.owner.schedule.period)
 	tm.arm(when)
 }
 

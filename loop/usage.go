@@ -22,6 +22,8 @@ const (
 //
 // The clock is read under the lock, or else a total could be seen to go back.
 type usageMeter struct {
+	outsideBubble bool // the loop's goroutine is in none, so begin can read the clock more cheaply
+
 	mu      sync.Mutex
 	current activity
 	since   time.Duration // on realtime's clock
@@ -35,7 +37,11 @@ func (m *usageMeter) begin(next activity) (now time.Duration) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.catchUp()
+	if m.outsideBubble {
+		m.catchUp(realtime.NowOutsideBubble())
+	} else {
+		m.catchUp(realtime.Now())
+	}
 	m.current = next
 	return m.since
 }
@@ -47,12 +53,12 @@ func (m *usageMeter) totals() (busy, idle time.Duration) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.catchUp()
+	m.catchUp(realtime.Now())
 	return m.spent[atWork], m.spent[sleeping]
 }
 
-func (m *usageMeter) catchUp() {
-	now := max(realtime.Now(), m.since) // in a bubble it has another source, which may be slightly behind
+func (m *usageMeter) catchUp(now time.Duration) {
+	now = max(now, m.since) // in a bubble it has another source, which may be slightly behind
 	m.spent[m.current] += now - m.since
 	m.since = now
 }

@@ -217,6 +217,9 @@ func (ws *watcher) check(err error) (ok bool) {
 	return err == nil
 }
 
+// mustDispatch reports whether a poll has found events since the last dispatch.
+func (ws *watcher) mustDispatch() bool { return len(ws.events) > 0 || ws.unread }
+
 // dispatch calls the functions of the watches that were found ready.
 //
 // It takes the readiness from the Watch and not from the event, since an earlier

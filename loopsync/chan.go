@@ -48,12 +48,18 @@ func (c *Chan[T]) Send(t *loop.Task, v T) error {
 	if err := t.CheckpointFor(nil); err != nil {
 		return err
 	}
-	if c.closed || c.buffer.Len() < c.capacity || c.items() == 0 && c.receiverIsNext() {
+	if c.closed || c.buffer.Len() < c.capacity {
 		return c.TrySend(v)
+	}
+	if !c.receivers.empty() && c.items() == 0 && c.receiverIsNext() {
+		c.deliver(v, nil)
+		return nil
 	}
 	w := c.senders.add(v)
 	defer c.senders.remove(w)
-	c.serve()
+	if c.hasWaiters() {
+		c.serve()
+	}
 	for w.pending(t) { // not in a shared function, as each frame above Park slows the coroutine switch
 		if err := t.Park(); err != nil {
 			return err
@@ -101,7 +107,9 @@ func (c *Chan[T]) TrySend(v T) error {
 		c.deliver(v, nil)
 	case c.buffer.Len() < c.capacity:
 		c.buffer.Push(v)
-		c.serve()
+		if c.hasWaiters() {
+			c.serve()
+		}
 	case !c.receivers.empty() && c.senders.empty(): // there is no room to keep v for a task in Select
 		c.buffer.Push(v)
 		c.deliver(c.buffer.Pop(), nil)
@@ -116,7 +124,9 @@ func (c *Chan[T]) TryRecv() (v T, err error) {
 	switch {
 	case c.items() > 0:
 		v = c.take()
-		c.serve()
+		if c.hasWaiters() {
+			c.serve()
+		}
 		return v, nil
 	case c.closed:
 		return v, ErrClosed
@@ -127,6 +137,9 @@ func (c *Chan[T]) TryRecv() (v T, err error) {
 
 // items returns how many there are to receive, those of waiting senders included.
 func (c *Chan[T]) items() int { return c.buffer.Len() + c.senders.waiting.Len() }
+
+// hasWaiters reports whether a task waits for an item, in Recv or in Select.
+func (c *Chan[T]) hasWaiters() bool { return !c.receivers.empty() || !c.line.Empty() }
 
 // take removes the oldest item, which must exist.
 func (c *Chan[T]) take() T {
@@ -218,7 +231,7 @@ func (c *Chan[T]) Unsubscribe(w loop.Waker) {
 		return
 	}
 	c.offers--
-	if c.passing || c.line.Empty() && c.receivers.empty() || w.Loop() == nil {
+	if c.passing || !c.hasWaiters() || w.Loop() == nil {
 		return
 	}
 	// This task was woken for an item, but may not take it. Look again once it has had the chance.

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/container"
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/realtime"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -23,10 +25,11 @@ const readingsPerSleep = 32
 // receivers holds the receiver of each channel that a loop's tasks wait on, and keeps
 // a fake clock from jumping while a value is on its way from one of them to its task.
 type receivers struct {
-	loop      *loop.Loop
-	byChannel map[any]anyReceiver
-	transit   atomic.Int64 // the requests that were served, and whose task has not resumed
-	samples   []metrics.Sample
+	loop    *loop.Loop
+	inner   env.Loop
+	active  container.List[anyReceiver]
+	transit atomic.Int64 // the requests that were served, and whose task has not resumed
+	samples []metrics.Sample
 
 	release, removeCheck func() // set while there is a receiver
 }
@@ -38,22 +41,22 @@ type anyReceiver interface {
 }
 
 func newReceivers(l *loop.Loop) *receivers {
-	return &receivers{loop: l, byChannel: map[any]anyReceiver{}, samples: []metrics.Sample{
+	return &receivers{loop: l, inner: *loop.Local[env.Loop](l, nil), samples: []metrics.Sample{
 		{Name: "/sched/goroutines/running:goroutines"},
 		{Name: "/sched/goroutines/runnable:goroutines"},
 	}}
 }
 
-func (all *receivers) add(ch any, rc anyReceiver) {
-	if len(all.byChannel) == 0 {
+func (all *receivers) add(node *container.Node[anyReceiver], rc anyReceiver) {
+	if all.active.Len() == 0 {
 		all.release, all.removeCheck = all.loop.KeepAlive("loopsync.Recv"), all.loop.AddTransitCheck("loopsync.Recv", all.inTransit)
 	}
-	all.byChannel[ch] = rc
+	all.active.Push(node, rc)
 }
 
-func (all *receivers) remove(ch any) {
-	delete(all.byChannel, ch)
-	if len(all.byChannel) == 0 {
+func (all *receivers) remove(node *container.Node[anyReceiver]) {
+	all.active.Remove(node)
+	if all.active.Len() == 0 {
 		all.removeCheck()
 		all.release()
 	}
@@ -61,7 +64,7 @@ func (all *receivers) remove(ch any) {
 
 func (all *receivers) inTransit() bool {
 	if !all.caughtUp() {
-		for _, rc := range all.byChannel {
+		for rc := range all.active.All() {
 			rc.catchUp()
 		}
 	}
@@ -77,7 +80,7 @@ func (all *receivers) inTransit() bool {
 // cannot go idle during a reading, so the next one finds it running unless it has finished.
 func (all *receivers) caughtUp() bool {
 	quiet := 0
-	for reading := range len(all.byChannel) - fewReceivers {
+	for reading := range all.active.Len() - fewReceivers {
 		metrics.Read(all.samples)
 		switch running, runnable := all.samples[0].Value.Uint64(), all.samples[1].Value.Uint64(); {
 		case runnable > 0:

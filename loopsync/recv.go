@@ -1,6 +1,8 @@
 package loopsync
 
 import (
+	"sync"
+
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/loop"
 )
@@ -15,17 +17,29 @@ func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return v, err
 	}
-	all := loop.Local(t.Loop(), newReceivers)
-	rc, ok := all.byChannel[ch].(*receiver[T])
-	if !ok {
+	table := loop.Local(t.Loop(), newReceiverTable[T])
+	rc := table.byChannel[ch]
+	if rc == nil {
 		select {
 		case v, open := <-ch:
 			return received(v, open)
 		default:
-			rc = startReceiver(ch, all)
 		}
+		// While the loop has nothing else to do, its own goroutine can wait for the value.
+		inner := table.all.inner
+		for wake := inner.BeginSleep(); wake != nil; wake = inner.BeginSleep() {
+			select {
+			case v, open := <-ch:
+				inner.EndSleep()
+				return received(v, open)
+			case <-wake:
+				inner.EndSleep()
+			}
+		}
+		rc = table.add(ch)
 	}
-	r := new(request[T])
+	r := rc.join()
+	defer table.recycle(r)
 	if err := rc.wait(t, r); !r.served {
 		return v, err
 	}
@@ -39,90 +53,134 @@ func received[T any](v T, open bool) (T, error) {
 	return v, nil
 }
 
-// A receiver is a goroutine that receives from one channel, one value for each request.
-type receiver[T any] struct {
-	all   *receivers
-	ch    <-chan T
-	calls chan func() // closed to end the goroutine
-	done  chan struct{}
-
-	tasks int // owned by the loop: how many are in wait
-
-	queue container.List[*request[T]] // owned by the goroutine: the requests not yet served
+// A receiverTable holds a loop's receivers for one type of value.
+type receiverTable[T any] struct {
+	all            *receivers
+	byChannel      map[<-chan T]*receiver[T]
+	spareReceivers container.FreeList[*receiver[T]]
+	spareRequests  container.FreeList[*request[T]]
 }
 
-// A request is one Recv. The receiver's goroutine owns its result until wait returns.
+func newReceiverTable[T any](l *loop.Loop) *receiverTable[T] {
+	return &receiverTable[T]{all: loop.Local(l, newReceivers), byChannel: map[<-chan T]*receiver[T]{}}
+}
+
+func (table *receiverTable[T]) add(ch <-chan T) *receiver[T] {
+	rc, ok := table.spareReceivers.Get()
+	if !ok {
+		rc = &receiver[T]{table: table, quit: make(chan struct{})}
+		rc.goroutine = rc.run
+	}
+	rc.ch, table.byChannel[ch] = ch, rc
+	table.all.add(&rc.node, rc)
+	return rc
+}
+
+func (table *receiverTable[T]) remove(rc *receiver[T]) {
+	delete(table.byChannel, rc.ch)
+	table.all.remove(&rc.node)
+	rc.ch = nil
+	table.spareReceivers.Put(rc, maxSpareWaiters)
+}
+
+func (table *receiverTable[T]) newRequest() *request[T] {
+	r, ok := table.spareRequests.Get()
+	if !ok {
+		r = new(request[T])
+		r.wake = func() { r.waker.Wake() }
+	}
+	return r
+}
+
+func (table *receiverTable[T]) recycle(r *request[T]) {
+	*r = request[T]{wake: r.wake}
+	table.spareRequests.Put(r, maxSpareWaiters)
+}
+
+// A receiver takes one value from its channel for each request. It has a goroutine
+// while its queue is not empty, except between a call of pause and one of resume.
+type receiver[T any] struct {
+	table     *receiverTable[T]
+	node      container.Node[anyReceiver]
+	ch        <-chan T
+	goroutine func()        // run, bound once
+	quit      chan struct{} // for pause
+	tasks     int           // owned by the loop: how many are in wait
+
+	mu               sync.Mutex
+	queue            container.List[*request[T]] // the requests not yet served
+	running, pausing bool
+}
+
+// A request is one Recv. Its receiver's mutex guards the result until wait returns.
 type request[T any] struct {
 	node         container.Node[*request[T]]
-	notify       func()
+	waker        loop.Waker
+	wake         func() // it may run late, for the request's next use, which then waits again
 	value        T
 	open, served bool
 }
 
-func startReceiver[T any](ch <-chan T, all *receivers) *receiver[T] {
-	rc := &receiver[T]{all: all, ch: ch, calls: make(chan func()), done: make(chan struct{})}
-	all.add(ch, rc)
-	go rc.run()
-	return rc
-}
-
-func (rc *receiver[T]) stop() {
-	rc.all.remove(rc.ch)
-	close(rc.calls)
-	<-rc.done
+// join queues a request, for which the caller must call wait.
+func (rc *receiver[T]) join() *request[T] {
+	r := rc.table.newRequest()
+	rc.tasks++
+	rc.mu.Lock()
+	rc.queue.Push(&r.node, r)
+	rc.mu.Unlock()
+	rc.resume()
+	return r
 }
 
 // wait keeps r in the queue until it is served or t is cancelled.
 func (rc *receiver[T]) wait(t *loop.Task, r *request[T]) error {
-	var arrived Event
-	r.notify = t.Loop().Notice(arrived.Set)
-	rc.tasks++
-	rc.do(func() { rc.queue.Push(&r.node, r) })
 	defer rc.leave(r)
-	return arrived.Wait(t)
+	for {
+		r.waker = t.Waker()
+		if err := t.Park(); err != nil || rc.hasServed(r) {
+			return err
+		}
+	}
+}
+
+func (rc *receiver[T]) hasServed(r *request[T]) bool {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	return r.served
 }
 
 func (rc *receiver[T]) leave(r *request[T]) {
-	rc.do(func() {
-		if !rc.queue.Remove(&r.node) {
-			rc.all.transit.Add(-1)
-		}
-	})
+	if !rc.hasServed(r) {
+		rc.pause()
+		rc.queue.Remove(&r.node)
+		rc.resume()
+	}
+	if r.served {
+		rc.table.all.transit.Add(-1)
+	}
 	rc.tasks--
 	if rc.tasks == 0 {
-		rc.stop()
+		rc.table.remove(rc)
 	}
 }
 
-func (rc *receiver[T]) catchUp() { rc.do(func() {}) }
-
-// do runs fn on the goroutine, after it has handed out the values sent so far.
-func (rc *receiver[T]) do(fn func()) {
-	rc.calls <- fn
-	<-rc.done
+func (rc *receiver[T]) catchUp() {
+	rc.pause()
+	rc.resume()
 }
 
-func (rc *receiver[T]) run() {
-	defer close(rc.done)
-	for {
-		select {
-		case v, open := <-rc.source():
-			rc.serve(v, open)
-		case fn, ok := <-rc.calls:
-			if !ok {
-				return
-			}
-			rc.drainChannel()
-			fn()
-			rc.done <- struct{}{}
-		}
+// pause ends the goroutine, and hands out the values sent so far. The loop then has the queue to itself.
+func (rc *receiver[T]) pause() {
+	rc.mu.Lock()
+	rc.pausing = rc.running
+	rc.mu.Unlock()
+	if rc.pausing {
+		rc.quit <- struct{}{}
+		rc.running, rc.pausing = false, false
 	}
-}
-
-func (rc *receiver[T]) drainChannel() {
-	for {
+	for rc.queue.Len() > 0 {
 		select {
-		case v, open := <-rc.source():
+		case v, open := <-rc.ch:
 			rc.serve(v, open)
 		default:
 			return
@@ -130,18 +188,45 @@ func (rc *receiver[T]) drainChannel() {
 	}
 }
 
-// source is nil while nobody is in the queue, so that nothing is taken.
-func (rc *receiver[T]) source() <-chan T {
-	if rc.queue.Len() == 0 {
-		return nil
+// resume starts the goroutine if it is needed.
+func (rc *receiver[T]) resume() {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	if !rc.running && rc.queue.Len() > 0 {
+		rc.running = true
+		go rc.goroutine()
 	}
-	return rc.ch
 }
 
-func (rc *receiver[T]) serve(v T, open bool) {
-	rc.all.transit.Add(1)
+func (rc *receiver[T]) run() {
+	for source := rc.ch; ; {
+		select {
+		case v, open := <-source:
+			switch more, pausing := rc.serve(v, open); {
+			case more:
+			case pausing:
+				source = nil // so that nothing is taken
+			default:
+				return
+			}
+		case <-rc.quit:
+			return
+		}
+	}
+}
+
+// serve ends the oldest request. If there are no more and pause does not wait for the goroutine, that must end.
+func (rc *receiver[T]) serve(v T, open bool) (more, pausing bool) {
+	all := rc.table.all
+	all.transit.Add(1)
+	rc.mu.Lock()
 	r := rc.queue.Front().Value
 	rc.queue.Remove(&r.node)
 	r.value, r.open, r.served = v, open, true
-	r.notify()
+	wake := r.wake
+	more, pausing = rc.queue.Len() > 0, rc.pausing
+	rc.running = rc.running && (more || pausing)
+	rc.mu.Unlock()
+	all.inner.Notify(wake)
+	return more, pausing
 }

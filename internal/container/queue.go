@@ -23,7 +23,7 @@ func (q *Queue[T]) Push(v T) {
 	if q.n == len(q.ring) {
 		q.grow()
 	}
-	*q.At(q.n) = v
+	q.ring[(q.head+q.n)&(len(q.ring)-1)] = v // with At, this method would not be inlined
 	q.n++
 }
 
