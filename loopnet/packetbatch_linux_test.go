@@ -267,10 +267,13 @@ func TestSendToChecksWhatItQueues(t *testing.T) {
 func TestBurstsKeepToTheLimitOfATurn(t *testing.T) {
 	onRealClock(t, tcp, func(r *rig) {
 		peer, pc := r.udpPeer("127.0.0.1:0"), r.bind()
+		if setOption(unix.IPPROTO_UDP, unix.UDP_GRO, 1)("", "", testutil.Must(peer.SyscallConn())) != nil {
+			t.Skip("without GRO so many datagrams overflow the socket")
+		}
 		got, byTurn := "", map[uint64]int{}
 		pc.OnPacket(func(data []byte, _ net.Addr) {
 			got += string(data)
-			byTurn[uint64(r.loop.Stats().Turns)]++
+			byTurn[r.loop.Stats().Turns]++
 		})
 		const bursts, each = 40, 60
 		for i := range bursts {
