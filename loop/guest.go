@@ -36,6 +36,7 @@ type guestList struct {
 	schedule func() // has the host call takeTurns
 	current  *guest // the one whose turn it is
 	due      []*guest
+	usedTurn uint64 // in a world, the last of the host's turns in which a guest had one
 
 	mu   sync.Mutex // any goroutine may read open, for a dump
 	open []*guest   // changed only on the host, which may therefore read it unlocked
@@ -165,16 +166,33 @@ func (list *guestList) takeTurns(sim env.Simulation) {
 		}
 	}()
 	for _, g := range due {
-		if g.runnable.Swap(false) {
+		switch {
+		case !g.runnable.Load():
+		case g.claimHostsTurn():
+			g.runnable.Swap(false) // unlike a Store, this orders the wake-ups before the turn
 			g.takeTurn()
+		default:
+			list.schedule()
 		}
 	}
 	finished = true
 }
 
+// claimHostsTurn reports whether g may take a turn now. A step of a world has room for one guest's, so that the
+// invariants see the state after each, and one loop can get ahead of another. A closing host takes no more steps.
+func (g *guest) claimHostsTurn() bool {
+	if g.simulated == nil || g.host.closer.begun() {
+		return true
+	}
+	turn := (*moduleView)(g.host).Turn()
+	free := turn != g.peers.usedTurn
+	g.peers.usedTurn = turn
+	return free
+}
+
 // onAlarm lets the seed of a world decide whether the guest's timers fire before or after the host's tasks of this instant.
 func (g *guest) onAlarm() {
-	if sim := g.host.config.Simulation; sim != nil && sim.ScheduleRand().IntN(2) == 0 {
+	if sim := g.host.config.Simulation; sim != nil && sim.ScheduleRand().IntN(2) == 0 && g.claimHostsTurn() {
 		g.takeTurn()
 	} else {
 		g.Wake()

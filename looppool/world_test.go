@@ -213,3 +213,25 @@ func TestRunReturnsInAStopAlthoughItsLoopsWait(t *testing.T) {
 	}))
 	testutil.Check(t, testutil.Second(fs.Stat(w.Disk("server"), "after")))
 }
+
+func TestInvariantSeesTheStateAfterEachLoopsTurn(t *testing.T) {
+	for seed := range uint64(16) {
+		w, ticks, seen := loopsim.New(seed), 0, 0
+		w.Invariant(func() error {
+			if ticks > seen+1 {
+				return fmt.Errorf("%d loops have taken a turn since the last check", ticks-seen)
+			}
+			seen = ticks
+			return nil
+		})
+		hostPool(w, 3, func(task *loop.Task, p *pool) error {
+			due := task.Loop().Now().Add(time.Second)
+			for index := range p.Len() {
+				testutil.Check(t, p.Post(index, func(s *shard) { s.loop.CallAt(due, func() { ticks++ }) }))
+			}
+			return forever(task)
+		})
+		testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error { return task.Sleep(time.Minute) }))
+		testutil.Equal(t, seen, 3)
+	}
+}

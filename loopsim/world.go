@@ -100,6 +100,7 @@ func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error)
 
 // Invariant has check called after every step of any host. An error ends Run.
 // All hosts are between turns then, so check may read the state of each.
+// A step includes the turn of at most one loop of a pool.
 func (w *World) Invariant(check func() error) {
 	misuse.MustHaveFunc("loopsim: Invariant", check != nil)
 	w.invariants = append(w.invariants, check)
