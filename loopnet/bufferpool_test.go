@@ -3,6 +3,7 @@ package loopnet
 import (
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"runtime"
 	"testing"
 
@@ -62,4 +63,10 @@ func TestLoansStayWithinTheirTotal(t *testing.T) {
 	testutil.Equal(t, borrow(&conns[2]), true)
 	o.network.buffers.loans.recall()
 	testutil.Equal(t, conns[1].in.oversized() || conns[2].in.oversized(), false)
+}
+
+func TestConnFitsIn128Bytes(t *testing.T) {
+	if size := reflect.TypeFor[Conn]().Size(); size > 128 {
+		t.Errorf("a Conn takes %d bytes, which puts it in a larger size class", size)
+	}
 }

@@ -137,3 +137,19 @@ func TestSendsOfOneTurnShareATLSRecord(t *testing.T) {
 		testutil.Equal(r, drains, 1)
 	})
 }
+
+func TestDamagedRecordLosesNoSendThatSucceeded(t *testing.T) {
+	onKernel(t, tlsTCP, func(r *rig) {
+		client, wire, server := r.tappedPair()
+		wire.write = func(record []byte) {
+			record[len(record)-1]++
+			r.check(wire.Send(record))
+		}
+		testutil.Must(io.WriteString(client, "bad"))
+		r.rest()
+		r.send(server, "before")
+		testutil.Equal(r, server.Ready(), true) // it reads in the turn of the Send
+		testutil.Contains(r, server.Send([]byte("after")), "bad record MAC")
+		r.expect(client, "before")
+	})
+}
