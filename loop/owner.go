@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tickloop/tickloop/internal/traceback"
 )
@@ -22,6 +23,15 @@ func (l *Loop) mustBeOnLoop() {
 	if l.asleep.Load() || l.config.CheckCaller != nil {
 		l.checkCaller()
 	}
+}
+
+func (v *moduleView) CallerInDoubt() *atomic.Bool {
+	if v.config.CheckCaller == nil {
+		return &v.asleep
+	}
+	always := new(atomic.Bool)
+	always.Store(true)
+	return always
 }
 
 // checkCaller is apart from mustBeOnLoop so that the compiler inlines that.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/container"
@@ -27,6 +28,8 @@ type Network struct {
 	pacer   pacer
 	open    registry
 	lender  lender
+
+	callerInDoubt *atomic.Bool // see env.Loop
 }
 
 // New returns l's network: the machine's own, or on a simulated host the simulated one.
@@ -42,6 +45,7 @@ func newNetwork(l *loop.Loop, stack sock.Stack) *Network {
 		n.stack = inflight.Count(l, kernel.New(l))
 	}
 	n.flusher.init(l)
+	n.callerInDoubt = n.inner.CallerInDoubt()
 	n.lender = lenderFor(l)
 	n.open.loop, n.open.inner = l, n.inner
 	return n

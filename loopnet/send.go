@@ -9,7 +9,9 @@ import "github.com/tickloop/tickloop/internal/sock"
 // A message socket has no queue: Send writes one message or fails, with EAGAIN if there is no room.
 func (c *Conn) Send(p []byte) error {
 	o := c.origin
-	o.network.inner.MustBeOnLoop()
+	if o.network.callerInDoubt.Load() {
+		o.network.inner.MustBeOnLoop()
+	}
 
 	// A Send that follows another in its turn often changes nothing but the counts: no
 	// write is due, and no limit or mark is passed. Then it only appends, which is all here.

@@ -1,5 +1,7 @@
 package env
 
+import "sync/atomic"
+
 // A Loop is what the module's own packages may ask of a loop beyond its API.
 // Every loop stores one, which they get as *loop.Local[env.Loop](l, nil).
 type Loop interface {
@@ -12,6 +14,9 @@ type Loop interface {
 	// MustBeOnLoop panics, naming the cure, if the caller cannot be on the loop's goroutine. It
 	// costs one load, and begins the calls that belong to the loop. Loop.Current includes it.
 	MustBeOnLoop()
+	// CallerInDoubt returns a flag that is set whenever MustBeOnLoop could panic,
+	// for a caller to which even the method call would be a large cost.
+	CallerInDoubt() *atomic.Bool
 	// OnLoop reports whether the caller may be one of the loop's callbacks or tasks, even while the loop
 	// is busy. Any goroutine may call it. It walks the caller's stack, so it is too slow for every call.
 	OnLoop() bool
