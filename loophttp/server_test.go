@@ -458,3 +458,14 @@ func TestHalfCloseSparesALongReplyToHead(t *testing.T) {
 		testutil.Equal(t, strings.Count(testutil.Must(client.rest()), "200 OK"), 2)
 	})
 }
+
+func TestShutdownDoesNotWaitForABodyThatNobodyWants(t *testing.T) {
+	run(t, func(r *rig) {
+		s := &loophttp.Server{Handler: http.HandlerFunc(hello)}
+		client := r.send(r.serve(s), postHalf)
+		r.sleep(time.Second)
+		testutil.Check(t, s.Shutdown(r.task))
+		testutil.Equal(t, r.elapsed(), time.Second)
+		testutil.Contains(t, testutil.Must(client.rest()), "Connection: close", "hello")
+	})
+}

@@ -187,8 +187,11 @@ func (c *serverConn) closeWhenDrained() { c.state = max(c.state, closing) }
 
 func (c *serverConn) shutDown() {
 	c.closeWhenDrained()
-	if c.reply == nil {
+	switch w := c.reply; {
+	case w == nil:
 		c.reader.WakeAll()
+	case w.body != nil && w.body.closed:
+		w.body.close() // this ends a discard, which was only for the sake of a next request
 	}
 	c.advance()
 }
