@@ -153,7 +153,7 @@ func (v *moduleView) PollWatches() (quiet bool) { return v.watcher.poll() }
 func (v *moduleView) MustBeOnLoop()             { (*Loop)(v).mustBeOnLoop() }
 func (v *moduleView) DispatchWatches()          { v.watcher.dispatch() }
 
-func (v *moduleView) OnLoop() bool { return !v.asleep.Load() && mayRunALoop() }
+func (v *moduleView) OnLoop() bool { return (*Loop)(v).inCallbackOrTask() && mayRunALoop() }
 
 func (v *moduleView) BetweenTurns(fn func()) (remove func()) {
 	node := v.between.Add(fn)

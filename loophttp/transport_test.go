@@ -322,13 +322,14 @@ func TestContextThatAnotherHostCancels(t *testing.T) {
 	events.Want(t, "context canceled at 1s")
 }
 
+func newNetwork(t *loop.Task, _ *looppool.Pool[*loopnet.Network], _ int) (*loopnet.Network, error) {
+	return loopnet.New(t.Loop()), nil
+}
+
 func TestContextThatEndsOutsideAPool(t *testing.T) {
 	run(t, func(r *rig) {
 		address := r.answer("", new(testutil.Events))
-		setup := func(t *loop.Task, _ *looppool.Pool[*loopnet.Network], _ int) (*loopnet.Network, error) {
-			return loopnet.New(t.Loop()), nil
-		}
-		testutil.Check(t, looppool.Run(r.task, 1, setup, func(p *looppool.Pool[*loopnet.Network]) error {
+		testutil.Check(t, looppool.Run(r.task, 1, newNetwork, func(p *looppool.Pool[*loopnet.Network]) error {
 			ctx, cancel := context.WithCancel(context.Background())
 			r.loop.CallLater(time.Second, cancel)
 			r.loop.CallLater(2*time.Second, func() {}) // the clock would jump here first
@@ -337,6 +338,18 @@ func TestContextThatEndsOutsideAPool(t *testing.T) {
 			})
 			testutil.ErrorIs(t, err, context.Canceled)
 			testutil.Equal(t, r.elapsed(), time.Second)
+			return nil
+		}))
+	})
+}
+
+func TestAnotherLoopIsRefusedOnVirtualTime(t *testing.T) {
+	run(t, func(r *rig) {
+		testutil.Check(t, looppool.Run(r.task, 1, newNetwork, func(p *looppool.Pool[*loopnet.Network]) error {
+			theirs := testutil.Must(looppool.Call(r.task, p, 0, func(_ *loop.Task, n *loopnet.Network) (*loopnet.Network, error) {
+				return n, nil
+			}))
+			testutil.Equal(t, getWith(context.Background(), theirs, r.answer(okResponse, new(testutil.Events))), loopnet.ErrNoTask)
 			return nil
 		}))
 	})
