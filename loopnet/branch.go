@@ -24,7 +24,8 @@ type family struct {
 	abandoned atomic.Bool // connections that have not been handed out must be closed
 	closed    atomic.Bool // so must all the others
 
-	unsentBound atomic.Int64 // at least the sum of Buffered; see publishUnsent
+	unsentBound  atomic.Int64 // at least the sum of Buffered; see publishUnsent
+	unsentMoving atomic.Int64 // what the connections that are between two loops have unsent
 
 	mu       sync.Mutex
 	branches []*branch // replaced, and never changed in place
@@ -145,7 +146,7 @@ func (f *family) connReleased() {
 func (f *family) stats() ListenerStats {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var s ListenerStats
+	s := ListenerStats{Unsent: int(f.unsentMoving.Load())}
 	f.root.tally.addTo(&s)
 	for _, b := range f.branches {
 		b.tally.addTo(&s)

@@ -74,8 +74,7 @@ func (c *Conn) detach(to netview.Target, fn func(*Conn)) *move {
 		c.tls.conn = moved
 	}
 	if d := c.dependents(); d != nil && d.redial != nil {
-		inner, redial := c.origin.network.inner, d.redial
-		moved.ensureDependents().redial = func() { inner.Notify(redial) }
+		moved.ensureDependents().redial = d.redial
 	}
 	m := &move{conn: moved, target: to, fn: fn}
 	for idle := c.idle; idle != nil; idle = idle.next {
@@ -94,6 +93,7 @@ func (c *Conn) detach(to netview.Target, fn func(*Conn)) *move {
 	if ln := c.origin.listener; ln != nil {
 		m.branch = ln.ensureFamily().branchOn(to)
 		m.branch.addConn()
+		m.branch.family.unsentMoving.Add(int64(moved.out.len()))
 		ln.connEnded()
 	}
 	return m
@@ -137,7 +137,10 @@ func (m *move) Deliver() {
 	if !m.arrive() {
 		return
 	}
-	if m.branch != nil && m.branch.family.closed.Load() {
+	drained := m.branch != nil && m.branch.family.closed.Load()
+	d := c.dependents()
+	stopped := d != nil && d.redial != nil && !d.redial.follow(c)
+	if drained || stopped {
 		c.beginClose(nil)
 		return
 	}
@@ -173,6 +176,9 @@ func (m *move) arrive() bool {
 
 // attach makes a detached connection one of o's. If that fails, it resets the connection and reports why.
 func (c *Conn) attach(o *origin) (ok bool) {
+	if ln := o.listener; ln != nil {
+		ln.family.Load().unsentMoving.Add(-int64(c.out.len()))
+	}
 	o.network.stack.Attach(c.stream)
 	c.origin, c.stream = o, withBackoff(o.network.loop, c.stream)
 	err := c.stream.Notify(c.onReady)

@@ -13,7 +13,7 @@ type dependents struct {
 	timers    container.List[*loop.Timer] // those that are pending
 	onClosing func(cause error)
 	due       container.Queue[func(cause error)] // functions of OnClosing whose call is queued
-	redial    func()                             // set if Redial made the connection
+	redial    *redialer                          // set if Redial made the connection
 }
 
 // ensureDependents returns the dependents, and makes them at the first call.
@@ -83,7 +83,7 @@ func (c *Conn) notifyClosing() {
 		c.loop().CallSoon(c.callOnClosing)
 	}
 	if d.redial != nil {
-		c.loop().CallSoon(d.redial)
+		d.redial.noteClosing(c)
 	}
 	d.onClosing, d.redial = nil, nil
 }

@@ -3,6 +3,7 @@ package loopnet
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/misuse"
@@ -48,8 +49,12 @@ type redialer struct {
 	opts             []Option
 	onConn           func(*Conn)
 
-	delay   time.Duration // the longest that the next wait can be
-	stopped bool
+	delay time.Duration // the longest that the next wait can be
+	since time.Time     // when the last dial succeeded
+
+	// The loops of a pool use these too.
+	stopped atomic.Bool
+	moved   atomic.Pointer[Conn] // what has taken the place of conn, on such a loop
 
 	// At most one of these is in use.
 	timer   *loop.Timer
@@ -59,7 +64,7 @@ type redialer struct {
 
 func (r *redialer) loop() *loop.Loop { return r.origin.network.loop }
 
-func (r *redialer) ended() bool { return r.stopped || r.loop().Closing() }
+func (r *redialer) ended() bool { return r.stopped.Load() || r.loop().Closing() }
 
 func (r *redialer) dial() {
 	if !r.ended() {
@@ -77,16 +82,31 @@ func (r *redialer) onDialled(c *Conn, err error) {
 		r.wait() // first, as the handler may call stop, or panic
 		r.origin.report(err)
 	default:
-		since := r.loop().Now()
-		c.ensureDependents().redial = func() { r.onClosing(r.loop().Since(since)) }
+		r.since, c.ensureDependents().redial = r.loop().Now(), r
 		c.watchForClosing()
 		callWith(c, r.onConn, c)
 	}
 }
 
-func (r *redialer) onClosing(lasted time.Duration) {
+// follow records that the connection has moved and is now c, on whose loop it runs. It reports whether c is still wanted.
+func (r *redialer) follow(c *Conn) bool {
+	r.moved.Store(c)
+	return !r.stopped.Load()
+}
+
+// noteClosing runs on the loop of c, which is beginning to close.
+func (r *redialer) noteClosing(c *Conn) {
+	if c.loop() == r.loop() {
+		r.loop().CallSoon(r.onClosing)
+	} else {
+		r.origin.network.inner.Notify(r.onClosing)
+	}
+}
+
+func (r *redialer) onClosing() {
 	r.conn = nil
-	if lasted >= r.origin.BackoffLimit {
+	r.moved.Store(nil)
+	if r.loop().Since(r.since) >= r.origin.BackoffLimit {
 		r.delay = r.origin.FirstBackoff
 	}
 	if !r.ended() {
@@ -102,12 +122,15 @@ func (r *redialer) wait() {
 
 func (r *redialer) stop() {
 	r.origin.network.inner.MustBeOnLoop()
-	r.stopped = true
+	r.stopped.Store(true)
 	r.timer.Cancel()
 	if r.dialing != nil {
 		r.dialing.Cancel()
 	}
 	if r.conn != nil {
 		_ = r.conn.Close() // it fails only if the user has closed it
+	}
+	if c := r.moved.Load(); c != nil {
+		c.origin.network.inner.Notify(func() { _ = c.Close() }) // if it has moved on, follow sees the stop
 	}
 }

@@ -466,3 +466,50 @@ func TestLingeringConnectionsDoNotLetTheClockJump(t *testing.T) {
 		})
 	})
 }
+
+func TestRedialFollowsAConnectionThatMoves(t *testing.T) {
+	for _, when := range []string{"on its way", "after it arrived"} {
+		t.Run(when, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, task *loop.Task) {
+				r := rig{t, task, "tcp", false}
+				ln := r.listen()
+				inPool(t, task, 2, func(p *pool) {
+					var stop func()
+					dials := 0
+					stop = loopnet.New(task.Loop()).Redial("tcp", ln.Addr().String(), func(c *loopnet.Conn) {
+						testutil.Check(t, p.Move(c, 0, func(_ *shard, c *loopnet.Conn) { _ = p.Move(c, 1, greet) }))
+						dials++
+						if dials == 2 && when == "on its way" {
+							stop()
+						}
+					}, loopnet.WithBackoff(time.Millisecond, time.Millisecond))
+					first := testutil.Must(ln.AcceptConn())
+					testutil.Equal(t, r.read(first, 1), "1")
+					testutil.Check(t, first.Close())
+
+					second := testutil.Must(ln.AcceptConn())
+					if when == "after it arrived" {
+						testutil.Equal(t, r.read(second, 1), "1")
+						stop()
+					}
+					testutil.Check(t, task.Timeout(5*time.Second, func() error { return testutil.Second(io.ReadAll(second)) }))
+					r.until("it has dialled twice", func() bool { return dials == 2 })
+				})
+			})
+		})
+	}
+}
+
+func TestStatsCountWhatAMovingConnectionHasUnsent(t *testing.T) {
+	onVirtualTime(t, func(t *testing.T, task *loop.Task) {
+		r := rig{t, task, "tcp", false}
+		ln := r.listen()
+		client, c := r.dial(ln), testutil.Must(ln.AcceptConn())
+		inPool(t, task, 1, func(p *pool) {
+			testutil.Check(t, errors.Join(c.Send([]byte("unsent")), p.Move(c, 0, greet)))
+			testutil.Equal(t, ln.Stats().Unsent, 6)
+			testutil.Equal(t, r.read(client, 7), "unsent0")
+			testutil.Equal(t, ln.Stats().Unsent, 0)
+		})
+	})
+}
