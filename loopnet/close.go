@@ -72,6 +72,10 @@ func (c *Conn) Abort() {
 // OnClose has fn called exactly once, when the connection has closed and its
 // flush has ended, even if that was before this call. The error is nil for an
 // orderly end, which includes the closing of the loop.
+//
+// With no OnData, the connection notices an EOF only if no bytes came before it; those wait for a reader.
+// Once a task has called Read or Write, the EOF waits for Read too, unless OnEOF is set. Then fn follows
+// Close, the idle timeout or a failed write, and gets any failure that a Read or Write has met.
 func (c *Conn) OnClose(fn func(err error)) {
 	c.origin.network.inner.MustBeOnLoop()
 	c.onClose = fn

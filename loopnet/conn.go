@@ -17,6 +17,9 @@ import (
 // Input goes either to tasks that call Read or to the function given to OnData.
 // Output can come from both Write and Send. On a dialled UDP or Unix datagram
 // socket each of these handles one message, and an error does not close it.
+//
+// Several tasks may wait to read. Input resumes the one that has waited longest, and the next if that one
+// leaves it. The zone of a peer's IPv6 address is its interface's number, where package net gives the name.
 type Conn struct {
 	origin *origin
 	stream sock.Stream

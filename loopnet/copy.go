@@ -32,6 +32,9 @@ const (
 //
 // A file must not change until the peer has read it, since the kernel sends its pages
 // and not a copy. An *os.File blocks the loop whenever its Read or Write would; a *loopfs.File never does.
+//
+// The process has 16 pipes for splice, and a copy holds one only while it has bytes in it. While none is
+// free, bytes go through a buffer.
 func Copy(dst io.Writer, src io.Reader) (int64, error) {
 	c := copier{writer: dst}
 	switch err := c.run(src); err {

@@ -18,6 +18,8 @@ const attemptDelay = 300 * time.Millisecond
 // Dial connects to address, on any network of net.Dial but the raw "ip" ones. If a
 // name has several addresses, it tries the next when one fails or has taken
 // 300 ms, and keeps the first that connects. If none does, the error is the first one's.
+//
+// It alternates IPv4 and IPv6 addresses. On a network such as "tcp4" it looks up that family only.
 func (n *Network) Dial(t *loop.Task, network, address string, opts ...Option) (*Conn, error) {
 	n.inner.MustBeOnLoop()
 	if t.Loop() != n.loop {

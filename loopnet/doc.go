@@ -32,4 +32,23 @@
 // Conn or a Listener to code that uses it from other goroutines, such as
 // http.Serve or gRPC, is a data race. Package loopstd gives such code sockets
 // that it may use, and [loop.Submit] takes it to the loop's state.
+//
+// # Errors
+//
+// Calls return io.EOF, context.Canceled, or a *net.OpError around the errno, net.ErrClosed or
+// os.ErrDeadlineExceeded. After a failure has closed a connection, errors match both net.ErrClosed and the
+// cause.
+//
+// A failed write loses no input. The bytes that had arrived still reach Read or OnData, after ResumeReading
+// if reading is paused. Then comes the peer's EOF or its reset.
+//
+// # Real sockets on virtual time
+//
+// A fake clock stands still while a connect, bytes, an EOF or a datagram is on its way between two of the
+// loop's own sockets, to an end that is waiting for it. What has not arrived after 5 s of real time, or 250
+// ms for a datagram, counts as lost.
+//
+// A peer outside the loop has only the clock's grace period to answer, unless the test takes a
+// [loop.Loop.Hold]. So do the first moments of a connection to a listener that may be shared: one with
+// [WithReusePort], from [Network.FileListener] or after [Listener.File].
 package loopnet

@@ -156,6 +156,9 @@ func (ln *Listener) setPaused(paused bool) {
 }
 
 // Close stops listening, and closes the connections that have not been handed out. The others stay open.
+//
+// A Unix listener removes its socket file, unless another file has taken that path, or the socket was adopted
+// or given out by [Listener.File].
 func (ln *Listener) Close() error {
 	ln.origin.network.inner.MustBeOnLoop()
 	if ln.err != nil {

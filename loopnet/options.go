@@ -35,6 +35,10 @@ func (n *Network) newOrigin(opts []Option) *origin {
 // out. A listener's config needs a certificate. When dialling, a nil config is
 // the default one, and an empty ServerName is the address's host.
 // Certificates are checked against real time, and renegotiation is refused.
+//
+// The config's functions, such as GetCertificate, run on the loop and must not block. A listener keeps 4,096
+// unfinished handshakes, and beyond that closes the oldest, so that silent clients lock nobody out. It begins
+// no more while 1,024 finished ones wait for Accept.
 func WithTLS(cfg *tls.Config) Option {
 	if cfg == nil {
 		cfg = new(tls.Config)
@@ -49,6 +53,8 @@ func WithReusePort() Option { return func(s *netopt.Settings) { s.Socket.ReusePo
 
 // WithControl has fn called on the socket before it is bound or connected, as
 // net.Dialer's Control is. A simulated network does not call it.
+//
+// A positive SO_LINGER would make closing block the loop: use [WithLinger].
 func WithControl(fn func(network, address string, c syscall.RawConn) error) Option {
 	return func(s *netopt.Settings) { s.Socket.Control = fn }
 }
@@ -66,6 +72,13 @@ func WithHandshakeTimeout(d time.Duration) Option {
 }
 
 // WithLinger limits how long a closed connection goes on flushing. The default is 30 seconds.
+//
+// When that time is up the connection is reset. OnClose, or else the error handler, gets a timeout that says
+// how many bytes were dropped.
+//
+// Meanwhile up to 64 MiB of input are discarded. The descriptor is closed once the peer has closed, or has
+// everything and is quiet; one that goes on sending gets about 1.5 s more. If a silent peer has yet to
+// acknowledge the tail, a closing loop waits about 100 ms and leaves the rest to the kernel.
 func WithLinger(d time.Duration) Option {
 	misuse.MustBePositive("loopnet: WithLinger", d)
 	return func(s *netopt.Settings) { s.Linger = d }

@@ -45,6 +45,9 @@ func (c *Conn) OnDrain(fn func()) {
 // CloseWrite sends an EOF after what is buffered, and leaves the connection
 // reading. On a pipe it is Close. If the peer's EOF reaches an OnEOF function,
 // before or after, the connection then closes itself.
+//
+// With no TLS the peer reads an EOF even after an interrupted Write, since a reset would end the reading too.
+// Use Close or Abort to show that the stream was cut short.
 func (c *Conn) CloseWrite() error {
 	c.origin.network.inner.MustBeOnLoop()
 	switch {

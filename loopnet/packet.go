@@ -87,6 +87,11 @@ func (pc *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
 }
 
 // WriteTo sends one datagram, and suspends the running task while there is no room for it.
+//
+// So that a receiver on the same loop keeps up, it yields once 32 KiB have gone to one loopback port in a
+// turn, with each datagram counted as 1 KiB more than its size. So does a dialled socket's Write. On real
+// time, macOS and the BSDs deliver after the call has returned, so a burst may still overflow the receiver
+// there.
 func (pc *PacketConn) WriteTo(p []byte, to net.Addr) (int, error) {
 	pc.origin.network.inner.MustBeOnLoop()
 	t, err := pc.origin.network.beginWait(nil)

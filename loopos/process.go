@@ -40,6 +40,13 @@ var _ loop.Awaitable = (*Process)(nil)
 // has inherited the pipe gets one second more, or cmd.WaitDelay if that is set and shorter,
 // and none if the child failed. Then it finds the pipe closed, and if the child
 // succeeded the error of Wait matches [exec.ErrWaitDelay].
+//
+// Start blocks the loop for as long as cmd.Start takes. Loop.Close kills the child and waits up to 5 seconds
+// to reap it; its error names one that remains.
+//
+// One writer for both Stdout and Stderr keeps their order. If a Read of Stdin is still blocked cmd.WaitDelay
+// after the exit, or one second if that is zero, its goroutine is left running, and a successful child's Wait
+// matches exec.ErrWaitDelay.
 func Start(l *loop.Loop, cmd *exec.Cmd) (*Process, error) {
 	children := childrenOf(l)
 	children.inner.MustBeOnLoop()
@@ -114,6 +121,8 @@ func (p *Process) wait(t *loop.Task) error {
 
 // Signal sends sig to the child. It returns [os.ErrProcessDone] if the child has
 // been reaped, even if Wait has yet to report that.
+//
+// The child's descendants do not get the signal.
 func (p *Process) Signal(sig os.Signal) error { return p.child.Signal(sig) }
 
 // Stop sends sig, kills the child if it has not exited after grace, and returns

@@ -36,6 +36,8 @@ func (w *World) SetDiskErrors(name string, p float64) {
 // reserves nothing. The default is 1 GiB. A write that does not fit stores what does,
 // and fails with ENOSPC, on which a host exits as it does on EIO. Files that are
 // already too large stay as they are.
+//
+// A removed file counts until it is closed.
 func (w *World) SetDiskSize(name string, bytes int64) {
 	h := w.find("SetDiskSize", name)
 	if bytes < 0 {

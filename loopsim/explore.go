@@ -53,6 +53,9 @@ func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 // and no seed is audited.
 //
 // Fuzz calls f.Add and f.Fuzz, so the caller must not.
+//
+// The engine gives one seed ten seconds in all, shrinking included. A kept seed is four 16-bit numbers, the
+// lowest first.
 func Fuzz(f *testing.F, test func(*testing.T, *World)) {
 	f.Helper()
 	misuse.MustHaveFunc("loopsim: Fuzz", test != nil)
@@ -65,6 +68,8 @@ func Fuzz(f *testing.F, test func(*testing.T, *World)) {
 //
 // It is judged only when Explore runs its whole range, so not under TICKLOOP_SEEDS,
 // nor when the -run flag picks seeds. Any goroutine may call it.
+//
+// A call that no seed reaches is not noticed, so put it where every run passes.
 func (w *World) Sometimes(what string, happened bool) { w.situations.Note(what, happened) }
 
 // An exploredWorld is a World as package explore sees it.

@@ -49,6 +49,11 @@ const (
 // between them. Of "client" it touches only the links: the client itself never fails.
 //
 // When a seed fails, [Explore] finds out which of its faults were needed.
+//
+// Faults often come in bursts, and their lengths grow with d. A few keep a host away for 5% to 45% of the
+// storm, and prefer one that sends a lot, such as a leader. About one storm of UsualFaults in eight has no
+// kill or crash. Heal does not end a storm's partition. Afterwards a message may still be late, and a clock
+// keeps what it has gained.
 func (w *World) Storm(t *loop.Task, d time.Duration, faults Faults, hosts ...string) error {
 	switch {
 	case d < 0:
