@@ -41,6 +41,10 @@ func (l *Loop) OnClose(fn func() error) (remove func()) {
 // names any goroutine that is left, and any task that was unwound or came too late to
 // start, unless somebody took its result. It also holds the errors that nobody received.
 // Close is idempotent. On a running loop it returns ErrRunning.
+//
+// A task is unwound once one cancellation has failed 1,024 of its waits during Close. Its future's error then
+// matches ErrClosed, and each further wait panics again. After 128 such panics it is abandoned, and the error
+// has its stack.
 func (l *Loop) Close() error {
 	if l.config.CheckCaller != nil && l.guest == nil { // elsewhere another goroutine may try, and gets ErrRunning
 		l.checkCaller()

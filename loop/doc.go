@@ -31,4 +31,11 @@
 // everyone is just waiting: nothing is ready, nothing is busy (a helper job, a
 // child process, a [Loop.Hold]), and no I/O arrives within the grace period.
 // Package looptest sets one up for a test.
+//
+// # In a synctest bubble
+//
+// A loop that is made in a testing/synctest bubble with no [WithClock] follows the bubble's clock, and is
+// durably blocked while it waits on no descriptor. While it waits on one that clock stands still, so use
+// looptest.Bubble for sockets with timeouts. A FakeClock keeps its own time there, and its grace period is
+// real time.
 package loop

@@ -21,7 +21,7 @@ func ExampleFakeClock_Advance() {
 	for _, step := range []time.Duration{4 * time.Second, time.Second} {
 		clock.Advance(step)
 		fmt.Println("at", clock.Elapsed())
-		if err := l.RunOnce(); err != nil {
+		if err := l.RunFor(0); err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -59,6 +59,10 @@ func fakeClockOf(c env.Clock) *FakeClock {
 
 // Autojump makes the clock jump to the next timer whenever its loop has nothing
 // to do and nothing is busy.
+//
+// With no timer pending, the loop sleeps if it watches a descriptor or has a [Loop.KeepAlive]. Otherwise it
+// has a deadlock: RunTask returns [ErrDeadlock], and Run sleeps. A task that yields for ever, or a descriptor
+// that is always ready, keeps the clock still.
 func Autojump() ClockOption {
 	return func(c *FakeClock) { c.autojump.Store(true) }
 }

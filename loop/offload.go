@@ -17,6 +17,9 @@ import (
 // that has not started never does. Past the limits of WithHelperLimits the
 // future's error matches ErrBacklog. A panic becomes a *PanicError. A failure that
 // nobody asks for is logged, as with Spawn.
+//
+// Many long computations at once starve the loop of a core, unless [WithHelperLimits] keeps them near the
+// number of cores.
 func Offload[T any](l *Loop, job func(context.Context) (T, error)) *Future[T] {
 	l.mustBeOnLoop()
 	misuse.MustHaveFunc("loop: Offload", job != nil)

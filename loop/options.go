@@ -37,6 +37,8 @@ func WithResolution(d time.Duration) Option {
 
 // WithErrorHandler gives fn, on the loop, the panics and errors that nobody
 // receives. Without a handler the first of them ends the running Run call.
+//
+// That call returns up to 100 of them, and a count of the rest.
 func WithErrorHandler(fn func(error)) Option {
 	return func(c *env.Config) { c.ErrorHandler = fn }
 }
@@ -79,6 +81,9 @@ func WithPostLimit(n int) Option {
 
 // WithHelperLimits sets how many Offload jobs run at once, and how many more
 // may wait before Offload fails with ErrBacklog. The defaults are 64 and 65,536.
+//
+// The default suits jobs that block. For long computations set running near the number of cores: with more,
+// the loop waits for a core behind them.
 func WithHelperLimits(running, queued int) Option {
 	mustBeAtLeast("WithHelperLimits", running, 1)
 	mustBeAtLeast("WithHelperLimits", queued, 0)

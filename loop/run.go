@@ -86,6 +86,10 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 // RunFor runs the loop until its clock has moved by d, and fires what is due at
 // that instant too. On a paused clock it steps from deadline to deadline by the
 // rules of autojump, whether or not that is on. Stop ends it with ErrStopped.
+//
+// On a paused clock RunFor(0) runs all that follows from the present instant, and so is the call to make
+// after [FakeClock.Advance]. It waits for file calls and for bytes between the loop's own sockets, but not
+// for a helper job, a child or a hold. Work that never ends is left after 65,536 turns at the last instant.
 func (l *Loop) RunFor(d time.Duration) error {
 	return l.run(func() error {
 		end := min(l.clock.now().add(d), latest)

@@ -123,6 +123,8 @@ func (s *timedScope) exit() {
 // body returns, except that a cancellation caused by this deadline alone becomes
 // ErrElapsed. Only waits are interrupted, and only once the timer has fired, so
 // work that is ready succeeds even under Timeout(0).
+//
+// Of two nested timeouts that have both fired, the outer one reports it.
 func (t *Task) Timeout(d time.Duration, body func() error) error {
 	return t.timeout(t.loop.clock.after(d), d, body)
 }
@@ -176,6 +178,7 @@ type Group struct {
 // context.Canceled if it was cancelled from outside, and else nil.
 //
 // If body panics, the children are cancelled and awaited before the panic goes on.
+// Their failures then go to the error handler.
 func (t *Task) Group(body func(g *Group) error) (err error) {
 	t.mustBeRunning()
 	g := new(Group)

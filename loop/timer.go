@@ -13,6 +13,14 @@ import (
 //
 // On real time an idle loop may put off a timer by 1/32 of its delay or period, and 1 ms at most,
 // if one wake-up then serves other timers too. One that was set for a given time is never put off.
+//
+// A timer does not fire ahead of input that reached the kernel before its deadline, nor ahead of a function
+// that was posted by then, or the result of a job or child. Under load that delays it by up to two turns. So
+// that a flood cannot hold it off for ever, this covers 128 waits of each task and, for each callback, 256
+// KiB, 512 datagrams or 4,096 new connections.
+//
+// A loop has room for 67,108,864 timers, and panics beyond that. Cancelled ones count until their entries are
+// removed.
 type Timer struct {
 	key   key // its serial number is zero unless the timer is pending
 	owner *timerOwner
@@ -37,6 +45,9 @@ func (l *Loop) CallLater(d time.Duration, fn func()) *Timer {
 }
 
 // CallAt calls fn when the loop's clock reaches when, or in the next turn if it has.
+//
+// On real time a wall-clock time becomes a delay at the call, so setting the system clock later does not move
+// the timer.
 func (l *Loop) CallAt(when time.Time, fn func()) *Timer {
 	misuse.MustHaveFunc("loop: CallAt", fn != nil)
 	tm := &Timer{owner: &l.oneShots, fn: fn}

@@ -36,6 +36,9 @@ import (
 // sync.Mutex whose holder waits for the network; and if goroutines are left ten
 // virtual minutes after test and the T's cleanups. A panic of test fails it too. A panic
 // on another goroutine ends the process, with tracebacks whose goroutine labels name the seed.
+//
+// Stall and clock rates do not reach goroutines' timers: a stalled host's goroutines go on, but send and
+// receive nothing.
 func (w *World) Bubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
 	misuse.MustHaveFunc("loopsim: Bubble", test != nil)

@@ -38,6 +38,13 @@ import (
 // A world in a bubble gets only the first check. If the child cannot judge within 9.5 s plus
 // ten times those seeds' duration, Explore logs that and passes. There is no audit under
 // TICKLOOP_REPLAY, or if a trace was set.
+//
+// The checks of time run the test in a testing/synctest bubble. So they cannot judge a seed that waits for a
+// goroutine which was started outside it, or that lasts over 150 years.
+//
+// TICKLOOP_REPLAY, in a report's command, holds the seed and the numbers of the faults to keep. Without it
+// the command runs the whole storm. So that a crash of the test binary names the seed, Explore adds
+// tracebacklabels=1 to GODEBUG.
 func Explore(t *testing.T, seeds int, test func(*testing.T, *World)) {
 	t.Helper()
 	misuse.MustHaveFunc("loopsim: Explore", test != nil)

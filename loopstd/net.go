@@ -16,6 +16,14 @@ import (
 // Elsewhere they are wrappers around the loop's sockets, with the same errors, with
 // CloseWrite on TCP and Unix connections, and with deadlines on package time's clock. A wrapper's
 // Write takes 16 MiB before it waits, and its Close and deadline setters never wait.
+//
+// A wrapper is no *net.TCPConn, so a library that sets socket options on one skips that. It holds a little
+// over 1 MiB of unread input, and a listener about 128 connections that are not yet accepted. A failure to
+// send is reported by a later call; on UDP, by the next to that address.
+//
+// After Close, what was written is still sent, for up to an hour. Then dropped bytes are logged, and dropped
+// messages fail the loop. Closing a stream with input unread resets it, though a Unix stream still gets all
+// that was written.
 type Net struct {
 	ctx     context.Context // Run's
 	sockets sockets

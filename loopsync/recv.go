@@ -13,6 +13,9 @@ import (
 //
 // While it waits, a fake clock goes on jumping, though never past a value that
 // has been sent. To keep it from jumping while the sender works, use Loop.Hold.
+//
+// It uses at most one goroutine for each channel that is waited on. Task.Settle does not wait for a value
+// that is on its way.
 func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return v, err

@@ -25,6 +25,10 @@ import (
 // if goroutines are left ten virtual minutes after main and the T's cleanups.
 //
 // Bubble panics if opts give a clock.
+//
+// The bubble's clock stands still while a child process runs. A stalled bubble is given up, and its
+// goroutines and descriptors stay until the test binary ends. Since a sync.Pool could carry a timer out of
+// the bubble, every pool is emptied before and after, by two garbage collections.
 func Bubble(t *testing.T, main func(*testing.T, *loop.Task) error, opts ...loop.Option) {
 	t.Helper()
 	misuse.MustHaveFunc("looptest: Bubble", main != nil)

@@ -19,4 +19,7 @@
 // A task that waits for ever beside a ticker neither stalls nor deadlocks. So a test also fails
 // with a dump once it has run for that long and has passed two virtual years or 100 million
 // jumps, or else shortly before the timeout of go test.
+//
+// No stall is reported on real time or on a resumed clock. There loop.WithStallHandler finds a callback that
+// blocks.
 package looptest
