@@ -63,7 +63,8 @@ func (f *Future[T]) Await(t *Task) (T, error) {
 		var zero T
 		return zero, err
 	}
-	return f.take()
+	f.expect() // this is take, which is not inlined
+	return f.value, f.err
 }
 
 // OnDone has fn called with the result. The call is always queued, even if the future is done.

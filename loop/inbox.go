@@ -67,6 +67,10 @@ func Submit[T any](ctx context.Context, l *Loop, fn func(*Task) (T, error)) (T, 
 	if err := l.Post(func() { l.start(&s.task, s, nil) }); err != nil {
 		return zero, err
 	}
+	if recheck == nil && ctx.Done() == nil { // a receive is much cheaper than a select
+		<-s.done
+		return s.value, s.err
+	}
 	for {
 		select {
 		case <-s.done:
