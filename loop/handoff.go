@@ -29,9 +29,13 @@ type handoffs struct {
 }
 
 // noteWakeUp is called when another goroutine has ended a sleep on the poller.
+//
+// The relay starts here, and not with the next sleep. The goroutine that was readied last runs
+// next, and by then that must be the one which the loop waits for.
 func (k *kernel) noteWakeUp() {
 	if k.loop.realKernel != nil {
-		k.streak = min(k.streak+1, relayAfter)
+		k.streak++
+		k.relays(never)
 	}
 }
 

@@ -110,7 +110,10 @@ func (k *kernel) sleepOnPoller(d time.Duration) (quiet bool) {
 		if over := k.sleepRelayed(start, d); over {
 			return false
 		}
-		left = max(timeLeft(start, d), 1) // so that there is a poll
+		left = timeLeft(start, d)
+		if left <= 0 {
+			return l.watcher.poll()
+		}
 	}
 	for ; left > 0; left = timeLeft(start, d) {
 		k.asleep.Store(onPoller)
