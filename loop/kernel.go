@@ -25,6 +25,8 @@ type kernel struct {
 	wakeCh chan struct{}
 	handoffs
 
+	sleepsToPoll int // for foundEventsAwake
+
 	closeTimer   *time.Timer
 	closeExpired atomic.Bool
 }
@@ -64,9 +66,28 @@ func (k *kernel) Wait(d time.Duration) (quiet bool) {
 		return l.watcher.poll()
 	case d == poller.Forever && !l.watcher.active():
 		return k.sleepOnChannel(nil)
+	case k.foundEventsAwake():
+		return false
 	default:
 		return k.sleepOnPoller(d)
 	}
+}
+
+// sleepsPerPoll is how many sleeps follow a poll of foundEventsAwake that found nothing.
+const sleepsPerPoll = 32
+
+// foundEventsAwake polls ahead of a sleep, so that a loop which always has input is never
+// counted as idle. For one that does sleep the poll is wasted, so it then makes few.
+func (k *kernel) foundEventsAwake() bool {
+	if k.sleepsToPoll > 0 {
+		k.sleepsToPoll--
+		return false
+	}
+	quiet := k.loop.watcher.poll()
+	if quiet {
+		k.sleepsToPoll = sleepsPerPoll
+	}
+	return !quiet
 }
 
 // beginSleep returns the reading of realtime.Now.

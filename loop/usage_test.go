@@ -71,6 +71,23 @@ func TestPollThatCannotSleepIsBusy(t *testing.T) {
 	testutil.Equal(t, r.Stats().Idle, 0)
 }
 
+func TestLoopThatAlwaysFindsInputIsBusy(t *testing.T) {
+	r := newRig(t)
+	var send func()
+	rounds := 0
+	_, send = r.socket(func() {
+		rounds++
+		if rounds < 100 {
+			send()
+		} else {
+			r.Stop()
+		}
+	})
+	send()
+	r.untilStop()
+	testutil.Equal(t, r.Stats().Idle, 0)
+}
+
 func TestWorldIsNeitherBusyNorIdle(t *testing.T) {
 	testutil.Check(t, loopsim.New(1).Run(func(task *loop.Task, _ *loopnet.Network) error {
 		err := task.Sleep(time.Second)
