@@ -50,7 +50,7 @@ func TestLargeSparesAreBoundedAndLeftToTheCollector(t *testing.T) {
 
 func TestLoansStayWithinTheirTotal(t *testing.T) {
 	l := testutil.Must(loop.New())
-	defer l.Close()
+	defer func() { testutil.Check(t, l.Close()) }()
 	o, memory := New(l).newOrigin(nil), make([]byte, maxLoanTotal/2)
 	var conns [3]Conn
 	borrow := func(c *Conn) bool {
