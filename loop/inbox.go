@@ -155,13 +155,17 @@ func (in *inbox) post(fn func()) error {
 }
 
 // notify is post for the library's own use. It has no limit, and only a closed loop drops fn.
-func (in *inbox) notify(fn func()) {
+func (in *inbox) notify(fn func()) { in.tryNotify(fn) }
+
+// tryNotify is notify, and reports whether fn will run.
+func (in *inbox) tryNotify(fn func()) bool {
 	in.mu.Lock()
 	if in.refuseNotices {
 		in.mu.Unlock()
-		return
+		return false
 	}
 	in.pushAndUnlock(fn)
+	return true
 }
 
 func (in *inbox) pushAndUnlock(fn func()) {

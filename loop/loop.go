@@ -145,6 +145,7 @@ func (v *moduleView) Config() *env.Config       { return &v.config }
 func (v *moduleView) SkipsIdleTime() bool       { return v.env.SkipsIdleTime() }
 func (v *moduleView) Turn() uint64              { return v.gauges.turns.Load() }
 func (v *moduleView) Notify(fn func())          { v.inbox.notify(fn) }
+func (v *moduleView) TryNotify(fn func()) bool  { return v.inbox.tryNotify(fn) }
 func (v *moduleView) AddCloseError(err error)   { v.closer.addError(err) }
 func (v *moduleView) Runnable() bool            { return (*Loop)(v).hasWork() }
 func (v *moduleView) Settling() bool            { return v.tasks.settling.Len() > 0 }

@@ -130,7 +130,8 @@ func WithReceiveLimit(n int) Option {
 // receives: a handler's error, a panic in a handler or callback, a failed accept
 // or server handshake, a failed dial of Redial,
 // and on a connection with no OnClose a broken limit or the loss of bytes that
-// Send accepted. Each is a *net.OpError. The function runs on the loop.
+// Send accepted. Each is a *net.OpError. The function runs on the loop. An error
+// that comes from another loop of a pool after this one has closed is logged.
 //
 // Under looptest and loopsim, a panic that no such function takes fails the test.
 func WithErrorHandler(fn func(error)) Option {
@@ -160,7 +161,10 @@ func (o *origin) report(err error) {
 	case o.ErrorHandler == nil:
 		o.network.logError(err)
 	case o.home != nil:
-		o.home.network.inner.Notify(func() { o.ErrorHandler(err) })
+		sent := o.home.network.inner.TryNotify(func() { o.ErrorHandler(err) })
+		if !sent {
+			o.network.logError(err)
+		}
 	default:
 		o.ErrorHandler(err)
 	}

@@ -22,6 +22,7 @@
 //
 // In a simulated world they are one process, with one address and disk, which crashes, stalls and stops
 // as a whole. A message takes a seeded 0 to 1 ms. Traces and dumps name a loop by host and index, as in "server/2".
+// Invariants are checked after every turn of each loop.
 //
 // In both cases the loops take turns on one goroutine, so the race detector finds state
 // that they share only on real time.

@@ -34,6 +34,8 @@ type Loop interface {
 	// Notify has fn called on the loop. Any goroutine may call it. Unlike Post it has
 	// no limit, and works until Close has finished.
 	Notify(fn func())
+	// TryNotify is Notify, and reports whether fn will be called.
+	TryNotify(fn func()) bool
 	// BeginSleep lets the running task sleep in the loop's place, and so wait for a Go channel as well. It returns nil
 	// unless the loop is on real time and has nothing else to do. The task must then block in a select that includes
 	// wake, and call EndSleep straight after it. If wake was chosen, the loop may need a turn: ask again.
