@@ -178,6 +178,10 @@ func (t *Task) end(err error) {
 // Go starts fn as a task, which first runs in the next ready phase and is in
 // nobody's scope. A failure or panic that nobody is waiting for when it happens
 // goes to the error handler. On a closed loop the future's error matches ErrClosed.
+//
+// The task runs even if it is cancelled before that. Somebody is waiting if the future has an OnDone
+// callback, or a task is in Await, WaitFor or a Select and goes on to take the result. A runtime.Goexit in a
+// task, as by a test's Fatal, ends the goroutine that called Run; Close still works afterwards.
 func (l *Loop) Go(fn func(*Task) error) *Future[struct{}] {
 	misuse.MustHaveFunc("loop: Go", fn != nil)
 	g := l.newGoTask(fn)

@@ -125,6 +125,9 @@ func (w *World) SetTrace(out io.Writer) { w.log.SetText(out) }
 // which Perfetto opens: a track for each host on virtual time, arrows for
 // messages and marks for faults. The document is complete when Run has ended,
 // however it ends, and Run returns any error in writing it. A nil out ends it early.
+//
+// Viewers tie an arrow to a slice by its timestamp, so events of one instant are shown a nanosecond apart,
+// and closer after the first 500.
 func (w *World) SetChromeTrace(out io.Writer) { w.log.SetChrome(out) }
 
 func (w *World) record(kind trace.Kind, h *host, size int64) {
