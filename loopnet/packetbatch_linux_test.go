@@ -286,3 +286,22 @@ func TestBurstsKeepToTheLimitOfATurn(t *testing.T) {
 		}
 	})
 }
+
+func TestSendToChecksTheFamilyAfterAPause(t *testing.T) {
+	onRealClock(t, tcp, func(r *rig) {
+		peer, pc := r.udpPeer("127.0.0.1:0"), r.bind()
+		peer6, pc6 := r.udpPeer("[::1]:0"), testutil.Must(r.net.ListenPacket("udp", "[::1]:0"))
+		calls := 0
+		takeOne := func([]byte, net.Addr) {
+			calls++
+			pc.OnPacket(nil)
+			testutil.ErrorIs(t, pc.SendTo([]byte("?"), peer6.LocalAddr()), syscall.EAFNOSUPPORT)
+		}
+		pc.OnPacket(takeOne)
+		peer.send(pc, "a", "b")
+		r.turnUntil(func() bool { return calls == 1 })
+		pc6.OnPacket(func([]byte, net.Addr) { pc.OnPacket(takeOne) }) // it leaves its buffers to pc
+		peer6.send(pc6, "c")
+		r.turnUntil(func() bool { return calls == 2 })
+	})
+}

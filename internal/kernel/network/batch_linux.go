@@ -35,8 +35,9 @@ const (
 // A batcher is the sock.Batcher of a UDP socket.
 type batcher struct {
 	*packet
-	refused func(to net.Addr, err error)
-	queues  bool // writes may be put off
+	refused  func(to net.Addr, err error)
+	queues   bool // writes may be put off
+	fromIPv4 bool // the family of the latest sender, which the socket can therefore reach
 	// maxSegment is the largest datagram that may begin a burst. It is zero without
 	// GSO, and shrinks when a route or a device refuses a burst.
 	maxSegment int
@@ -81,9 +82,8 @@ func transferMessages(call uintptr, fd int, headers []messageHeader) (int, error
 // A batch is the sock.Batch of a UDP socket. Only the pages that datagrams reach take up memory.
 type batch struct {
 	*batcher
-	in       inbox
-	out      outbox
-	fromIPv4 bool // the family of the latest sender, which the socket can therefore reach
+	in  inbox
+	out outbox
 }
 
 var batchPool = sync.Pool{New: func() any {

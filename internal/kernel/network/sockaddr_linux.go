@@ -35,6 +35,6 @@ func (a *rawIPSockaddr) set(ap netip.AddrPort, ipv6 bool) (size uintptr, err err
 		return unix.SizeofSockaddrInet4, nil
 	}
 	zone, err := zoneIndex(ip.Zone())
-	a.Family, a.Addr, a.Scope_id = unix.AF_INET6, ip.As16(), uint32(zone)
+	a.Family, a.Flowinfo, a.Addr, a.Scope_id = unix.AF_INET6, 0, ip.As16(), uint32(zone)
 	return unix.SizeofSockaddrInet6, err
 }
