@@ -97,7 +97,7 @@ func (l *loans) recall() {
 
 // fitInput moves the input to a buffer that suits it, if the present one is on loan.
 func (c *Conn) fitInput() {
-	if c.in != nil {
+	if c.in.oversized() {
 		c.in = c.buffers().discard(c.in, 0)
 	}
 }

@@ -429,6 +429,26 @@ func TestDialledDatagramSocketMoves(t *testing.T) {
 	})
 }
 
+func TestMoveKeepsAnEmptyDatagramThatSelectFound(t *testing.T) {
+	everywhere(t, func(t *testing.T, task *loop.Task) {
+		n := loopnet.New(task.Loop())
+		peer := testutil.Must(n.ListenPacket("udp", "127.0.0.1:0"))
+		c := testutil.Must(n.Dial(task, "udp", peer.LocalAddr().String()))
+		inPool(t, task, 1, func(p *pool) {
+			for _, word := range []string{"", "second"} {
+				testutil.Must(peer.WriteTo([]byte(word), c.LocalAddr()))
+			}
+			testutil.Must(task.Select(c))
+			testutil.Check(t, p.Move(c, 0, func(_ *shard, c *loopnet.Conn) {
+				c.OnData(func(data []byte) int { _ = c.Send(data); return len(data) })
+			}))
+			size, _, err := peer.ReadFrom(make([]byte, 16))
+			testutil.Check(t, err)
+			testutil.Equal(t, size, 0)
+		})
+	})
+}
+
 func TestHTTPOnAPool(t *testing.T) {
 	overStreams(t, func(r rig) {
 		ln := r.listen()
