@@ -37,19 +37,19 @@ func daemonBenchmarks() []benchmark {
 			versus(work+", callbacks", callbackStyle, gnetPeer, target, aim),
 			versus(work+", tasks", taskStyle, netPeer, target, aim))
 	}
-	download := func(name, sizeText string, file servedFile, target, aim float64) benchmark {
+	download := func(name, sizeText string, file servedFile, loopfsTarget, osTarget, aim float64) benchmark {
 		work := "cached " + sizeText + " file sent, 4 clients, from "
 		return eachClient(4, file.downloads).benchmark(name,
 			[]server{{taskStyle, file.serveLoopfs}, {netPeer, file.serveNet}, {tasksWithOSFile, file.serveOS}},
-			versus(work+"a `loopfs.File`", taskStyle, netPeer, target, aim),
-			versus(work+"an `os.File`", tasksWithOSFile, netPeer, target, aim))
+			versus(work+"a `loopfs.File`", taskStyle, netPeer, loopfsTarget, aim),
+			versus(work+"an `os.File`", tasksWithOSFile, netPeer, osTarget, aim))
 	}
 	return append([]benchmark{
 		eachClient(4, proxiedStreams).benchmark("proxy",
 			[]server{{taskStyle, serveProxyTasks}, {netPeer, serveProxyNet}},
-			versus("MiB through a TCP proxy, 4 streams; the peer uses `io.Copy`", taskStyle, netPeer, 1, 0.85)),
-		download("serve-file", "8 MiB", 8<<20, 1.05, 0.9),
-		download("serve-small-file", "64 KiB", 64<<10, 0, 0),
+			versus("MiB through a TCP proxy, 4 streams; the peer uses `io.Copy`", taskStyle, netPeer, 1.15, 0.85)),
+		download("serve-file", "8 MiB", 8<<20, 1.15, 1.05, 0.9),
+		download("serve-small-file", "64 KiB", 64<<10, 0, 0, 0),
 		bothStyles("echo-one", "64-byte echo, one connection", echoes(dialTCP, 1, messageSize), smallEcho, 0, 0),
 		bothStyles("echo-bulk", "64 KiB echo, 16 connections", echoes(dialTCP, 16, bulkSize), echoService{bufferSize: bulkSize}, 1, 0.9),
 		shortLived("accept", "accept, 64-byte echo and close by the client", smallEcho, 1, 0.9),
@@ -103,7 +103,7 @@ func runClients(j job, s echoServer) (float64, error) {
 
 // measure sends the server's CPU time for one unit of work.
 func (load workload) measure(w *worker) {
-	clients, window := load(w), size(w.job, 500*time.Millisecond, 5*time.Millisecond)
+	clients, window := load(w), size(w.job, time.Second, 5*time.Millisecond)
 	_, err := runAll(clients, window/5)
 	w.check(err)
 	var units int
