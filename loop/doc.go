@@ -1,11 +1,16 @@
 // Package loop is an event loop that runs callbacks and tasks one at a time, on
 // real or virtual time. State that only one loop touches needs no locks.
 //
-//	err := loop.Run(context.Background(), func(t *loop.Task) error {
-//		return t.Timeout(time.Millisecond, func() error {
-//			return t.Sleep(time.Minute) // so err is ErrElapsed
-//		})
+//	beats := 0
+//	l.CallEvery(time.Millisecond, loop.Skip, func() {
+//		beats++
+//		fmt.Println("beat", beats)
+//		if beats == 3 {
+//			l.Stop()
+//		}
 //	})
+//
+// [New] makes such a loop, and [Loop.Run] runs it. The function [Run] does both for a main task.
 //
 // # Turns
 //

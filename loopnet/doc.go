@@ -1,23 +1,21 @@
 // Package loopnet puts TCP, UDP and Unix sockets, pipes, TLS and name look-ups on a loop.
-// This serves a listener from New(l).Listen, with a task for each connection:
+// This serves a listener from New(l).Listen, a line at a time:
 //
-//	return ln.Serve(t, func(t *loop.Task, c *loopnet.Conn) error {
-//		name, err := bufio.NewReader(c).ReadString('\n')
-//		if err != nil {
-//			return err
-//		}
-//		if err := t.Sleep(time.Hour); err != nil {
-//			return err
-//		}
-//		_, err = fmt.Fprint(c, "hello, ", name)
-//		return err
+//	ln.OnAccept(func(c *loopnet.Conn) {
+//		c.SetIdleTimeout(time.Minute)
+//		c.OnData(func(data []byte) int {
+//			end := bytes.IndexByte(data, '\n') + 1 // zero while the line is incomplete
+//			_ = c.Send(bytes.ToUpper(data[:end]))  // a failure reaches OnClose
+//			return end
+//		})
+//		c.OnClose(func(err error) { fmt.Println("idle:", errors.Is(err, loopnet.ErrIdle)) })
 //	})
 //
-// A connection can be driven in two styles. In task style, [Conn], [Listener]
-// and [PacketConn] have the methods of their namesakes in package net, and the
-// ones that block suspend the running task, so bufio, encoding/json and
-// http.ReadRequest work on them. In callback style, which costs less, the loop
-// calls the function given to [Conn.OnData], and [Conn.Send] never waits.
+// That is callback style, which costs least: the loop calls the function given to
+// [Conn.OnData], and [Conn.Send] never waits. In task style, as under [Listener.Serve],
+// [Conn], [Listener] and [PacketConn] have the methods of their namesakes in package net.
+// The ones that block suspend the running task, so bufio, encoding/json and
+// http.ReadRequest work on them.
 //
 // Networks, addresses, defaults and errors are those of package net. Deadlines
 // and timeouts are on the loop's clock.

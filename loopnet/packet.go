@@ -16,6 +16,9 @@ import (
 // A PacketConn is a bound UDP or Unix datagram socket. It has the methods of
 // net.PacketConn, but belongs to its loop: using it from another goroutine is a
 // data race. A failed send or receive does not close it.
+//
+// With IP_RECVERR on Linux, each error is returned once, and its entry in the socket's error queue is then
+// discarded.
 type PacketConn struct {
 	origin       *origin
 	socket       sock.Packet

@@ -68,6 +68,8 @@ func (w *World) find(caller, name string) *host {
 //
 // A host that was killed or has stopped still has power to lose. One that has crashed
 // is left alone. Crash panics for "client".
+//
+// Closing follows the loop's usual rules, so a task whose sleep ended during a stall runs once more.
 func (w *World) Crash(name string) { w.crash(w.findServer("Crash", name)) }
 
 // Kill ends a host's process as SIGKILL does, and leaves its machine running. Nothing

@@ -56,6 +56,9 @@ func (w *World) ResetConns(a, b string) { w.net.ResetConns(w.linkEnds("ResetConn
 // if it is idle, as with package net's keep-alive, or after 925 s if it has bytes
 // undelivered. They are on by default. While they are off no keep-alive probe is sent
 // either, so a stream may wait for ever, and only the daemon's own timeouts end it.
+//
+// A peer cannot be reached while either direction is cut, all messages are lost, or it has crashed. A stalled
+// peer still answers, since its kernel does.
 func (w *World) SetTCPTimeouts(on bool) { w.net.SetTCPTimeouts(on) }
 
 // linkEnds returns the nodes of two different hosts, or panics.

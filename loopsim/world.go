@@ -93,6 +93,8 @@ func New(seed uint64) *World {
 // any host may touch "client" or cause a fault. On a host, loop.New fails.
 //
 // Host panics if name is empty, taken, "localhost" or an IP address.
+//
+// In a host's Stats, simulated sockets do not count as watches. Stop on the loop of "client" does nothing.
 func (w *World) Host(name string, main func(*loop.Task, *loopnet.Network) error) {
 	misuse.MustHaveFunc("loopsim: Host", main != nil)
 	w.boot(w.addHost(name, main))
