@@ -28,7 +28,7 @@ func (c *Conn) Send(p []byte) error {
 			return c.send(p)
 		}
 		ln.sendTotal.sum += len(p)
-		addAsSoleWriter(&ln.tally.unsent, len(p))
+		ln.tally.addUnsent(len(p))
 	}
 	c.owesDrain, b.data = true, b.data[:end]
 	copy(b.data[start:end], p)
