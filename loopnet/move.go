@@ -67,6 +67,7 @@ func (c *Conn) detach(to netview.Target, fn func(*Conn)) *move {
 	moved.in, moved.readState, moved.socketInput = c.in, min(c.readState, inputEnded), c.socketInput
 	moved.expectInput()
 	moved.out, moved.writeState, moved.owesDrain = c.out, c.writeState, c.owesDrain
+	moved.overMark = overMark{read: c.overMark.read, sent: c.overMark.sent} // or each move would renew the allowance
 	if e := c.ending; e != nil {
 		moved.ending = &ending{readErr: e.readErr, writeErr: e.writeErr}
 	}
