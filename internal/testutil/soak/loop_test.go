@@ -29,7 +29,7 @@ func (s *soak) churnTimers(random *rand.Rand) error {
 		if !tm.pending {
 			s.counters.expect(counter, 1)
 		}
-		d := time.Duration(random.Int64N(int64(longest)))
+		d := upTo(longest, random)
 		tm.pending, tm.notBefore = true, s.loop.Now().Add(d)
 		return d
 	}
@@ -95,7 +95,7 @@ func (s *soak) posts(random *rand.Rand) error {
 
 // helperJobs offloads jobs, and gives each a timeout that races with its result.
 func (s *soak) helperJobs(random *rand.Rand) error {
-	brief := func() time.Duration { return time.Duration(random.Int64N(int64(2 * time.Millisecond))) }
+	brief := func() time.Duration { return upTo(2*time.Millisecond, random) }
 	return s.onLoop(func(t *loop.Task) error {
 		return t.Group(func(g *loop.Group) error {
 			for id := range 32 {

@@ -47,6 +47,9 @@ func (s *soak) listen() {
 		}
 		s.serveCallbacks(open("callback"))
 		s.serveTasks(open("task"))
+		s.serveOnPool(open("pool"))
+		s.serveWhileMoving(open("moving"))
+		s.serveHTTP(testutil.Must(s.network.Listen("tcp", "127.0.0.1:0", opts...)), config)
 	}
 }
 
@@ -58,32 +61,37 @@ func smallSendBuffer(_, _ string, c syscall.RawConn) (err error) {
 	return errors.Join(controlErr, err)
 }
 
-func (s *soak) serveCallbacks(ln *loopnet.Listener, srv server) {
-	ln.OnAccept(func(c *loopnet.Conn) {
-		var in receiver
-		c.OnData(func(data []byte) int {
-			data = data[:min(len(data), maxChunk)] // leaves some for the next call
-			s.fail(testutil.Second(in.Write(data)))
-			if err := c.Send(data); in.orderly() {
-				s.fail(err)
-			}
-			if c.Buffered() > maxBuffered {
-				s.t.Errorf("%s holds %d unsent bytes, want %d at most", srv.name, c.Buffered(), maxBuffered)
-			}
-			return len(data)
-		})
-		c.OnClose(func(err error) { s.ended(srv, &in, err) })
+// echoFromCallbacks goes on with the stream of which in has the start. It calls afterChunk from OnData.
+func (s *soak) echoFromCallbacks(srv server, c *loopnet.Conn, in *receiver, afterChunk func()) {
+	c.OnData(func(data []byte) int {
+		data = data[:min(len(data), maxChunk)] // leaves some for the next call
+		s.fail(testutil.Second(in.Write(data)))
+		if err := c.Send(data); in.orderly() {
+			s.fail(err)
+		}
+		if c.Buffered() > maxBuffered {
+			s.t.Errorf("%s holds %d unsent bytes, want %d at most", srv.name, c.Buffered(), maxBuffered)
+		}
+		afterChunk()
+		return len(data)
 	})
+	c.OnClose(func(err error) { s.ended(srv, in, err) })
+}
+
+func (s *soak) echoFromTask(srv server, c *loopnet.Conn) error {
+	var in receiver
+	_, err := io.Copy(c, io.TeeReader(c, &in))
+	s.ended(srv, &in, err)
+	return nil
+}
+
+func (s *soak) serveCallbacks(ln *loopnet.Listener, srv server) {
+	ln.OnAccept(func(c *loopnet.Conn) { s.echoFromCallbacks(srv, c, &receiver{}, func() {}) })
 }
 
 func (s *soak) serveTasks(ln *loopnet.Listener, srv server) {
 	s.loop.Go(func(t *loop.Task) error {
-		return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) error {
-			var in receiver
-			_, err := io.Copy(c, io.TeeReader(c, &in))
-			s.ended(srv, &in, err)
-			return nil
-		})
+		return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) error { return s.echoFromTask(srv, c) })
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -22,6 +23,9 @@ var duration = flag.Duration("soak", time.Second, "how long the soak test runs")
 // lostAfter is how long anything may take before it counts as lost.
 const lostAfter = 30 * time.Second
 
+// goroutineSlack allows for the coroutines and helpers that open loops keep for reuse.
+const goroutineSlack = 400
+
 var (
 	// openSlack allows for the buffers, 8 MiB at most, and the coroutines that an open loop keeps for reuse.
 	openSlack = heapSize{bytes: 10 << 20, objects: 5000}
@@ -31,12 +35,14 @@ var (
 
 func TestMain(m *testing.M) { testutil.Main(m) }
 
-// A soak is a running loop with its servers.
+// A soak is a running loop with its pool and servers.
 type soak struct {
 	t        *testing.T
 	loop     *loop.Loop
 	network  *loopnet.Network
+	pool     *pool
 	servers  []server
+	sites    []site
 	counters *counters
 }
 
@@ -56,20 +62,33 @@ func runSoak(t *testing.T, c *counters) {
 	s := &soak{t: t, counters: c}
 	s.loop = testutil.Must(loop.New(loop.WithErrorHandler(s.fail)))
 	s.network = loopnet.New(s.loop)
-	s.listen()
 	signals := s.notifySignals()
 	var running sync.WaitGroup
 	running.Go(func() { s.fail(errors.Join(s.loop.Run(context.Background()), s.loop.Close())) })
 	defer running.Wait()
 	defer s.loop.Stop()
 
-	testutil.Check(t, s.onLoop((*loop.Task).Settle))
-	heap, atRest := liveHeap(), s.resources()
-	workloads := []workload{s.churnTimers, s.helperJobs, signals}
+	testutil.Check(t, s.onLoop(func(t *loop.Task) error {
+		if err := s.startPool(t); err != nil {
+			return err
+		}
+		s.listen()
+		return t.Settle()
+	}))
+	heap, goroutines, atRest := liveHeap(), runtime.NumGoroutine(), s.resources()
+	journal, web := &journal{soak: s, name: filepath.Join(t.TempDir(), "log")}, s.webClients()
+	workloads := []workload{s.churnTimers, s.helperJobs, signals, s.redial, s.poolMessages, s.briefPool, journal.work}
 	for range posters {
 		workloads = append(workloads, s.posts)
 	}
+	for _, client := range web {
+		workloads = append(workloads, s.requests(client))
+	}
 	s.repeat(append(workloads, s.clients()...))
+	s.fail(s.onLoop(journal.reopenAndClose))
+	for _, client := range web {
+		s.fail(client.closeIdle())
+	}
 
 	// The servers' ends of the last connections may still be closing.
 	for deadline := time.Now().Add(lostAfter); time.Now().Before(deadline) && !t.Failed(); time.Sleep(10 * time.Millisecond) {
@@ -81,6 +100,11 @@ func runSoak(t *testing.T, c *counters) {
 		t.Errorf("after the soak: %+v\nbefore it: %+v", now, atRest)
 	}
 	checkHeap(t, "still open", heap, openSlack)
+	grew := runtime.NumGoroutine() - goroutines
+	t.Logf("with the loop still open, there are %d more goroutines", grew)
+	if grew > goroutineSlack {
+		t.Errorf("that is more than %d", goroutineSlack)
+	}
 }
 
 // repeat runs each workload on a goroutine of its own, at least once, until the time is up or one fails.
@@ -103,9 +127,13 @@ func (s *soak) repeat(workloads []workload) {
 // the loop also falls asleep and is woken.
 func pauseAfter(elapsed time.Duration, random *rand.Rand) time.Duration {
 	if left := time.Second - elapsed%time.Second; left < time.Second/4 && random.IntN(2) == 0 {
-		return time.Duration(random.Int64N(int64(left)))
+		return upTo(left, random)
 	}
 	return time.Millisecond
+}
+
+func upTo(limit time.Duration, random *rand.Rand) time.Duration {
+	return time.Duration(random.Int64N(int64(limit)))
 }
 
 // fail ignores nil. Any goroutine may call it.
@@ -134,12 +162,24 @@ func (s *soak) await(what string, done <-chan struct{}) error {
 	}
 }
 
-// resources leaves out goroutines, since the loop pools its coroutines. TestMain counts them.
+// resources leaves out goroutines, since a loop pools its coroutines. TestMain checks that none outlives it.
 type resources struct{ tasks, timers, watches, backlog, jobs, descriptors int }
 
 func (s *soak) resources() resources {
-	stats := s.loop.Stats()
-	return resources{stats.Tasks, stats.Timers, stats.Watches, stats.Backlog, stats.Jobs, testutil.OpenDescriptors()}
+	sum := resources{descriptors: testutil.OpenDescriptors()}
+	sum.add(s.loop.Stats())
+	for index := range s.pool.Len() {
+		sum.add(s.pool.Loop(index).Stats())
+	}
+	return sum
+}
+
+func (r *resources) add(stats loop.Stats) {
+	r.tasks += stats.Tasks
+	r.timers += stats.Timers
+	r.watches += stats.Watches
+	r.backlog += stats.Backlog
+	r.jobs += stats.Jobs
 }
 
 type heapSize struct{ bytes, objects int64 }
