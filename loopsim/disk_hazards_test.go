@@ -134,7 +134,8 @@ func TestTheUsualStormFindsALogThatEndsAtZeros(t *testing.T) {
 			}
 			f, err := reopen(t, data[:end], os.O_APPEND)
 			for err == nil {
-				if _, err = f.Write(line); err == nil {
+				_, err = f.Write(line)
+				if err == nil {
 					err = f.Sync()
 				}
 			}
@@ -176,7 +177,8 @@ func TestTheUsualStormFindsOldRecordsThatReappear(t *testing.T) {
 				for i := 0; i < 8 && err == nil; i++ {
 					acknowledged = value
 					value++
-					if _, err = f.Write(encode(generation, value)); err == nil {
+					_, err = f.Write(encode(generation, value))
+					if err == nil {
 						err = f.Sync()
 					}
 				}
@@ -270,7 +272,8 @@ func TestAWriteWithOSyncSyncsOnlyItself(t *testing.T) {
 			}
 			body, err := loopfs.OpenFile(t, "f", os.O_WRONLY, 0)
 			for i := byte(1); err == nil && i != 0; i++ {
-				if _, err = body.WriteAt([]byte{1}, 4096+int64(i)); err == nil && repaired {
+				_, err = body.WriteAt([]byte{1}, 4096+int64(i))
+				if err == nil && repaired {
 					err = body.Sync()
 				}
 				if err == nil {
@@ -296,7 +299,8 @@ func TestWritebackStoresAMiddleVersion(t *testing.T) {
 			}
 			for err == nil {
 				var f *loopfs.File
-				if f, err = reopen(t, make([]byte, 8192), 0); err != nil {
+				f, err = reopen(t, make([]byte, 8192), 0)
+				if err != nil {
 					break
 				}
 				write := func(b byte, off int64, sync bool) {

@@ -60,11 +60,13 @@ type pinger struct {
 
 func (p *pinger) ping(t *loop.Task) (err error) {
 	if p.conn == nil {
-		if p.conn, err = p.network.Dial(t, "tcp", "server:7"); err != nil {
+		p.conn, err = p.network.Dial(t, "tcp", "server:7")
+		if err != nil {
 			return err
 		}
 	}
-	if _, err = p.conn.Write([]byte{1}); err == nil {
+	_, err = p.conn.Write([]byte{1})
+	if err == nil {
 		_, err = p.conn.Read(make([]byte, 1))
 	}
 	if err != nil && p.redials {

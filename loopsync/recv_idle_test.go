@@ -177,7 +177,8 @@ func TestIdleRecvLooksLikeAnyOtherWait(t *testing.T) {
 				l.Dump(&dump)
 				testutil.Contains(t, dump.String(), "task waits in loopsync.Recv")
 				time.Sleep(10 * time.Millisecond)
-				if turns = l.Stats().Turns - turns; turns > 5 {
+				turns = l.Stats().Turns - turns
+				if turns > 5 {
 					t.Errorf("the idle loop took %d turns", turns)
 				}
 			})

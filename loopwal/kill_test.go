@@ -41,8 +41,11 @@ func appendUntilKilled(name string) {
 						count, done := state.Count, log.Append(record)
 						if count%50 == 0 {
 							err = log.Rewrite(t, slices.Values([][]byte{state.snapshot()}))
-						} else if err = await(t, done); err == nil {
-							_, err = fmt.Println(count)
+						} else {
+							err = await(t, done)
+							if err == nil {
+								_, err = fmt.Println(count)
+							}
 						}
 					}
 					return err

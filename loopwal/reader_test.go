@@ -204,7 +204,8 @@ func TestMemoryOfOpen(t *testing.T) {
 				}
 				testutil.ErrorIs(t, err, wantErr)
 			})
-			if testutil.Equal(t, count, wantCount); allocated > 16<<20 {
+			testutil.Equal(t, count, wantCount)
+			if allocated > 16<<20 {
 				t.Errorf("Open allocated %d bytes", allocated)
 			}
 		}

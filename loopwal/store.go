@@ -36,13 +36,15 @@ func (s *store) tempName() string { return s.name + ".tmp" }
 
 // open locks the log, and recovers or creates it. The caller closes s if that fails.
 func (s *store) open(t *loop.Task, replay func([]byte) error) (err error) {
-	if s.name, err = followLinks(t, s.name); err != nil {
+	s.name, err = followLinks(t, s.name)
+	if err != nil {
 		return err
 	}
 	if _, base := filepath.Split(s.name); base == "" {
 		return &fs.PathError{Op: "open", Path: s.name, Err: fs.ErrInvalid}
 	}
-	if s.lock, err = loopfs.OpenFile(t, s.name+".lock", os.O_RDWR|os.O_CREATE, fileMode); err != nil {
+	s.lock, err = loopfs.OpenFile(t, s.name+".lock", os.O_RDWR|os.O_CREATE, fileMode)
+	if err != nil {
 		return err
 	}
 	if err := s.lock.Lock(); err != nil {
@@ -91,10 +93,12 @@ func (s *store) recover(t *loop.Task, replay func([]byte) error) error {
 	if err != nil {
 		return err
 	}
-	if s.header, err = r.readHeader(); err != nil {
+	s.header, err = r.readHeader()
+	if err != nil {
 		return err
 	}
-	if s.end, err = r.replay(s.header, replay); err != nil {
+	s.end, err = r.replay(s.header, replay)
+	if err != nil {
 		return err
 	}
 	s.digest = r.digest

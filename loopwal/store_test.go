@@ -143,8 +143,11 @@ func TestEachFileCallFailsInTurn(t *testing.T) {
 				for _, call := range calls {
 					if next := call(log); err != nil {
 						testutil.ErrorIs(t, next, syscall.EIO)
-					} else if err = next; err == nil {
-						done++
+					} else {
+						err = next
+						if err == nil {
+							done++
+						}
 					}
 				}
 				closeErr := log.Close(task)

@@ -206,7 +206,8 @@ func TestFullDisk(t *testing.T) {
 		var openErr, useErr error
 		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {
 			var log *loopwal.Log
-			if log, openErr = d.open(task); openErr == nil {
+			log, openErr = d.open(task)
+			if openErr == nil {
 				for useErr = nil; useErr == nil; {
 					useErr = d.use(task, log)
 				}

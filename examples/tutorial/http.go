@@ -20,7 +20,8 @@ func (o *office) serveHTTP(t *loop.Task, ln *loopnet.Listener) error {
 			return
 		}
 		name := r.PathValue("name")
-		if err = o.hold(seat, name); err == nil {
+		err = o.hold(seat, name)
+		if err == nil {
 			err = o.buy(loophttp.Task(r), seat, name)
 		}
 		if err != nil {

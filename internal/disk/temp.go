@@ -32,7 +32,8 @@ func createTemp(fsys FS, dir string, perm fs.FileMode) (File, string, error) {
 			return nil, "", err
 		}
 		// Any other failure to lock means a file system without locks, where nobody can take the file away.
-		if err = f.Lock(); !errors.Is(err, ErrLocked) {
+		err = f.Lock()
+		if !errors.Is(err, ErrLocked) {
 			err = f.CheckName()
 		}
 		if err == nil {

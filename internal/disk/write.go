@@ -50,7 +50,8 @@ func replaceFile(fsys FS, name string, data []byte, perm fs.FileMode) error {
 func findTarget(fsys FS, name string) (target string, old fs.FileInfo, err error) {
 	for range maxLinks + 1 {
 		dir, base := filepath.Split(name) // cleaning would change the meaning of ".." after a link
-		switch old, err = fsys.Lstat(name); {
+		old, err = fsys.Lstat(name)
+		switch {
 		case errors.Is(err, fs.ErrNotExist) && base != "":
 			return name, nil, nil
 		case err != nil:
@@ -62,7 +63,8 @@ func findTarget(fsys FS, name string) (target string, old fs.FileInfo, err error
 		case old.Mode().Type() != fs.ModeSymlink:
 			return "", nil, errNotRegular
 		}
-		if name, err = followLink(fsys, name); err != nil {
+		name, err = followLink(fsys, name)
+		if err != nil {
 			return "", nil, err
 		}
 		if !filepath.IsAbs(name) {
@@ -104,7 +106,8 @@ func replaceTarget(fsys FS, target string, old fs.FileInfo, data []byte, perm fs
 		_ = fsys.Remove(tempName) // if it stays, the next call removes it
 	}
 	// Closing gives up the lock, and with it the right to use tempName.
-	if err = cmp.Or(err, temp.Close()); err != nil {
+	err = cmp.Or(err, temp.Close())
+	if err != nil {
 		return err
 	}
 	return fsys.SyncDir(cmp.Or(dir, "."))
