@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"testing"
 	"time"
@@ -255,8 +254,7 @@ func TestGoexitInAnUnwoundChildStrandsNoSibling(t *testing.T) {
 func TestCloseNamesATaskThatCannotBeUnwound(t *testing.T) {
 	const inChild = "TICKLOOP_TEST_ABANDON"
 	if os.Getenv(inChild) == "" {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), inChild+"=1")
+		cmd := testutil.Child(t, "^"+t.Name()+"$", inChild+"=1")
 		out, _ := cmd.CombinedOutput() // its leak check fails it
 		testutil.Contains(t, string(out), "Close said: loop: Close left a goroutine", t.Name(), "tasks left: 0")
 		return

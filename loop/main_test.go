@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/harness"
 	"github.com/tickloop/tickloop/loop"
-	"github.com/tickloop/tickloop/looptest"
 	"github.com/tickloop/tickloop/poller"
 )
 
@@ -189,14 +189,7 @@ var (
 	errNoRoute  = errors.New("no route")
 )
 
-// inTask runs test as the main task of a loop on virtual time.
-func inTask(t *testing.T, test func(*loop.Task, *loop.Loop), opts ...loop.Option) {
-	t.Helper()
-	looptest.Run(t, func(task *loop.Task) error {
-		test(task, task.Loop())
-		return nil
-	}, opts...)
-}
+var inTask = harness.InTask
 
 // inCancelledScope runs test in a scope that is cancelled already.
 func inCancelledScope(t *testing.T, task *loop.Task, test func()) {

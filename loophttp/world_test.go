@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -93,8 +92,7 @@ func TestStormFindsARetriedPost(t *testing.T) {
 		})
 		return
 	}
-	cmd := exec.Command(testutil.Must(os.Executable()), "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), planted+"=1", "GORACE=atexit_sleep_ms=0")
+	cmd := testutil.Child(t, "^"+t.Name()+"$", planted+"=1")
 	report, err := cmd.CombinedOutput()
 	testutil.Contains(t, err, "exit status 1")
 	testutil.Contains(t, string(report), "was made twice", " faults to 1\n")

@@ -5,7 +5,6 @@ package loopnet_test
 import (
 	"crypto/tls"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -25,8 +24,8 @@ func TestSystemRootsAreReadOffTheLoop(t *testing.T) {
 		for _, side := range []string{"client", "server", "GetConfigForClient"} {
 			fifo := filepath.Join(t.TempDir(), "roots")
 			testutil.Check(t, syscall.Mkfifo(fifo, 0o600))
-			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=20s")
-			child.Env = append(os.Environ(), sideVariable+"="+side, "SSL_CERT_FILE="+fifo, "SSL_CERT_DIR="+t.TempDir())
+			child := testutil.Child(t, "^"+t.Name()+"$", sideVariable+"="+side, "SSL_CERT_FILE="+fifo, "SSL_CERT_DIR="+t.TempDir())
+			child.Args = append(child.Args, "-test.timeout=20s")
 			if out, err := child.CombinedOutput(); err != nil {
 				t.Errorf("%s: %v\n%s", side, err, out)
 			}

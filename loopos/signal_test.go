@@ -2,7 +2,6 @@ package loopos_test
 
 import (
 	"os"
-	"os/exec"
 	"syscall"
 	"testing"
 	"time"
@@ -99,8 +98,7 @@ func TestDefaultActionIsBackAfterTheLastHandler(t *testing.T) {
 		return
 	}
 	for _, ending := range []string{"stop", "close", "closed before"} {
-		cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), variable+"="+ending)
+		cmd := testutil.Child(t, "^"+t.Name()+"$", variable+"="+ending)
 		testutil.Contains(t, cmd.Run(), "signal: terminated")
 	}
 }

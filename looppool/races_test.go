@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"testing"
 	"time"
@@ -94,8 +93,7 @@ func TestRacyPrograms(t *testing.T) {
 func TestExploreFindsAndReplaysPlantedRaces(t *testing.T) {
 	failure := regexp.MustCompile(`(?s)(planted race.*?)To replay it:.*?go test -run '([^']*)'`)
 	explore := func(pattern string) (events, replay string) {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+pattern)
-		cmd.Env = append(os.Environ(), plantVariable+"=1")
+		cmd := testutil.Child(t, pattern, plantVariable+"=1")
 		output, _ := cmd.CombinedOutput()
 		match := failure.FindStringSubmatch(string(output))
 		if match == nil {

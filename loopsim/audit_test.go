@@ -9,7 +9,6 @@ import (
 	"log"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -292,8 +291,8 @@ func TestTheAuditFailsRealFilesAndRealTimeAndNothingElse(t *testing.T) {
 func TestTheAuditAllowsOutputThatIsRedirectedToAFile(t *testing.T) {
 	file := testutil.Must(os.Create(filepath.Join(t.TempDir(), "output")))
 	defer file.Close()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChildAudits$", "-test.v")
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), childVariable+"=logs", "GORACE=atexit_sleep_ms=0"), file, file
+	cmd := testutil.Child(t, "^TestChildAudits$", childVariable+"=logs")
+	cmd.Args, cmd.Stdout, cmd.Stderr = append(cmd.Args, "-test.v"), file, file
 	testutil.Check(t, cmd.Run())
 	testutil.Equal(t, strings.Contains(string(testutil.Must(os.ReadFile(file.Name()))), "loopsim: "), false)
 }

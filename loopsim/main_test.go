@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -107,8 +106,8 @@ func sender(t *loop.Task, n *loopnet.Network, host string) func(text any) {
 
 // child runs this test binary again, and returns its output.
 func child(t *testing.T, role, pattern string, args ...string) (output string, passed bool) {
-	cmd := exec.CommandContext(t.Context(), os.Args[0], append(args, "-test.run", pattern)...)
-	cmd.Env = append(os.Environ(), childVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+	cmd := testutil.Child(t, pattern, childVariable+"="+role)
+	cmd.Args = append(cmd.Args, args...)
 	out, err := cmd.CombinedOutput()
 	return string(out), err == nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -92,8 +91,7 @@ func TestChildPanicsInABubble(t *testing.T) {
 }
 
 func TestAConnectionsPanicFailsABubble(t *testing.T) {
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChildPanicsInABubble$")
-	cmd.Env = append(os.Environ(), "LOOPTEST_PANIC=1")
+	cmd := testutil.Child(t, "^TestChildPanicsInABubble$", "LOOPTEST_PANIC=1")
 	out, err := cmd.CombinedOutput()
 	testutil.Contains(t, string(out), "panic: planted", "loopnet.WithErrorHandler")
 	testutil.Contains(t, err, "exit status 1")

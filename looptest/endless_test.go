@@ -2,7 +2,6 @@ package looptest_test
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -41,8 +40,8 @@ func TestAWaitBesideATickerFails(t *testing.T) {
 			if testing.Short() && c.timeout == "2s" {
 				continue
 			}
-			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChildWaitsBesideATicker$", "-test.timeout="+c.timeout)
-			cmd.Env = append(os.Environ(), "LOOPTEST_TICKER="+harness+" "+c.period, "TICKLOOP_STALL="+c.stall)
+			cmd := testutil.Child(t, "^TestChildWaitsBesideATicker$", "LOOPTEST_TICKER="+harness+" "+c.period, "TICKLOOP_STALL="+c.stall)
+			cmd.Args = append(cmd.Args, "-test.timeout="+c.timeout)
 			out, err := cmd.CombinedOutput()
 			testutil.Contains(t, string(out), c.want, "waitForNobody", "Task.Timeout")
 			testutil.Contains(t, err, "exit status 1")

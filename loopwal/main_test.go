@@ -8,11 +8,10 @@ import (
 	"github.com/tickloop/tickloop/internal/disk"
 	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/harness"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopfs"
-	"github.com/tickloop/tickloop/loopnet"
 	"github.com/tickloop/tickloop/loopsim"
-	"github.com/tickloop/tickloop/looptest"
 	"github.com/tickloop/tickloop/loopwal"
 )
 
@@ -23,38 +22,15 @@ func TestMain(m *testing.M) {
 	testutil.Main(m)
 }
 
-// inWorld runs main on a simulated host, "client", with an empty disk.
-func inWorld(t *testing.T, main func(*loop.Task, *loopsim.World)) {
+var (
+	onRealDisk  = harness.OnRealDisk
+	onBothDisks = harness.OnBothDisks
+	cancelled   = harness.Cancelled
+)
+
+func inWorld(t *testing.T, test func(*loop.Task, *loopsim.World)) {
 	t.Helper()
-	w := loopsim.New(1)
-	testutil.Check(t, w.Run(func(task *loop.Task, _ *loopnet.Network) error {
-		main(task, w)
-		return nil
-	}))
-}
-
-// onRealDisk runs main with an empty working directory.
-func onRealDisk(t *testing.T, main func(*loop.Task)) {
-	t.Helper()
-	t.Chdir(t.TempDir())
-	looptest.Run(t, func(task *loop.Task) error {
-		main(task)
-		return nil
-	})
-}
-
-func onBothDisks(t *testing.T, test func(*testing.T, *loop.Task)) {
-	t.Run("real", func(t *testing.T) { onRealDisk(t, func(task *loop.Task) { test(t, task) }) })
-	t.Run("world", func(t *testing.T) { inWorld(t, func(task *loop.Task, _ *loopsim.World) { test(t, task) }) })
-}
-
-// cancelled runs body in a scope that has been cancelled.
-func cancelled(task *loop.Task, body func()) {
-	_ = task.Timeout(0, func() error {
-		err := task.Park()
-		body()
-		return err
-	})
+	harness.InWorld(t, 1, test)
 }
 
 // A tappedDisk shows each call to tap, which may answer it in the disk's place.
