@@ -27,8 +27,8 @@ const lostAfter = 30 * time.Second
 const goroutineSlack = 400
 
 var (
-	// openSlack allows for the buffers, 8 MiB at most, and the coroutines that an open loop keeps for reuse.
-	openSlack = heapSize{bytes: 10 << 20, objects: 5000}
+	// openSlack allows for the buffers, 8 MiB at most, and the coroutines that each open loop keeps for reuse.
+	openSlack = heapSize{bytes: (1+poolSize)*8<<20 + 2<<20, objects: 5000}
 	// closedSlack allows for what the runtime and crypto/tls keep.
 	closedSlack = heapSize{bytes: 1 << 20, objects: 2500}
 )
