@@ -48,10 +48,10 @@
 //   - A stream holds, by the seed, from Linux's default to 1 MiB unread in each direction. That default is
 //     144 KiB for TCP and 208 KiB for a Unix stream. A write travels in pieces of up to 16 KiB, and one read
 //     in four stops at a seeded place.
-//   - Closing a stream with input unread aborts it, and so does a kill. After an abort or a crash, bytes in
-//     flight arrive, and those that were lost or stopped by a partition are gone, with all that follows. A
-//     crash may also drop the later pieces of a write. A stream that has lost bytes ends with a reset, which
-//     is sent once and may be lost too.
+//   - A close or a kill aborts a stream that has input unread, and otherwise delivers all that was written.
+//     After an abort or a crash, bytes in flight arrive, and those that were lost or stopped by a partition
+//     are gone, with all that follows. A crash may also drop the later pieces of a write. A stream that has
+//     lost bytes never ends with an EOF. An abort's reset is sent once, and may be lost.
 //   - A datagram has up to 65,507 bytes over IPv4. A socket holds 4 MiB unread or, in one world in four, 208
 //     KiB, and a host has 64 MiB on the way. Each datagram counts 256 bytes extra, and those beyond are
 //     dropped. A dialled socket gets ECONNREFUSED from a closed port.
