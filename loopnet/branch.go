@@ -36,11 +36,11 @@ type family struct {
 // its target belong to other goroutines.
 type branch struct {
 	Listener
-	family  *family
-	loop    *loop.Loop
-	inner   env.Loop
-	serving bool   // ServeBranch is running
-	shed    func() // has the loop call shedOverShare
+	family *family
+	loop   *loop.Loop
+	inner  env.Loop
+	serve  func(*Conn) // not nil while ServeBranch is running
+	shed   func()      // has the loop call shedOverShare
 
 	load     atomic.Int64 // its part of family.active
 	arriving atomic.Int64 // connections that have been accepted for it, and have yet to reach it

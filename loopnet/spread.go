@@ -97,7 +97,7 @@ type newcomer struct {
 
 func (n *newcomer) Deliver() {
 	b := n.outlet.branch
-	if b.family.abandoned.Load() {
+	if n.outlet.refuses() {
 		n.Discard()
 		return
 	}
@@ -125,16 +125,27 @@ func (n *newcomer) Discard() {
 	b.noteArrival()
 }
 
-// takeOver has o's function get the branch's connections from now on.
-func (o *outlet) takeOver() {
-	if o.fn != nil || !o.branch.serving {
-		o.branch.onAccept = o.fn
+// taker returns the function that gets o's connections, or nil while ServeBranch is not running.
+func (o *outlet) taker() func(*Conn) {
+	if o.fn != nil {
+		return o.fn
 	}
+	return o.branch.serve
+}
+
+// takeOver has that function get the branch's connections from now on.
+func (o *outlet) takeOver() { o.branch.onAccept = o.taker() }
+
+// refuses reports whether a connection that arrives now must be closed. Closing the listener spares one
+// that needs no handshake, which a listener with no pool would have handed out as it accepted it.
+func (o *outlet) refuses() bool {
+	b := o.branch
+	return b.family.closed.Load() || b.family.abandoned.Load() && (b.origin.TLS != nil || o.taker() == nil)
 }
 
 func (o *outlet) handOut(c *Conn) {
 	b := o.branch
-	if b.family.abandoned.Load() {
+	if o.refuses() {
 		c.beginClose(nil)
 		return
 	}
@@ -168,8 +179,9 @@ func (pooling) ServeBranch(t *loop.Task, ln *Listener, on netview.Target, handle
 	b := ln.family.Load().branchOn(on)
 	b.open()
 	return t.Group(func(g *loop.Group) error {
-		b.serving, b.onAccept = true, func(c *Conn) { c.serveIn(g, handle) }
-		defer func() { b.serving, b.onAccept = false, nil }()
+		b.serve = func(c *Conn) { c.serveIn(g, handle) }
+		b.onAccept = b.serve
+		defer func() { b.serve, b.onAccept = nil, nil }()
 		b.offerSecured()
 		for !b.family.sentLast.Load() || b.arriving.Load() > 0 || b.handshakes.pending.Len() > 0 {
 			if err := b.acceptors.wait(t); err != nil {

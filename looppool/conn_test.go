@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tickloop/tickloop/internal/env"
 	"github.com/tickloop/tickloop/internal/testutil"
 	"github.com/tickloop/tickloop/internal/testutil/testcert"
 	"github.com/tickloop/tickloop/loop"
@@ -532,4 +533,34 @@ func TestStatsCountWhatAMovingConnectionHasUnsent(t *testing.T) {
 			testutil.Equal(t, ln.Stats().Unsent, 0)
 		})
 	})
+}
+
+func TestCloseKeepsAConnectionThatIsOnItsWayToALoop(t *testing.T) {
+	for name, serve := range map[string]func(*loop.Task, *pool, *loopnet.Listener) error{
+		"OnAccept": func(_ *loop.Task, p *pool, ln *loopnet.Listener) error {
+			p.OnAccept(ln, greet)
+			return nil
+		},
+		"Serve": func(task *loop.Task, p *pool, ln *loopnet.Listener) error {
+			return p.Serve(task, ln, func(_ *loop.Task, _ *shard, c *loopnet.Conn) error { return c.Send([]byte("0")) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, task *loop.Task) {
+				r := rig{t, task, "tcp", false}
+				ln := r.listen()
+				inPool(t, task, 1, func(p *pool) {
+					served := task.Loop().Go(func(task *loop.Task) error { return serve(task, p, ln) })
+					testutil.Equal(t, r.read(r.dial(ln), 1), "0")
+					defer (*loop.Local[env.Loop](task.Loop(), nil)).BetweenTurns(func() {
+						if ln.Stats().Accepted == 2 {
+							_ = ln.Close() // it fails after the first time
+						}
+					})()
+					testutil.Equal(t, r.read(r.dial(ln), 1), "0")
+					testutil.Must(served.Await(task))
+				})
+			})
+		})
+	}
 }
