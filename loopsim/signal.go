@@ -8,6 +8,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/sim/trace"
 )
 
 // Signal sends sig to a host's process. It reaches the functions that the process has given to
@@ -23,8 +24,16 @@ func (w *World) Signal(name string, sig os.Signal) {
 	if sig == nil {
 		panicMisuse("Signal", "the signal is nil")
 	}
+	wasUp := h.process != nil
 	w.signal(h, sig)
+	if wasUp && !w.Up(name) && sig != syscall.SIGKILL {
+		w.log.Advise(w.agenda.Now(), h.node.ID, signalName(sig), adviceUncaughtSignal)
+	}
 }
+
+const adviceUncaughtSignal trace.Advice = "killed the process, which had not asked for it, or had only just booted. " +
+	"To catch it, call loopos.Notify before main first waits, and send none at the instant of a boot. " +
+	"The host stays down until Restart."
 
 func (w *World) signal(h *host, sig os.Signal) {
 	p := h.process

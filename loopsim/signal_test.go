@@ -98,3 +98,18 @@ func TestHostsDoNotHearRealSignals(t *testing.T) {
 		sleep(time.Second)
 	})
 }
+
+func TestReportSaysThatASignalCameBeforeNotify(t *testing.T) {
+	w := loopsim.New(1)
+	w.Host("a", func(task *loop.Task, _ *loopnet.Network) error {
+		loopos.Notify(task.Loop(), func(os.Signal) {}, syscall.SIGHUP)
+		return nil
+	})
+	err := w.Run(func(task *loop.Task, _ *loopnet.Network) error {
+		w.Restart("a")
+		w.Signal("a", syscall.SIGHUP)
+		return task.Park() // a deadlock's error has the report
+	})
+	testutil.ErrorIs(t, err, loop.ErrDeadlock)
+	testutil.Contains(t, err.Error(), "SIGHUP killed the process", "stays down until Restart")
+}
