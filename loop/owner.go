@@ -12,7 +12,8 @@ import (
 
 const (
 	calledOffLoop = "loop: a call that belongs to the loop's goroutine was made from another; " +
-		"hand it over with Loop.Post or loop.Submit, and give goroutines their sockets with loopstd"
+		"hand it over with Loop.Post or loop.Submit, or between a pool's loops with Pool.Post or looppool.Call, " +
+		"and give goroutines their sockets with loopstd"
 	submittedOnLoop = "loop: Submit on the loop would wait for itself; in a task call the function, and in a callback use Spawn"
 )
 
