@@ -10,6 +10,7 @@ import (
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/env"
+	"github.com/tickloop/tickloop/internal/netview"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -85,7 +86,10 @@ func (s *Server) Serve(t *loop.Task, ln *loopnet.Listener) error {
 	defer ln.Close()
 	sv := &service{server: s, listener: ln}
 	return sv.run(t, func() error {
-		for !s.shuttingDown {
+		if s.shuttingDown {
+			return nil
+		}
+		for {
 			c, err := ln.AcceptConn()
 			if errors.Is(err, net.ErrClosed) {
 				return nil
@@ -94,7 +98,6 @@ func (s *Server) Serve(t *loop.Task, ln *loopnet.Listener) error {
 			}
 			sv.add(c)
 		}
-		return nil
 	})
 }
 
@@ -149,20 +152,27 @@ func (s *Server) bind(l *loop.Loop) {
 	}
 }
 
+// newClientGrace is how long a client that has connected during a restart has for its handshake, and then for its request.
+const newClientGrace = time.Second
+
 // Shutdown closes the listeners that Serve was given, and the connections that have no whole request.
 // Replies whose header has yet to be sent get "Connection: close". It returns once every handler has
 // returned, those that hijacked included, and every reply is flushed.
 //
+// A restart must lose no client, and none repeats a request that failed on a new connection. So if a listener's
+// socket was adopted, or given out by [loopnet.Listener.File], a connection that has had no request yet
+// gets a second to finish its TLS handshake, and a second to send one.
+//
 // If t is cancelled first, Shutdown cancels the handlers, closes their connections and returns
 // context.Canceled. Put a Timeout around it. A handler must start it on another task, or it waits for itself.
 //
-// Afterwards Serve and ServeConn close what they are given, and return nil.
+// Afterwards Serve and ServeConn close what they are given, after that second if it applies, and return nil.
 func (s *Server) Shutdown(t *loop.Task) error {
 	s.bind(t.Loop())
 	s.shuttingDown = true
 	for sv := range s.services.All() {
 		if sv.listener != nil {
-			_ = sv.listener.Close() // it fails if it was closed already
+			netview.Retire(sv.listener, newClientGrace)
 		}
 		for c := range sv.conns.All() {
 			c.shutDown()

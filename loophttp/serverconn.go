@@ -47,7 +47,7 @@ const maxStrayEnds = 4
 
 func (sv *service) add(conn *loopnet.Conn) {
 	s, peer := sv.server, newPeer(conn)
-	if s.shuttingDown || !peer.speaksHTTP1() {
+	if s.shuttingDown && !netview.Of(conn).ListenerLivesOn() || !peer.speaksHTTP1() {
 		_ = conn.Close() // it fails if it was closed already
 		return
 	}
@@ -60,6 +60,9 @@ func (sv *service) add(conn *loopnet.Conn) {
 	conn.OnEOF(c.onEOF)
 	conn.OnDrain(c.onDrain)
 	conn.OnClose(c.onClose)
+	if s.shuttingDown {
+		c.shutDown()
+	}
 }
 
 func (c *serverConn) view() netview.Conn { return netview.Of(c.conn) }
@@ -148,6 +151,9 @@ func (c *serverConn) serveRequests(t *loop.Task) (none struct{}, _ error) {
 			c.refuse(err)
 			break
 		}
+		if c.server.shuttingDown {
+			c.closeWhenDrained()
+		}
 		c.reply = newResponse(c, t, r)
 		c.reply.serve()
 		c.reply = nil
@@ -185,7 +191,19 @@ func (c *serverConn) checkAbandoned() {
 // closeWhenDrained has the connection take no request after the present one.
 func (c *serverConn) closeWhenDrained() { c.state = max(c.state, closing) }
 
+// shutDown makes the request that is in progress, or about to be read, the connection's last.
 func (c *serverConn) shutDown() {
+	switch {
+	case c.reply != nil || c.state != open:
+		c.stopTakingRequests()
+	case !c.answered && c.view().ListenerLivesOn():
+		c.conn.CallLater(newClientGrace, c.stopTakingRequests)
+	default:
+		c.conn.CallLater(0, c.stopTakingRequests) // a timer lets the input that has reached the kernel go first
+	}
+}
+
+func (c *serverConn) stopTakingRequests() {
 	c.closeWhenDrained()
 	switch w := c.reply; {
 	case w == nil:

@@ -50,7 +50,11 @@ func (n *Network) FileListener(f *os.File, opts ...Option) (*Listener, error) {
 		return nil, fileError(err)
 	}
 	ln, err := o.newListener(socket)
-	return ln, fileError(err)
+	if err != nil {
+		return nil, fileError(err)
+	}
+	ln.livesOn.Store(true)
+	return ln, nil
 }
 
 // FilePacketConn is FileListener for a UDP or Unix datagram socket. It refuses WithTLS.
@@ -81,7 +85,11 @@ func (ln *Listener) File() (*os.File, error) {
 		return nil, ln.opError("file", net.ErrClosed)
 	}
 	f, err := ln.socket.File()
-	return f, ln.opError("file", err)
+	if err != nil {
+		return nil, ln.opError("file", err)
+	}
+	ln.livesOn.Store(true)
+	return f, nil
 }
 
 func fileError(err error) error {

@@ -47,6 +47,8 @@ type Listener struct {
 	draining     waiters // tasks in Drain, which wait for active to be zero
 	err          error   // why it is closed
 
+	livesOn atomic.Bool // another process may have its socket; the loops of a pool read this
+
 	// These are nil unless a pool has had some of its connections.
 	family atomic.Pointer[family]
 	branch *branch // if it is one
@@ -166,6 +168,18 @@ func (ln *Listener) Close() error {
 		return ln.opError("close", net.ErrClosed)
 	}
 	return ln.opError("close", ln.close(net.ErrClosed))
+}
+
+// retire implements netview.Retire.
+func (ln *Listener) retire(grace time.Duration) {
+	if ln.err == nil {
+		_ = ln.stopListening(net.ErrClosed) // the descriptor is gone in any case
+	}
+	if ln.livesOn.Load() && ln.handshakes.pending.Len()+ln.handshakes.done.Len() > 0 {
+		ln.origin.network.loop.CallLater(grace, ln.abandonHandshakes)
+	} else {
+		ln.abandonHandshakes()
+	}
 }
 
 func (ln *Listener) close(cause error) error {

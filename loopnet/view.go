@@ -1,6 +1,7 @@
 package loopnet
 
 import (
+	"cmp"
 	"net"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 func init() {
 	netview.Of = func(c net.Conn) netview.Conn { return (*moduleView)(c.(*Conn)) }
+	netview.Retire = func(ln net.Listener, grace time.Duration) { ln.(*Listener).retire(grace) }
 	netview.LoopOf = func(n interface{ Loop() *loop.Loop }) env.Loop { return n.(*Network).inner }
 }
 
@@ -20,6 +22,11 @@ type moduleView Conn
 func (v *moduleView) MarkCutShort()  { (*Conn)(v).markCutShort() }
 func (v *moduleView) Backlog() int   { return (*Conn)(v).Buffered() + v.stream.Queued().Unsent }
 func (v *moduleView) SendLimit() int { return v.origin.SendLimit }
+
+func (v *moduleView) ListenerLivesOn() bool {
+	ln := cmp.Or(v.origin.home, v.origin).listener
+	return ln != nil && ln.livesOn.Load()
+}
 
 func (v *moduleView) Report(op string, err error) {
 	c := (*Conn)(v)

@@ -22,6 +22,9 @@ type Conn interface {
 	Backlog() int
 	// SendLimit returns the limit of loopnet.WithSendLimit.
 	SendLimit() int
+	// ListenerLivesOn reports whether the connection came from a listening socket that another
+	// process may go on serving, because it was adopted or given out by Listener.File.
+	ListenerLivesOn() bool
 	// OnLoopClock returns the time on the loop's clock that a deadline of the connection would stand for.
 	OnLoopClock(deadline time.Time) time.Time
 }
@@ -30,6 +33,9 @@ type Conn interface {
 var (
 	// Of returns the view of c, which must be a *loopnet.Conn.
 	Of func(c net.Conn) Conn
+	// Retire closes a *loopnet.Listener. If its socket lives on, the TLS handshakes
+	// that have begun get the time of grace to finish, and Accept gets their connections.
+	Retire func(ln net.Listener, grace time.Duration)
 	// LoopOf returns the loop of a *loopnet.Network. Unlike loop.Local, any goroutine may call it.
 	LoopOf func(network interface{ Loop() *loop.Loop }) env.Loop
 )
