@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/tickloop/tickloop/internal/testutil"
@@ -69,6 +70,7 @@ func TestCachedReadObeysCancellation(t *testing.T) {
 		f := testutil.Must(loopfs.Open(task, "f"))
 		cancelled(task, func() {
 			testutil.ErrorIs(t, testutil.Second(f.Read(make([]byte, 1))), context.Canceled)
+			testutil.ErrorIs(t, testutil.Second(loopfs.ReadFile(task, "f")), context.Canceled)
 		})
 		readSome(t, f, 9, "text")
 	})
@@ -86,6 +88,7 @@ func TestCachedReadsShareTheTurn(t *testing.T) {
 			{128, func() { _, _ = f.Read(p[:1]) }},
 			{128, func() { _, _ = f.Read(p) }}, // at the end of the file
 			{16, func() { testutil.Must(f.ReadAt(p, 0)) }},
+			{16, func() { testutil.Must(loopfs.ReadFile(task, "f")) }},
 		} {
 			before := task.Loop().Stats().Turns
 			for range 4 * c.perTurn {
@@ -95,5 +98,20 @@ func TestCachedReadsShareTheTurn(t *testing.T) {
 				t.Errorf("%d calls took %d turns, want at least 3", 4*c.perTurn, turns)
 			}
 		}
+	})
+}
+
+func TestReadFileSeesEveryChangeToACachedFile(t *testing.T) {
+	onRealDisk(t, func(task *loop.Task) {
+		testutil.Check(t, os.Symlink("f", "link"))
+		for _, size := range []int{0, 1, 4095, 4096, 4097, 256 << 10, 256<<10 + 1, 1} {
+			text := strings.Repeat("x", size)
+			testutil.Check(t, os.WriteFile("f", []byte(text), 0o600))
+			for _, name := range []string{"f", "./link", testutil.Must(os.Getwd()) + "/f"} {
+				testutil.Equal(t, string(testutil.Must(loopfs.ReadFile(task, name))), text)
+			}
+		}
+		testutil.Check(t, os.Remove("f"))
+		testutil.Equal(t, testutil.Second(loopfs.ReadFile(task, "f")).Error(), testutil.Second(os.ReadFile("f")).Error())
 	})
 }

@@ -89,7 +89,7 @@ func (d *dispatcher) await(t *loop.Task, op *operation) {
 	}
 	_ = t.Shield(func() error { // nothing can cancel these waits
 		if op.state == done {
-			return t.CheckpointFor(nil) // calls that end at once must starve no other task
+			shareTurn(t, len(op.Data))
 		}
 		for op.state != done {
 			_ = op.park(t)

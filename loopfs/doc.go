@@ -36,6 +36,7 @@
 //
 // A read of up to 256 KiB needs no helper, and may return without suspending its task, if
 // the kernel has that part of the file cached. That holds for ReadAt from Linux 6.5, and for
-// Read from Linux 6.8 on ext4, XFS, Btrfs and F2FS. A task that makes many such reads
+// Read from Linux 6.8 on ext4, XFS, Btrfs and F2FS. From Linux 7.2 it holds there for ReadFile
+// too, unless the name leads from one mount to another. A task that makes many such reads
 // still lets the others run.
 package loopfs

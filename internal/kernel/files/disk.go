@@ -15,17 +15,29 @@ import (
 	"github.com/tickloop/tickloop/loop"
 )
 
-type osDisk struct{ calls workers.Pool[*job] }
+type osDisk struct {
+	calls workers.Pool[*job]
+	names nameCache
+}
 
 // New returns the machine's own files, for l. Each call gets a goroutine at once, so the caller bounds them.
 func New(l *loop.Loop) disk.Disk {
 	inner := *loop.Local[env.Loop](l, nil)
-	d := &osDisk{workers.Pool[*job]{MaxRunning: math.MaxInt, Notify: inner.Notify}}
+	d := &osDisk{calls: workers.Pool[*job]{MaxRunning: math.MaxInt, Notify: inner.Notify}}
 	l.AddTransitCheck("file calls", func() bool { return d.calls.Len() > 0 })
 	return d
 }
 
-func (d *osDisk) Start(c *disk.Call) { d.calls.Add((*job)(c), nil) }
+func (d *osDisk) Start(c *disk.Call) {
+	if c.Op == disk.ReadFile {
+		c.Data = d.names.readFile(c.Name)
+		if c.Data != nil {
+			c.Done()
+			return
+		}
+	}
+	d.calls.Add((*job)(c), nil)
+}
 
 // Abs does not use filepath.Abs, which looks at the working directory and so can block.
 func (*osDisk) Abs(name string) string {

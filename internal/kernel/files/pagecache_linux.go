@@ -51,7 +51,7 @@ func newPageCache(f *os.File, flag int) (c pageCache) {
 		_ = raw.Control(func(fd uintptr) { c = pageCache{fd: int(fd), usable: true, whole: map[int64]bool{}} })
 	}
 	c.refresh()
-	c.local = c.usable && isLocal(c.fd)
+	c.local = c.usable && isLocal(mountOf(c.fd, ""))
 	c.sends = flag&unix.O_ACCMODE == unix.O_RDONLY
 	return c
 }

@@ -11,3 +11,8 @@ func newPageCache(*os.File, int) pageCache { return pageCache{} }
 
 func (pageCache) refresh()      {}
 func (pageCache) forgetOffset() {}
+
+// A nameCache can read nothing here either.
+type nameCache struct{}
+
+func (nameCache) readFile(string) []byte { return nil }
