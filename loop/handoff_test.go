@@ -1,12 +1,16 @@
 package loop_test
 
 import (
+	"bytes"
 	"context"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/polltest"
 	"github.com/tickloop/tickloop/loop"
 )
 
@@ -64,6 +68,41 @@ func TestHandOffsOnOneProcessorSkipFewPolls(t *testing.T) {
 			testutil.Equal(t, reads, i+1)
 		}
 		return nil
+	})
+}
+
+// Beside busy goroutines each park costs a time slice, and so does losing the place of the goroutine that runs next.
+func TestRelayAddsNoTripThroughTheScheduler(t *testing.T) {
+	polltest.SkipUnlessRelays(t)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	r := newRig(t)
+	r.socket(func() {})
+	r.task(func(task *loop.Task) error {
+		for !r.Relaying() {
+			handOff(task, 1)
+		}
+		runtime.Gosched() // a goroutine that has not run shows no frames
+		stacks := make([]byte, 1<<20)
+		if !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("relayUntil")) {
+			t.Error("the relay has yet to start, and will displace the goroutine that the loop next waits for")
+		}
+
+		var slept, parkedAgain atomic.Bool
+		var busy sync.WaitGroup
+		busy.Go(func() {
+			for ; !slept.Load(); runtime.Gosched() {
+				if r.AsleepOnPoller() {
+					parkedAgain.Store(true)
+				}
+			}
+		})
+		err := task.Sleep(5 * time.Millisecond)
+		slept.Store(true)
+		busy.Wait()
+		if parkedAgain.Load() {
+			t.Error("the loop parked on the poller for a deadline that the relay had told of")
+		}
+		return err
 	})
 }
 
