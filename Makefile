@@ -40,7 +40,7 @@ api: $(APIDIFF)
 # Linux only: the code for the BSDs, over a stand-in for their kqueue and their sockets.
 kqueue:
 	internal/testutil/kqueue/overlay.sh .tools/kqueue
-	go test -overlay .tools/kqueue/overlay.json ./poller ./loop ./internal/kernel/network ./internal/inflight ./loopnet ./loopstd ./cmd/loopdemo
+	go test -overlay .tools/kqueue/overlay.json ./poller ./loop ./loopsync ./internal/kernel/network ./internal/inflight ./loopnet ./loopstd ./cmd/loopdemo
 
 demo:
 	go run ./cmd/loopdemo

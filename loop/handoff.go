@@ -96,6 +96,9 @@ func (v *moduleView) BeginSleep() (wake <-chan struct{}) {
 	}
 	now := k.beginSleep()
 	k.sleeper, l.tasks.current = l.tasks.current, nil
+	if !needsPoller {
+		l.gauges.setNextDeadline(never) // it may be that of a timer which was cancelled in this turn
+	}
 	if !needsPoller || k.leavesNothingWaiting(now) {
 		k.asleep.Store(onChannel)
 		if !l.inbox.wasWoken() {

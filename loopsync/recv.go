@@ -16,6 +16,9 @@ import (
 //
 // It uses at most one goroutine for each channel that is waited on. Task.Settle does not wait for a value
 // that is on its way.
+//
+// A goroutine's send with a default case can miss a waiting task, which is briefly away from ch when
+// its loop wakes. Give such a channel a buffer.
 func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return v, err
@@ -71,7 +74,7 @@ func newReceiverTable[T any](l *loop.Loop) *receiverTable[T] {
 func (table *receiverTable[T]) add(ch <-chan T) *receiver[T] {
 	rc, ok := table.spareReceivers.Get()
 	if !ok {
-		rc = &receiver[T]{table: table, quit: make(chan struct{})}
+		rc = &receiver[T]{table: table, started: make(chan struct{}, 1), quit: make(chan struct{})}
 		rc.goroutine = rc.run
 	}
 	rc.ch, table.byChannel[ch] = ch, rc
@@ -107,6 +110,7 @@ type receiver[T any] struct {
 	node      container.Node[anyReceiver]
 	ch        <-chan T
 	goroutine func()        // run, bound once
+	started   chan struct{} // for resume
 	quit      chan struct{} // for pause
 	tasks     int           // owned by the loop: how many are in wait
 
@@ -191,17 +195,24 @@ func (rc *receiver[T]) pause() {
 	}
 }
 
-// resume starts the goroutine if it is needed.
+// resume starts the goroutine if it is needed. For an unbuffered channel it lets the goroutine run
+// first, or else a send with a default case in the loop's next callback would find nobody receiving.
 func (rc *receiver[T]) resume() {
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
 	if !rc.running && rc.queue.Len() > 0 {
 		rc.running = true
 		go rc.goroutine()
+		if cap(rc.ch) == 0 {
+			<-rc.started
+		}
 	}
 }
 
 func (rc *receiver[T]) run() {
+	if cap(rc.ch) == 0 {
+		rc.started <- struct{}{}
+	}
 	for source := rc.ch; ; {
 		select {
 		case v, open := <-source:

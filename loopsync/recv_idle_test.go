@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tickloop/tickloop/internal/testutil"
+	"github.com/tickloop/tickloop/internal/testutil/polltest"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopsync"
 	"github.com/tickloop/tickloop/poller"
@@ -57,8 +58,8 @@ func recvForever(task *loop.Task) error { return testutil.Second(loopsync.Recv[i
 
 func TestRecvOnAnIdleLoopNeedsNoGoroutine(t *testing.T) {
 	onRealLoops(t, func(t *testing.T, l *loop.Loop) {
-		if runtime.GOOS != "linux" && l.Stats().Timers > 0 {
-			t.Skip("only epoll relays its events")
+		if l.Stats().Timers > 0 {
+			polltest.SkipUnlessRelays(t)
 		}
 		testutil.Check(t, l.RunTask(t.Context(), func(task *loop.Task) error {
 			stacks := make([]byte, 1<<20)
@@ -184,6 +185,58 @@ func TestIdleRecvLooksLikeAnyOtherWait(t *testing.T) {
 			})
 		}))
 	})
+}
+
+func TestCallbackFindsAWaitingRecvReadyForASend(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	test := func(t *testing.T, l *loop.Loop) {
+		const rounds = 20
+		missed := 0
+		testutil.Check(t, l.RunTask(t.Context(), func(task *loop.Task) error {
+			for range rounds {
+				ch := make(chan int)
+				trySend := func() {
+					select {
+					case ch <- 1:
+					default:
+						missed++
+						close(ch)
+					}
+				}
+				if l.Stats().Timers > 0 {
+					warmUp(t, task)
+				}
+				l.CallLater(time.Millisecond, trySend)
+				_, _ = loopsync.Recv(task, ch)
+
+				ch = make(chan int)
+				l.CallSoon(trySend)
+				_, _ = loopsync.Recv(task, ch)
+			}
+			return nil
+		}))
+		if missed > rounds/4 { // as with any receiver, the scheduler may preempt it on its way
+			t.Errorf("%d of %d sends found no receiver", missed, 2*rounds)
+		}
+	}
+	onRealLoops(t, test)
+	t.Run("fake clock", func(t *testing.T) {
+		l := testutil.Must(loop.New(loop.WithClock(loop.NewFakeClock(loop.Autojump()))))
+		test(t, l)
+		testutil.Check(t, l.Close())
+	})
+}
+
+func TestTimerCancelledBeforeAnIdleRecvIsNoLag(t *testing.T) {
+	l := testutil.Must(loop.New())
+	testutil.Check(t, l.RunTask(t.Context(), func(task *loop.Task) error {
+		l.CallLater(time.Millisecond, func() {}).Cancel()
+		testutil.Check(t, recvWhile(task, func() { time.Sleep(2 * time.Millisecond) }))
+		l.CallLater(time.Hour, func() {})
+		testutil.Equal(t, l.Stats().TimerLag, 0)
+		return nil
+	}))
+	testutil.Check(t, l.Close())
 }
 
 func TestStallIsNoticedAfterAnIdleRecv(t *testing.T) {
