@@ -461,7 +461,10 @@ func TestHTTPOnAPool(t *testing.T) {
 						return (&loophttp.Server{Handler: http.HandlerFunc(handler)}).ServeConn(task, c)
 					})
 				})
-				for index, c := range []*loopnet.Conn{r.dial(ln), r.dial(ln)} {
+				clients := []*loopnet.Conn{r.dial(ln), r.dial(ln)}
+				// Had the first ended, its loop would again have fewest, and get the second too.
+				r.until("both are placed", func() bool { return ln.Stats().Open == len(clients) })
+				for index, c := range clients {
 					testutil.Check(r, c.Send([]byte("GET / HTTP/1.1\r\nHost: pool.test\r\nConnection: close\r\n\r\n")))
 					testutil.Contains(r, string(testutil.Must(io.ReadAll(c))), "200 OK", fmt.Sprint("from loop ", index))
 				}
