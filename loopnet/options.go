@@ -145,7 +145,11 @@ func (n *Network) logError(err error) {
 	if n.inner.Process().Down() && !panicked {
 		return // a real process that had crashed would log nothing
 	}
-	slog.Error("loopnet: connection error", "error", err)
+	attrs := []any{"error", err}
+	if cfg := n.inner.Config(); cfg.Simulation != nil { // the hosts share one log, whose time is real
+		attrs = append(attrs, "host", cfg.Name, "at", cfg.Clock.Elapsed())
+	}
+	slog.Error("loopnet: connection error", attrs...)
 	if fail := n.inner.Config().UnhandledPanic; panicked && fail != nil {
 		fail(fmt.Errorf("a connection's handler or callback panicked (if that is meant, take it with loopnet.WithErrorHandler): %w", err))
 	}

@@ -71,3 +71,15 @@ func TestLoggersSometimesAndNowWorkFromAnyGoroutine(t *testing.T) {
 	})
 	testutil.Equal(t, strings.Count(text.String(), "msg=hello"), 200)
 }
+
+func TestALoggedConnectionErrorNamesItsHostAndTime(t *testing.T) {
+	var logged bytes.Buffer
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
+	testutil.Check(t, loopsim.New(1).Run(func(task *loop.Task, n *loopnet.Network) error {
+		testutil.Check(t, task.Sleep(time.Minute))
+		defer n.Redial("tcp", "localhost:1", func(*loopnet.Conn) {})()
+		return task.Sleep(time.Millisecond)
+	}))
+	testutil.Contains(t, logged.String(), "connection refused", "host=client at=1m0s")
+}
