@@ -157,7 +157,8 @@ func (ln *Listener) setPaused(paused bool) {
 	ln.watch()
 }
 
-// Close stops listening, and closes the connections that have not been handed out. The others stay open.
+// Close stops listening, and closes the connections that have not been handed out. The others stay open,
+// and so does one with no TLS that is on its way to a pool's loop.
 //
 // A Unix listener removes its socket file, unless another file has taken that path, or the socket was adopted
 // or given out by [Listener.File].

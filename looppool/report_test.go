@@ -2,6 +2,7 @@ package looppool_test
 
 import (
 	"bytes"
+	"fmt"
 	"log/slog"
 	"testing"
 	"time"
@@ -41,4 +42,16 @@ func TestReportIsNotLostOnceTheListenersLoopHasClosed(t *testing.T) {
 		return nil
 	}))
 	testutil.Contains(t, logged.String(), "panic: broken")
+}
+
+func TestACallIntoAnotherLoopNamesThePoolsMessages(t *testing.T) {
+	onVirtualTime(t, func(t *testing.T, task *loop.Task) {
+		inPool(t, task, 2, func(p *pool) {
+			err := do(task, p, 0, func(*loop.Task, *shard) error {
+				p.Loop(1).CallSoon(func() {})
+				return nil
+			})
+			testutil.Contains(t, fmt.Sprint(err), "Pool.Post or looppool.Call")
+		})
+	})
 }
