@@ -16,14 +16,17 @@ func TestAConnectionThatKeepsMovingStopsAtItsHighWaterMark(t *testing.T) {
 	reply := make([]byte, replySize)
 	overStreams(t, func(r rig) {
 		ln := r.listen(loopnet.WithHighWater(highWater))
-		most := 0
+		most, answered := 0, 0
 		inPool(r.T, r.task, 2, func(p *pool) {
 			var replyAndMove func(*shard, *loopnet.Conn)
 			replyAndMove = func(s *shard, c *loopnet.Conn) {
 				c.OnData(func([]byte) int {
 					testutil.Check(r, c.Send(reply))
 					most = max(most, c.Buffered())
-					testutil.Check(r, p.Move(c, 1-s.index, replyAndMove))
+					answered++
+					if answered < requests { // after the last reply the pool may be closing
+						testutil.Check(r, p.Move(c, 1-s.index, replyAndMove))
+					}
 					return 1
 				})
 			}
