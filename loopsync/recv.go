@@ -16,9 +16,6 @@ import (
 //
 // It uses at most one goroutine for each channel that is waited on. Task.Settle does not wait for a value
 // that is on its way.
-//
-// A goroutine's send with a default case can miss a waiting task, which is briefly away from ch when
-// its loop wakes. Give such a channel a buffer.
 func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if err := t.CheckpointFor(nil); err != nil {
 		return v, err
@@ -28,12 +25,19 @@ func Recv[T any](t *loop.Task, ch <-chan T) (v T, err error) {
 	if rc == nil {
 		select {
 		case v, open := <-ch:
+			if cap(ch) == 0 {
+				table.senderWaits = ch
+			}
 			return received(v, open)
 		default:
 		}
-		// While the loop has nothing else to do, its own goroutine can wait for the value.
-		inner := table.all.inner
-		for wake := inner.BeginSleep(); wake != nil; wake = inner.BeginSleep() {
+		// While the loop has nothing else to do, its own goroutine can wait for the value. It leaves
+		// ch whenever the loop wakes, so a send with a default case would miss it if ch has no buffer.
+		for inner := table.all.inner; cap(ch) > 0 || ch == table.senderWaits; {
+			wake := inner.BeginSleep()
+			if wake == nil {
+				break
+			}
 			select {
 			case v, open := <-ch:
 				inner.EndSleep()
@@ -63,6 +67,7 @@ func received[T any](v T, open bool) (T, error) {
 type receiverTable[T any] struct {
 	all            *receivers
 	byChannel      map[<-chan T]*receiver[T]
+	senderWaits    <-chan T // the last unbuffered channel on which a sender was found waiting
 	spareReceivers container.FreeList[*receiver[T]]
 	spareRequests  container.FreeList[*request[T]]
 }
