@@ -115,12 +115,16 @@ func TestSendFailsAfterAnEndInTheSameTurn(t *testing.T) {
 func TestSmallSendsKeepTheirPlaceAmongLargeOnesAndWrites(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, b := r.pair()
+		reader := r.task.Loop().Go(func(*loop.Task) error { // on the BSDs, Write waits for it
+			r.expect(a, noise[:20_300])
+			return nil
+		})
 		r.check(sendSmall(b, noise[:100], func() {}))
 		r.send(b, noise[100:20_000])
 		r.check(sendSmall(b, noise[20_000:20_100], func() {}))
 		testutil.Must(io.WriteString(b, noise[20_100:20_200]))
 		r.check(sendSmall(b, noise[20_200:20_300], func() {}))
-		r.expect(a, noise[:20_300])
+		testutil.Must(reader.Await(r.task))
 	})
 }
 

@@ -32,7 +32,7 @@ redirect() {
 	for file in $(GOOS=freebsd go list -f '{{join .GoFiles " "}}' ./$network); do
 		redirect "$network/$file" | replace "$network/$(echo "$file" | sed 's/_freebsd/_standin/')"
 	done
-	for file in poller/*_linux.go poller/*_linux_test.go loopnet/*_linux_test.go $network/*_linux.go $network/calls_raw*.go; do
+	for file in poller/*_linux.go poller/*_linux_test.go loopnet/*_linux_test.go $network/*_linux.go $network/*_linux_test.go $network/calls_raw*.go; do
 		echo "\"$file\": \"\","
 	done
 } | sed '$s/,$/}}/' >"$dir/overlay.json"
