@@ -407,7 +407,7 @@ func (p program) check(t *testing.T, tr transport) {
 
 func TestDifferential(t *testing.T) {
 	const workers = 16 // the runs on real time mostly sleep
-	programs := cmp.Or(*programCount, scaled[uint64](60, 12))
+	programs := cmp.Or(*programCount, testutil.Scaled[uint64](60, 12))
 	for _, tr := range append([]transport{tlsUnix}, streams...) {
 		t.Run(tr.name, func(t *testing.T) {
 			var group sync.WaitGroup

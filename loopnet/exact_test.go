@@ -29,7 +29,7 @@ func (r *rig) heartbeats(n int) {
 }
 
 func TestADayOfHeartbeats(t *testing.T) {
-	onKernel(t, tcp, func(r *rig) { r.heartbeats(scaled(24*60*60, 60*60)) })
+	onKernel(t, tcp, func(r *rig) { r.heartbeats(testutil.Scaled(24*60*60, 60*60)) })
 }
 
 func TestMegabytesTakeNoVirtualTime(t *testing.T) {

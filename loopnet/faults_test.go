@@ -95,8 +95,8 @@ func faulty(fault func(op string, size int) (int, error)) layer {
 }
 
 func TestPassingFaultsLoseAndRepeatNothing(t *testing.T) {
-	text := noise[:scaled(600_000, 200_000)]
-	for seed := range scaled[uint64](12, 6) {
+	text := noise[:testutil.Scaled(600_000, 200_000)]
+	for seed := range testutil.Scaled[uint64](12, 6) {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		stack := faulty(func(op string, size int) (int, error) {
 			if roll := dice.IntN(4); op != "watch" && roll < 2 {

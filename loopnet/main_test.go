@@ -214,15 +214,7 @@ var overflow, overflowUnix = noise[:6<<20], noise[:3<<19]
 // excess returns more than a sender's socket takes: all of noise, or with -short just enough for r's transport.
 func (r *rig) excess() string {
 	if r.network == "tcp" && !r.simulated {
-		return scaled(noise, overflow)
+		return testutil.Scaled(noise, overflow)
 	}
-	return scaled(noise, overflowUnix)
-}
-
-// scaled returns full, or with -short the cheaper value.
-func scaled[T any](full, short T) T {
-	if testing.Short() {
-		return short
-	}
-	return full
+	return testutil.Scaled(noise, overflowUnix)
 }

@@ -35,7 +35,7 @@ func TestOnDrainPacesAProducer(t *testing.T) {
 	onStreams(t, func(r *rig) {
 		a, b := r.pair()
 		const part = 100_000
-		text := noise[:scaled(50, 15)*part]
+		text := noise[:testutil.Scaled(50, 15)*part]
 		left := text
 		more := func() {
 			r.send(a, left[:part])

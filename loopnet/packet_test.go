@@ -196,7 +196,7 @@ var datagramPaths = map[string]datagramPath{
 }
 
 func TestDatagramsToASocketOfTheSameLoopAllArrive(t *testing.T) {
-	total := scaled(1000, 400)
+	total := testutil.Scaled(1000, 400)
 	for name, connect := range datagramPaths {
 		for _, c := range []struct {
 			network       string

@@ -16,7 +16,7 @@ import (
 )
 
 // crowd returns how many tasks wait on one socket in the tests that count their work.
-func crowd() int { return scaled(10_000, 2_000) }
+func crowd() int { return testutil.Scaled(10_000, 2_000) }
 
 // gather starts n tasks that each call wait, and returns once all are waiting.
 // The count is of the calls that have succeeded.

@@ -167,7 +167,7 @@ func TestPeerSeesThatAWriteWasCutShort(t *testing.T) {
 				serving := r.start(func(t *loop.Task) error {
 					return ln.Serve(t, func(_ *loop.Task, c *loopnet.Conn) (err error) {
 						served = c
-						written, err = io.WriteString(c, scaled(overflow, r.excess()))
+						written, err = io.WriteString(c, testutil.Scaled(overflow, r.excess()))
 						return err
 					})
 				})

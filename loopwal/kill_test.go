@@ -69,7 +69,7 @@ func TestRealKillsLoseNothingAcknowledged(t *testing.T) {
 		return got, err
 	}
 	var want digest
-	for round := range scaled(40, 6) {
+	for round := range testutil.Scaled(40, 6) {
 		child := exec.CommandContext(t.Context(), testutil.Must(os.Executable()))
 		child.Env, child.Stderr = append(os.Environ(), victimVariable+"="+name), os.Stderr
 		lines := bufio.NewScanner(testutil.Must(child.StdoutPipe()))

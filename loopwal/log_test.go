@@ -88,7 +88,7 @@ func wantFailed(t *testing.T, task *loop.Task, log *loopwal.Log, cause error) {
 func TestRecordLimit(t *testing.T) {
 	onRealDisk(t, func(task *loop.Task) {
 		tooLarge := make([]byte, loopwal.MaxRecord+1)
-		want := []string{"a", string(tooLarge[:scaled(loopwal.MaxRecord, 3<<20)])}
+		want := []string{"a", string(tooLarge[:testutil.Scaled(loopwal.MaxRecord, 3<<20)])}
 		log := mustOpen(task)
 		log.Append([]byte("a"))
 		earlier := log.Append([]byte(want[1]))

@@ -115,10 +115,3 @@ func abandon(t *testing.T, task *loop.Task, log *loopwal.Log) (file []byte) {
 	writeLog(t, task, file)
 	return file
 }
-
-func scaled[T any](full, short T) T {
-	if testing.Short() {
-		return short
-	}
-	return full
-}

@@ -121,7 +121,7 @@ func TestAnyRecordOfALaterSyncExposesDamage(t *testing.T) {
 
 func TestDamageIsFoundAcrossReads(t *testing.T) {
 	inWorld(t, func(task *loop.Task, _ *loopsim.World) {
-		for size := 256<<10 - 130; size < 256<<10; size += scaled(1, 7) {
+		for size := 256<<10 - 130; size < 256<<10; size += testutil.Scaled(1, 7) {
 			log := mustOpen(task)
 			testutil.Check(t, errors.Join(rewrite(task, log), appendAll(task, log, strings.Repeat("x", size)), appendAll(task, log, "")))
 			file := abandon(t, task, log)
@@ -191,7 +191,7 @@ func TestFirstBlockThatGoesBackInTimeIsDamage(t *testing.T) {
 
 func TestMemoryOfOpen(t *testing.T) {
 	onRealDisk(t, func(task *loop.Task) {
-		records := slices.Repeat([]string{strings.Repeat("x", 4000)}, scaled(20_000, 9000))
+		records := slices.Repeat([]string{strings.Repeat("x", 4000)}, testutil.Scaled(20_000, 9000))
 		log := mustOpen(task)
 		testutil.Check(t, appendAll(task, log, records...)) // one sync, all of which Open must write back
 		file := abandon(t, task, log)

@@ -157,7 +157,7 @@ func storm(w *loopsim.World, tap func(*disk.Call) bool) error {
 }
 
 func TestStormsLoseNothingAcknowledged(t *testing.T) {
-	loopsim.Explore(t, scaled(1000, 30), func(t *testing.T, w *loopsim.World) {
+	loopsim.Explore(t, testutil.Scaled(1000, 30), func(t *testing.T, w *loopsim.World) {
 		testutil.Check(t, storm(w, func(*disk.Call) bool { return false }))
 	})
 }
@@ -201,7 +201,7 @@ func TestEverySyncIsNeeded(t *testing.T) {
 }
 
 func TestFullDisk(t *testing.T) {
-	loopsim.Explore(t, scaled(100, 10), func(t *testing.T, w *loopsim.World) {
+	loopsim.Explore(t, testutil.Scaled(100, 10), func(t *testing.T, w *loopsim.World) {
 		d := &stormDaemon{world: w, history: []digest{{}}}
 		var openErr, useErr error
 		w.Host("server", func(task *loop.Task, _ *loopnet.Network) error {

@@ -52,3 +52,11 @@ func SocketPair(tb testing.TB) (a, b int) {
 	}
 	return fds[0], fds[1]
 }
+
+// Scaled returns full, or with -short the cheaper value.
+func Scaled[T any](full, short T) T {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
