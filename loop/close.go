@@ -55,7 +55,7 @@ func (l *Loop) Close() error {
 			_ = l.Close()
 		}
 	}()
-	err := l.run(func() error {
+	err := l.run(nil, func() error {
 		ran = true
 		l.beginClose()
 		for l.stepClose() {

@@ -8,15 +8,15 @@ import (
 	"github.com/tickloop/tickloop/poller"
 )
 
-// drive turns the loop for as long as again says so. Each phase of a turn handles
-// what was there when the phase began, so work that queues itself again starves nothing.
+// drive turns the loop for as long as again says so, or once if that is nil. Each phase of a turn
+// handles what was there when the phase began, so work that queues itself again starves nothing.
 //
 // Tasks are resumed here and not in a method for each phase. After a coroutine
 // switch the processor mispredicts the return from every frame that is older than
 // the switch, so each frame between this loop and a task's wait has a cost.
-func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
+func (l *Loop) drive(mode runMode, again func(last turnResult) bool) (result turnResult) {
 	l.runBetweenTurns()
-	for result := progressing; again(result); {
+	for again == nil || again(result) {
 		yielded := l.tasks.yielded.Len()
 		result = l.poll(mode)
 		l.inbox.clearWake()
@@ -39,27 +39,31 @@ func (l *Loop) drive(mode runMode, again func(last turnResult) bool) {
 				co.next()
 			}
 		}
-		if l.between.Len() > 0 {
-			l.runBetweenTurns()
+		l.runBetweenTurns()
+		if again == nil {
+			break
 		}
 	}
+	return result
 }
 
 func (l *Loop) runBetweenTurns() {
-	for fn := range l.between.All() {
+	if l.between.Len() > 0 {
+		callAll(&l.between)
+	}
+}
+
+// callAll is apart from runBetweenTurns so that the compiler inlines that.
+//
+//go:noinline
+func callAll(fns *container.List[func()]) {
+	for fn := range fns.All() {
 		fn()
 	}
 }
 
 // turn is one turn of drive.
-func (l *Loop) turn(mode runMode) (result turnResult) {
-	first := true
-	l.drive(mode, func(last turnResult) (again bool) {
-		result, again, first = last, first, false
-		return again
-	})
-	return result
-}
+func (l *Loop) turn(mode runMode) turnResult { return l.drive(mode, nil) }
 
 // call runs one callback and reports its panic.
 func (l *Loop) call(fn func()) {
@@ -102,14 +106,15 @@ func (l *Loop) poll(mode runMode) turnResult {
 		}
 		return progressing
 	}
-	now, horizon := instant(0), never
+	now, next := instant(0), never
 	if l.timers.bound() != never || mode.until != never {
 		now = l.clock.now()
+		horizon := never
+		if l.clock.fake == nil && !mode.once { // an early wake-up would show on a fake clock, and end RunOnce
+			horizon = now.add(refreshHorizon)
+		}
+		next = l.timers.nextWithin(horizon)
 	}
-	if l.clock.fake == nil && !mode.once { // an early wake-up would show on a fake clock, and end RunOnce
-		horizon = now.add(refreshHorizon)
-	}
-	next := l.timers.nextWithin(horizon)
 	l.gauges.setNextDeadline(next)
 	switch {
 	case next <= now:

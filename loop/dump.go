@@ -149,18 +149,11 @@ func (l *Loop) deadlockError() error {
 	return fmt.Errorf("%w: every task is waiting, and nothing is left to wake one\n%s", ErrDeadlock, b.String())
 }
 
-// A traceback prints each frame's arguments. Package traceback looks for these two frames to
-// find a loop's goroutines and the task that each runs. That costs nothing at run
+// taskFrame runs t. A traceback prints each frame's arguments, and package traceback looks for this
+// frame and Loop.run's to find a loop's goroutines and the task that each runs. That costs nothing at run
 // time, and needs no help from a loop that is stuck. KeepAlive makes the compiler
 // store the arguments where the traceback reads them.
-
-//go:noinline
-func driverFrame(l *Loop, drive func() error) error {
-	err := drive()
-	runtime.KeepAlive(l)
-	return err
-}
-
+//
 //go:noinline
 func taskFrame(l *Loop, t *Task) {
 	t.execute()

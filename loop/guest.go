@@ -217,7 +217,7 @@ func (g *guest) takeTurn() {
 			g.Wake()
 		}
 	}()
-	err := l.runHere(func() (err error) {
+	err := l.run(g, func() (err error) {
 		again, err = g.step()
 		return err
 	})

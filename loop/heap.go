@@ -182,8 +182,8 @@ func (h *timerHeap) takeDue(now instant) (catchingUp bool) {
 		k := h.entries[0]
 		h.due = append(h.due, k)
 		h.entries.pop()
-		if tm := h.slots[k.slot()]; tm.owner.schedule != nil {
-			if _, next := tm.nextTick(); next < now {
+		if tm := h.slots[k.slot()]; k.when < now && tm.owner.schedule != nil {
+			if next := tm.owner.loop.clock.round(tm.nextTick()); next < now {
 				now, catchingUp = next, true
 			}
 		}

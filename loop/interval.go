@@ -48,8 +48,7 @@ func (iv *Interval) Tick(t *Task) (scheduled time.Time, err error) {
 		return time.Time{}, err
 	}
 	scheduled = iv.loop.clock.timeOf(iv.schedule.due)
-	iv.schedule.advance(&iv.loop.clock)
-	iv.setDue(iv.schedule.due, iv.schedule.period)
+	iv.setDue(iv.schedule.tickAfter(iv.schedule.due, &iv.loop.clock), iv.schedule.period)
 	return scheduled, nil
 }
 

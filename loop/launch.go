@@ -45,7 +45,7 @@ func (r *runner) run(ctx context.Context, l *Loop, events env.Lifecycle) {
 		events.Closing()
 		closeErr = l.Close()
 	}()
-	failure = l.run(func() (err error) {
+	failure = l.run(nil, func() (err error) {
 		defer l.attach(ctx)()
 		l.goesOn = func() bool { return ctx.Err() == nil }
 		l.drive(runMode{until: never}, func(turnResult) bool {

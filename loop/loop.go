@@ -168,6 +168,8 @@ func (v *moduleView) Process() env.Process {
 	return v.config.Process
 }
 
+func (*moduleView) MustBeRunning(task any) { task.(*Task).mustBeRunning() }
+
 func (v *moduleView) Uninterruptible(is bool) {
 	if t := v.tasks.current; t != nil {
 		t.uninterruptible = is
@@ -182,7 +184,7 @@ func (v *moduleView) AtClose(stage env.Stage, fn func() error) (remove func()) {
 
 func (v *moduleView) TaskName() string {
 	if t := v.tasks.current; t != nil && t.named {
-		return v.tasks.names.get(t)
+		return v.tasks.names.byTask[t] // only the loop writes to it, so it may read without the lock
 	}
 	return ""
 }

@@ -78,7 +78,7 @@ func mayRunALoop() bool {
 // returnAddresses returns the one that is on the stack of every Run method, and the one on that of every coroutine.
 var returnAddresses = sync.OnceValues(func() (driver, coroutine uintptr) {
 	var pcs [8]uintptr
-	_ = driverFrame(nil, func() error { // this function has no error
+	_ = new(Loop).run(nil, func() error { // this function has no error
 		runtime.Callers(2, pcs[:])
 		driver = pcs[0]
 		return nil

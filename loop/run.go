@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/tickloop/tickloop/internal/misuse"
@@ -15,7 +16,7 @@ const maxClosingTurns = 1 << 16
 // its error. With no error handler, an error that nobody receives ends it too.
 // The turn in progress is always finished, and the loop can be run again.
 func (l *Loop) Run(ctx context.Context) error {
-	return l.run(func() error {
+	return l.run(nil, func() error {
 		defer l.attach(ctx)()
 		var err error
 		l.goesOn = func() bool { return ctx.Err() == nil }
@@ -41,7 +42,7 @@ func (l *Loop) Run(ctx context.Context) error {
 // unwound as by Close, which names the call. Other clean-up may take as long as it needs.
 func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 	misuse.MustHaveFunc("loop: RunTask", main != nil)
-	return l.run(func() error {
+	return l.run(nil, func() error {
 		defer l.attach(ctx)()
 		m := l.newGoTask(main)
 		m.expected = true
@@ -91,7 +92,7 @@ func (l *Loop) RunTask(ctx context.Context, main func(*Task) error) error {
 // after [FakeClock.Advance]. It waits for file calls and for bytes between the loop's own sockets, but not
 // for a helper job, a child or a hold. Work that never ends is left after 65,536 turns at the last instant.
 func (l *Loop) RunFor(d time.Duration) error {
-	return l.run(func() error {
+	return l.run(nil, func() error {
 		end := min(l.clock.now().add(d), latest)
 		for turnsAtEnd, over := 0, false; ; {
 			if l.takeStop() {
@@ -115,9 +116,9 @@ func (l *Loop) RunFor(d time.Duration) error {
 // clock it waits only for a grace period or for something busy, and without
 // autojump not at all. After a Stop it takes no turn, and returns nil.
 func (l *Loop) RunOnce() error {
-	return l.run(func() error {
+	return l.run(nil, func() error {
 		if !l.takeStop() && !l.errors.pending() {
-			l.turn(runMode{until: never, once: true})
+			l.drive(runMode{until: never, once: true}, nil) // not turn, whose frame would stay; see drive
 			l.takeStop()
 		}
 		return nil
@@ -135,17 +136,14 @@ func (l *Loop) Stop() {
 // takeStop reports whether Stop was called. Only a Run method that acts on a Stop clears it, so none is lost.
 func (l *Loop) takeStop() bool { return l.stopping.Load() && l.stopping.Swap(false) }
 
-// run is runHere for a Run method or Close. To those a guest is running until it has closed.
-func (l *Loop) run(drive func() error) error {
-	if l.guest != nil && l.state.Load() != stateClosed {
-		return ErrRunning
-	}
-	return l.runHere(drive)
-}
-
-// runHere calls drive with the loop marked as running.
-func (l *Loop) runHere(drive func() error) error {
-	if !l.state.CompareAndSwap(stateIdle, stateRunning) {
+// run calls drive with the loop marked as running. Only a guest, taking a turn of its own loop, passes
+// itself as by: to any other caller that loop is running until it has closed.
+//
+// Tracebacks must show this frame: see taskFrame.
+//
+//go:noinline
+func (l *Loop) run(by *guest, drive func() error) error {
+	if by != l.guest || !l.state.CompareAndSwap(stateIdle, stateRunning) {
 		if l.state.Load() == stateClosed {
 			return ErrClosed
 		}
@@ -154,7 +152,8 @@ func (l *Loop) runHere(drive func() error) error {
 	l.gauges.usage.begin(atWork)
 	defer l.leave() // also on Goexit
 	l.inbox.clearWake()
-	err := driverFrame(l, drive)
+	err := drive()
+	runtime.KeepAlive(l)
 	if l.errors.pending() {
 		err = join(l.errors.take(), err)
 	}
@@ -163,7 +162,9 @@ func (l *Loop) runHere(drive func() error) error {
 
 func (l *Loop) leave() {
 	l.tasks.current, l.goesOn = nil, nil
-	l.tasks.pool.drain()
+	if pool := &l.tasks.pool; pool.idle.Len() > 0 { // this saves a world a call in each step
+		pool.drain()
+	}
 	l.timers.putBackDue()
 	l.gauges.usage.begin(notRunning)
 	if l.closer.done() {

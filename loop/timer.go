@@ -84,6 +84,10 @@ func (tm *Timer) Reset(d time.Duration) bool {
 // never negative, and whether there is one.
 func (l *Loop) NextTimeout() (d time.Duration, ok bool) {
 	l.mustBeOnLoop()
+	return l.nextTimeout()
+}
+
+func (l *Loop) nextTimeout() (d time.Duration, ok bool) {
 	if l.timers.count() == 0 {
 		return 0, false
 	}
@@ -92,6 +96,17 @@ func (l *Loop) NextTimeout() (d time.Duration, ok bool) {
 		return time.Duration(never), true
 	}
 	return next.since(l.clock.now()), true
+}
+
+func (v *moduleView) UntilWork() time.Duration {
+	l := (*Loop)(v)
+	if l.hasWork() {
+		return 0
+	}
+	if d, ok := l.nextTimeout(); ok {
+		return d
+	}
+	return time.Duration(never)
 }
 
 // taskTimer returns an idle timer that goes on working during Close.
@@ -149,20 +164,19 @@ func (l *Loop) CallEvery(period time.Duration, missed MissedTickBehavior, fn fun
 
 // armNextTick sets a repeating timer again. That comes before the call, which may cancel or reset it.
 func (tm *Timer) armNextTick() {
-	var when instant
-	*tm.owner.schedule, when = tm.nextTick()
-	tm.setDelay(tm.owner.schedule.period)
-	tm.arm(when)
+	s := tm.owner.schedule
+	s.due = tm.nextTick()
+	tm.setDelay(s.period)
+	tm.arm(tm.owner.loop.clock.round(s.due))
 }
 
-// nextTick returns a repeating timer's schedule after the tick that is due, and the deadline that follows.
-func (tm *Timer) nextTick() (schedule, instant) {
-	s, clock := *tm.owner.schedule, &tm.owner.loop.clock
+// nextTick returns when a repeating timer is due after the tick that is due now, not rounded.
+func (tm *Timer) nextTick() instant {
+	s, clock := tm.owner.schedule, &tm.owner.loop.clock
 	if tm.key.when != clock.round(s.due) { // it was Reset
-		s.due = tm.key.when
+		return s.tickAfter(tm.key.when, clock)
 	}
-	s.advance(clock)
-	return s, clock.round(s.due)
+	return s.tickAfter(s.due, clock)
 }
 
 // missedAfter is how late a tick must be to count as missed.
@@ -210,19 +224,18 @@ func (s *schedule) setMissed(caller string, b MissedTickBehavior) {
 	s.missed = b
 }
 
-// advance moves past the tick that is being delivered.
-func (s *schedule) advance(clock *timebase) {
+// tickAfter returns the tick that follows the one at due, which is being delivered.
+func (s *schedule) tickAfter(due instant, clock *timebase) instant {
 	if s.missed == Burst {
-		s.due = s.due.add(s.period)
-		return
+		return due.add(s.period)
 	}
 	switch now := clock.now(); {
-	case now <= clock.round(s.due).add(missedAfter):
-		s.due = s.due.add(s.period)
+	case now <= clock.round(due).add(missedAfter):
+		return due.add(s.period)
 	case s.missed == Delay:
-		s.due = now.add(s.period)
+		return now.add(s.period)
 	default:
-		intoPeriod := uint64(now-s.due) % uint64(s.period) // unsigned, as due may be centuries ago
-		s.due = now.add(s.period - time.Duration(intoPeriod))
+		intoPeriod := uint64(now-due) % uint64(s.period) // unsigned, as due may be centuries ago
+		return now.add(s.period - time.Duration(intoPeriod))
 	}
 }

@@ -35,6 +35,11 @@ func (m *usageMeter) begin(next activity) (now time.Duration) {
 	if m == nil {
 		return 0
 	}
+	return m.switchTo(next)
+}
+
+// switchTo is apart from begin so that the compiler inlines that.
+func (m *usageMeter) switchTo(next activity) (now time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.outsideBubble {

@@ -1,6 +1,9 @@
 package env
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // A Loop is what the module's own packages may ask of a loop beyond its API.
 // Every loop stores one, which they get as *loop.Local[env.Loop](l, nil).
@@ -28,6 +31,8 @@ type Loop interface {
 	// NoteUserCode says that the running callback or task is only a wrapper for fn, the
 	// user's function of any type, so that a stall report names fn.
 	NoteUserCode(fn any)
+	// MustBeRunning panics as a wait would, unless task, a *loop.Task, is running and may wait.
+	MustBeRunning(task any)
 	// Uninterruptible says whether the running task waits for a system call that nothing can end.
 	// Once RunTask has cancelled its main task, it unwinds one that stays so for the close timeout.
 	Uninterruptible(is bool)
@@ -54,6 +59,8 @@ type Loop interface {
 
 	// Runnable reports whether a turn has work other than timers and I/O.
 	Runnable() bool
+	// UntilWork returns zero if the loop is Runnable, and else the time to its earliest timer, or the largest Duration.
+	UntilWork() time.Duration
 	// Settling reports whether a task is in Settle. It resumes in a turn that has no work, and whose Wait is quiet.
 	Settling() bool
 	// TaskName returns the name of the running task, or "" if it has none or a callback is running.

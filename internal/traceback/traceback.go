@@ -16,7 +16,7 @@ import (
 // A traceback prints each frame's arguments. These are the frames of package loop
 // whose arguments are a loop, and a loop and its task.
 const (
-	driverFrame = "/loop.driverFrame("
+	driverFrame = "/loop.(*Loop).run("
 	taskFrame   = "/loop.taskFrame("
 )
 
