@@ -65,14 +65,18 @@ func (d *dispatcher) closeFiles() error {
 			t.SetName("loopfs: closing files")
 			for f := range d.open.All() {
 				if !f.closed {
-					request := f.closeRequest()
-					d.submit(d.newOperation(f, &request))
+					d.closeUnawaited(f)
 				}
 			}
 			return t.Shield(func() error { return d.waitUntilIdle(t) })
 		}).OnDone(func(struct{}, error) {}) // if it does not get to end, abandon reports what is lost
 	}
 	return nil
+}
+
+// closeUnawaited closes f with no task to take the result.
+func (d *dispatcher) closeUnawaited(f *File) {
+	d.submit(d.newOperation(f, &disk.Request{Op: disk.Close}))
 }
 
 // idle reports whether every unfinished call has hung, or is queued behind one that has.

@@ -2,6 +2,7 @@ package loopfs
 
 import (
 	"context"
+	"io/fs"
 
 	"github.com/tickloop/tickloop/internal/container"
 	"github.com/tickloop/tickloop/internal/disk"
@@ -41,56 +42,75 @@ func dispatcherOf(l *loop.Loop) *dispatcher {
 }
 
 // call makes a request that is about no open file.
-func call(t *loop.Task, request *disk.Request) result {
-	return dispatcherOf(t.Loop()).call(t, nil, request)
-}
+func call(t *loop.Task, request *disk.Request) result { return perform(t, nil, request) }
 
-// call makes a request about f, which may be nil, and waits for its result. If t is
-// cancelled it makes only a Close. Unlike other waits it does not yield first, because
-// another task's later call could then overtake it.
-func (d *dispatcher) call(t *loop.Task, f *File, request *disk.Request) (r result) {
+// perform makes a request and waits for its result. It takes t, or for a method of File only f, whose
+// loop knows the task. So its callers are small enough to be inlined, and it is the one frame above
+// the wait: each further one would cost a mispredicted return.
+//
+// If t is cancelled it makes only a Close. Unlike other waits it does not yield first,
+// because another task's later call could then overtake it.
+func perform(t *loop.Task, f *File, request *disk.Request) (r result) {
+	var d *dispatcher
+	switch {
+	case !request.Op.IsOfFile():
+		d = dispatcherOf(t.Loop())
+	case f == nil:
+		r.Err = fs.ErrInvalid
+		return r
+	default:
+		d, t = f.dispatcher, f.dispatcher.loop.Current()
+		if t == nil {
+			r.Err = ErrNoTask
+			return r
+		}
+	}
 	if request.Op != disk.Close && cancelled(t) {
 		r.Err = t.CheckpointFor(nil)
 		return r
 	}
-	var op *operation
-	_ = t.Shield(func() error { // this panics, before anything is queued, unless t is running and may wait
-		op = d.newOperation(f, request)
-		return nil
-	})
+	d.inner.MustBeRunning(t) // before anything is queued
+	op := d.newOperation(f, request)
 	op.awaited = true
 	d.submit(op)
+	d.inner.Uninterruptible(true) // so is the wait in the queue, for a shielded call behind one that hangs
 	returned := false
 	defer func() {
+		d.inner.Uninterruptible(false)
 		if !returned {
 			d.disown(op)
 		}
 	}()
-	d.await(t, op)
+	if op.state == done {
+		_ = t.Shield(func() error { // the call is made, so a cancellation is left for the next
+			shareTurn(t, len(op.Data))
+			return nil
+		})
+	}
+	for op.state != done {
+		if cancelled(t) {
+			d.awaitCancelled(t, op)
+		} else {
+			_ = op.park(t)
+		}
+	}
 	returned = true
 	r.Result, r.file = op.Result, op.file
-	*op = operation{Call: disk.Call{Done: op.Done}}
+	op.reset()
 	d.spare.Put(op, maxRunningCalls)
 	return r
 }
 
 func cancelled(t *loop.Task) bool { return t.IsCancellation(context.Canceled) }
 
-// await returns once op is done. A cancellation withdraws it if it has not begun.
-func (d *dispatcher) await(t *loop.Task, op *operation) {
-	d.inner.Uninterruptible(true) // so is the wait in the queue, for a shielded call behind one that hangs
-	defer d.inner.Uninterruptible(false)
-	for op.canWithdraw() {
-		if err := op.park(t); err != nil && op.canWithdraw() {
-			op.Err = err
-			d.remove(op)
-			return
-		}
+// awaitCancelled withdraws op if it has not begun, and otherwise waits until it is done.
+func (d *dispatcher) awaitCancelled(t *loop.Task, op *operation) {
+	if op.canWithdraw() {
+		op.Err = context.Canceled
+		d.remove(op)
+		return
 	}
 	_ = t.Shield(func() error { // nothing can cancel these waits
-		if op.state == done {
-			shareTurn(t, len(op.Data))
-		}
 		for op.state != done {
 			_ = op.park(t)
 		}
@@ -112,6 +132,9 @@ func (d *dispatcher) newOperation(f *File, request *disk.Request) *operation {
 		op = fresh
 	}
 	op.Request, op.file = *request, f
+	if f != nil {
+		op.File, op.Name = f.handle, f.name
+	}
 	return op
 }
 
@@ -131,7 +154,7 @@ func (d *dispatcher) submit(op *operation) {
 // startReady begins the operations whose turn has come. One may finish within
 // Start, and the flag keeps a long queue of those from growing the stack.
 func (d *dispatcher) startReady() {
-	if d.starting {
+	if d.starting || d.queue.ready.Len() == 0 {
 		return
 	}
 	d.starting = true

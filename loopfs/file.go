@@ -111,31 +111,16 @@ func (f *File) Close() error {
 	if f == nil {
 		return fs.ErrInvalid
 	}
-	d, request := f.dispatcher, f.closeRequest()
-	switch t := d.loop.Current(); {
-	case t != nil:
-		return d.call(t, f, &request).Err
+	switch d := f.dispatcher; {
+	case d.loop.Current() != nil:
+		return f.call(&disk.Request{Op: disk.Close}).Err
 	case f.closed:
 		return &fs.PathError{Op: "close", Path: f.name, Err: fs.ErrClosed}
 	default:
-		d.submit(d.newOperation(f, &request))
+		d.closeUnawaited(f)
 		return nil
 	}
 }
 
-func (f *File) closeRequest() disk.Request {
-	return disk.Request{Op: disk.Close, File: f.handle, Name: f.name}
-}
-
 // call makes a request about f for the running task.
-func (f *File) call(request *disk.Request) (r result) {
-	if f == nil {
-		r.Err = fs.ErrInvalid
-	} else if t := f.dispatcher.loop.Current(); t == nil {
-		r.Err = ErrNoTask
-	} else {
-		request.File, request.Name = f.handle, f.name
-		return f.dispatcher.call(t, f, request)
-	}
-	return r
-}
+func (f *File) call(request *disk.Request) result { return perform(nil, f, request) }

@@ -146,6 +146,17 @@ func TestMethodsOutsideATask(t *testing.T) {
 	})
 }
 
+func TestACallWithATaskThatIsNotRunningPanicsAndDoesNothing(t *testing.T) {
+	onBothDisks(t, func(t *testing.T, task *loop.Task) {
+		task.Loop().CallSoon(func() {
+			testutil.Panics(t, "not the running one", func() { _ = loopfs.WriteFile(task, "f", nil, 0o644) })
+		})
+		testutil.Check(t, task.Yield())
+		testutil.Check(t, loopfs.WriteFile(task, "f", nil, 0)) // it would wait its turn behind the first
+		testutil.Equal(t, testutil.Must(loopfs.Stat(task, "f")).Mode(), 0)
+	})
+}
+
 func TestReadingStarvesNoOtherTask(t *testing.T) {
 	onBothDisks(t, func(t *testing.T, task *loop.Task) {
 		f, ran := testutil.Must(loopfs.Create(task, "f")), false

@@ -146,6 +146,13 @@ func (op *operation) join(i int, l *line) {
 	l.Push(&op.places[i].node, op)
 }
 
+// reset readies a finished op for reuse. It keeps only Done, which is bound to op.
+func (op *operation) reset() {
+	done := op.Done
+	*op = operation{}
+	op.Done = done
+}
+
 // canWithdraw reports whether a cancellation may still take op back. Nothing takes back a Close.
 func (op *operation) canWithdraw() bool { return op.state == queued && op.Op != disk.Close }
 

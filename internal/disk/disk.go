@@ -113,6 +113,9 @@ func (op Op) String() string { return opNames[op] }
 // IsCompound reports whether op is made of several calls. A crash may come between any two.
 func (op Op) IsCompound() bool { return MkdirAll <= op && op <= ReplaceFile }
 
+// IsOfFile reports whether op is a method of File.
+func (op Op) IsOfFile() bool { return op >= Read }
+
 // A Request is an Op with its arguments. Each Op uses the fields that its method has.
 type Request struct {
 	Op            Op
