@@ -293,6 +293,23 @@ func TestASyncCoversOnlyWhatCameBeforeItsCall(t *testing.T) {
 	}, "f=no", "f=nn", "f=no g=", "f=nn g=")
 }
 
+func TestASyncStoresAWholePageAsItWasAtTheCall(t *testing.T) {
+	page := func(text string) []byte { return []byte(strings.Repeat(text, 4096)) }
+	versions := map[string]bool{}
+	for seed := range uint64(40) {
+		disk := crashAfter(t, seed, func(task *loop.Task, _ *loopsim.World) {
+			f := durableFile(t, task, nil)
+			other := testutil.Must(loopfs.OpenFile(task, "f", os.O_WRONLY, 0))
+			testutil.Must(f.Write(page("a")))
+			task.Loop().Go(func(*loop.Task) error { return testutil.Second(other.Write(page("b"))) })
+			testutil.Check(t, f.Sync())
+		})
+		versions[string(testutil.Must(fs.ReadFile(disk, "f")))] = true
+	}
+	testutil.Equal(t, versions[string(page("a"))], true)
+	testutil.Equal(t, versions[string(page("b"))], true)
+}
+
 func TestAWriteWithOSyncIsDurableOnceItHasReturned(t *testing.T) {
 	for crashIn, want := range map[time.Duration][]string{ms / 2: {"f=oo", "f=no", "f=nn"}, time.Second: {"f=nn"}} {
 		wantOutcomes(t, 40, func(seed uint64) string {

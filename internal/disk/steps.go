@@ -3,37 +3,74 @@ package disk
 import (
 	"io/fs"
 	"iter"
+
+	"github.com/tickloop/tickloop/internal/container"
 )
 
-// StartInSteps is Start for a compound call, on a Disk that gives each of its steps
-// a time and an outcome of its own. The Disk must finish every step that it is given.
-func StartInSteps(d Disk, c *Call) {
-	s := new(stepper)
-	next, _ := iter.Pull(func(yield func(struct{}) bool) { // it always runs to its end
-		s.yield = yield
-		c.Run(s)
-	})
-	s.step.Done = func() {
-		if _, more := next(); more {
-			d.Start(&s.step)
-		} else {
-			c.Done()
-		}
+// maxSpareSteppers bounds the coroutines that Steps keeps for reuse.
+const maxSpareSteppers = 4
+
+// Steps makes compound calls on a Disk that gives each of their steps a time and an
+// outcome of its own. The Disk must finish every step that it is given.
+type Steps struct {
+	Disk   Disk
+	spare  container.FreeList[*stepper] // a new one would have to grow its stack again
+	closed bool
+}
+
+// Start is Disk.Start for a compound call.
+func (st *Steps) Start(c *Call) {
+	s, ok := st.spare.Get()
+	if !ok {
+		s = st.newStepper()
 	}
+	s.compound = c
 	s.step.Done()
+}
+
+// Close ends the coroutines: the idle ones now, and the others when their calls have finished.
+func (st *Steps) Close() {
+	st.closed = true
+	st.spare.Drain(func(s *stepper) { s.stop() })
 }
 
 // A stepper is an FS that suspends its caller while a Disk makes each call. It and
 // its files have only the methods that compound calls use.
 type stepper struct {
 	FS
-	step  Call
-	yield func(struct{}) bool
+	compound *Call
+	step     Call
+	yield    func(finished bool) bool
+	stop     func()
+}
+
+func (st *Steps) newStepper() *stepper {
+	s := new(stepper)
+	next, stop := iter.Pull(func(yield func(finished bool) bool) {
+		s.yield = yield
+		for again := true; again; again = yield(true) {
+			s.compound.Run(s)
+		}
+	})
+	s.stop = stop
+	s.step.Done = func() {
+		if finished, _ := next(); !finished {
+			st.Disk.Start(&s.step)
+			return
+		}
+		c := s.compound
+		s.compound, s.step.Request, s.step.Result = nil, Request{}, Result{}
+		if st.closed || !st.spare.Put(s, maxSpareSteppers) {
+			stop()
+		}
+		c.Done()
+	}
+	return s
 }
 
 func (s *stepper) do(request Request) *Result {
 	s.step.Request, s.step.Result = request, Result{}
-	s.yield(struct{}{})
+	s.yield(false)
 	return &s.step.Result
 }
 

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"iter"
 	"math/rand/v2"
 )
@@ -53,9 +54,10 @@ func (b batch) apply(c dataChange, n int, to *content) {
 	for off, end := c.offset, c.offset+int64(n); off < end; {
 		p := b.bytesAt(c, off)
 		p = p[:min(int64(len(p)), end-off)]
-		to.write(p, off)
-		if len(p) == pageSize { // at once, so that a large write needs no second copy
-			to.share(b.cached, off, off+pageSize)
+		if pg := b.cached.pages.at(off / pageSize); len(p) == pageSize && off%pageSize == 0 && pg != nil && bytes.Equal(p, pg.bytes) {
+			to.adopt(off/pageSize, pg) // so that a large write needs no second copy
+		} else {
+			to.write(p, off)
 		}
 		off += int64(len(p))
 	}
@@ -152,8 +154,8 @@ func (b batch) applySectors(to *content, r *rand.Rand) (middleVersion bool) {
 
 // clearSectors zeroes the bytes from start to end that lie in a chosen sector.
 func clearSectors(c *content, start, end int64, chosen func(off int64) bool) {
-	for index := range c.pagesBetween(start, end) {
-		base, held := index*pageSize, int64(len(c.bytesOf(index)))
+	for index, pg := range c.pages.between(start, end) {
+		base, held := index*pageSize, int64(len(pg.bytes))
 		for at := int64(0); at < held; at += sectorSize {
 			if from, to := max(at, start-base), min(at+sectorSize, end-base, held); from < to && chosen(base+at) {
 				clear(c.writablePage(index).bytes[from:to])

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"iter"
-	"maps"
 
 	"github.com/tickloop/tickloop/internal/container"
 )
@@ -24,7 +23,7 @@ type page struct {
 // A content is the bytes of a file. A hole takes no memory, so no call's cost depends
 // on its offset. All bytes from size on are zero.
 type content struct {
-	pages     map[int64]*page
+	pages     pageTable
 	size      int64
 	allocated int64 // the sum of the pages' lengths, which is the space that it takes on the disk
 	spare     *container.FreeList[*page]
@@ -45,7 +44,7 @@ func split(p []byte, off, unit int64) iter.Seq2[int64, []byte] {
 
 // bytesOf returns the bytes of a page, which must not be changed. A hole has none.
 func (c *content) bytesOf(index int64) []byte {
-	if pg := c.pages[index]; pg != nil {
+	if pg := c.pages.at(index); pg != nil {
 		return pg.bytes
 	}
 	return nil
@@ -80,7 +79,11 @@ func (c *content) fit(p []byte, off, room int64) int {
 
 func (c *content) write(p []byte, off int64) {
 	for at, part := range split(p, off, pageSize) {
-		pg, start := c.writablePage(at/pageSize), int(at%pageSize)
+		index, start := at/pageSize, int(at%pageSize)
+		if old := c.pages.at(index); old != nil && old.users > 1 && len(part) == pageSize {
+			c.setPage(index, c.newPage()) // none of its bytes is worth copying
+		}
+		pg := c.writablePage(index)
 		if held, end := len(pg.bytes), start+len(part); end > held {
 			pg.bytes = pg.bytes[:end]
 			clear(pg.bytes[held:max(start, held)])
@@ -93,69 +96,49 @@ func (c *content) write(p []byte, off int64) {
 
 // writablePage returns a page that no other content uses.
 func (c *content) writablePage(index int64) *page {
-	old := c.pages[index]
-	if old != nil && old.users == 1 {
+	if old := c.pages.at(index); old != nil && old.users == 1 {
 		return old
 	}
-	pg, ok := c.spare.Get()
-	if !ok {
-		pg = &page{bytes: make([]byte, 0, pageSize)}
-	}
-	pg.bytes = append(pg.bytes[:0], c.bytesOf(index)...)
+	pg := c.newPage()
+	pg.bytes = append(pg.bytes, c.bytesOf(index)...)
 	c.setPage(index, pg)
 	return pg
 }
 
-// setPage replaces a page, or makes a hole of it if pg is nil.
-func (c *content) setPage(index int64, pg *page) {
-	if old := c.pages[index]; old != nil {
-		c.allocated -= int64(len(old.bytes))
-		old.users--
-		if old.users == 0 {
-			c.spare.Put(old, maxSparePages)
-		}
+// newPage returns an empty page with no user.
+func (c *content) newPage() *page {
+	if pg, ok := c.spare.Get(); ok {
+		pg.bytes = pg.bytes[:0]
+		return pg
 	}
-	if pg == nil {
-		delete(c.pages, index)
-		return
-	}
-	if c.pages == nil {
-		c.pages = map[int64]*page{}
-	}
-	pg.users++
-	c.pages[index] = pg
-	c.allocated += int64(len(pg.bytes))
+	return &page{bytes: make([]byte, 0, pageSize)}
 }
 
-// pagesBetween yields, in any order, the index of each page that overlaps the bytes from start
-// to end. It takes time in proportion to that range or to all the pages, whichever is less.
-func (c *content) pagesBetween(start, end int64) iter.Seq[int64] {
-	return func(yield func(int64) bool) {
-		first, last := start/pageSize, (end-1)/pageSize
-		switch {
-		case start >= end:
-		case last-first < int64(len(c.pages)):
-			for index := first; index <= last; index++ {
-				if c.pages[index] != nil && !yield(index) {
-					return
-				}
-			}
-		default:
-			for index := range c.pages {
-				if first <= index && index <= last && !yield(index) {
-					return
-				}
-			}
-		}
+// setPage replaces a page, or fills a hole.
+func (c *content) setPage(index int64, pg *page) {
+	pg.users++
+	c.allocated += int64(len(pg.bytes))
+	if old := c.pages.put(index, pg); old != nil {
+		c.release(old)
+	}
+}
+
+// release follows the removal of pg from c's pages.
+func (c *content) release(pg *page) {
+	c.allocated -= int64(len(pg.bytes))
+	pg.users--
+	if pg.users == 0 {
+		c.spare.Put(pg, maxSparePages)
 	}
 }
 
 func (c *content) truncate(size int64) {
-	for index := range c.pagesBetween(size, c.size) {
+	for index, pg := range c.pages.between(size, c.size) {
 		if kept := size - index*pageSize; kept <= 0 {
-			c.setPage(index, nil)
-		} else if excess := int64(len(c.bytesOf(index))) - kept; excess > 0 {
-			pg := c.writablePage(index)
+			c.pages.remove(index)
+			c.release(pg)
+		} else if excess := int64(len(pg.bytes)) - kept; excess > 0 {
+			pg = c.writablePage(index)
 			pg.bytes = pg.bytes[:kept]
 			c.allocated -= excess
 		}
@@ -163,10 +146,16 @@ func (c *content) truncate(size int64) {
 	c.size = size
 }
 
+// adopt is write for a whole page, which c then shares with its other users.
+func (c *content) adopt(index int64, pg *page) {
+	c.setPage(index, pg)
+	c.size = max(c.size, (index+1)*pageSize)
+}
+
 // share saves memory, by using other's pages from start to end wherever they equal c's.
 func (c *content) share(other *content, start, end int64) {
-	for index := range c.pagesBetween(start, end) {
-		if mine, theirs := c.pages[index], other.pages[index]; theirs != nil && theirs != mine && bytes.Equal(mine.bytes, theirs.bytes) {
+	for index, mine := range c.pages.between(start, end) {
+		if theirs := other.pages.at(index); theirs != nil && theirs != mine && bytes.Equal(mine.bytes, theirs.bytes) {
 			c.setPage(index, theirs)
 		}
 	}
@@ -178,8 +167,8 @@ func (c *content) equal(other *content) bool {
 
 // pagesMatch reports whether other has the same bytes wherever c has no hole.
 func (c *content) pagesMatch(other *content) bool {
-	for index, pg := range c.pages {
-		if !bytes.Equal(trimZeros(pg.bytes), trimZeros(other.bytesOf(index))) {
+	for index, pg := range c.pages.between(0, c.size) {
+		if mine, theirs := pg.bytes, other.bytesOf(index); !bytes.Equal(mine, theirs) && !bytes.Equal(trimZeros(mine), trimZeros(theirs)) {
 			return false
 		}
 	}
@@ -191,8 +180,8 @@ func trimZeros(p []byte) []byte { return bytes.TrimRight(p, "\x00") }
 // clone returns a copy, which shares c's pages.
 func (c *content) clone() content {
 	copied := *c
-	copied.pages = maps.Clone(c.pages)
-	for _, pg := range c.pages {
+	copied.pages = c.pages.clone()
+	for _, pg := range c.pages.between(0, c.size) {
 		pg.users++
 	}
 	return copied

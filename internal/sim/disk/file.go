@@ -12,6 +12,8 @@ const (
 	changeOverhead = 64
 	// maxKeptChanges bounds the list that a file with no pending changes keeps for reuse.
 	maxKeptChanges = 1 << 10
+	// maxSearchedChanges is how many pending changes are quicker to search for an overlap than to save.
+	maxSearchedChanges = 64
 )
 
 // A file is the data of a regular file.
@@ -70,6 +72,10 @@ func (f *file) addPending(c dataChange) {
 // saveWritesBetween must be called before the cached bytes from start to end change.
 func (f *file) saveWritesBetween(start, end int64) {
 	if start >= f.unsavedEnd || end <= f.unsavedStart {
+		return
+	}
+	overlaps := func(c dataChange) bool { return start < c.end() && c.offset < end }
+	if len(f.pending) <= maxSearchedChanges && !slices.ContainsFunc(f.pending, overlaps) {
 		return
 	}
 	for i := len(f.pending) - 1; i >= 0 && f.pending[i].saved == nil; i-- {

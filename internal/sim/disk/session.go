@@ -35,6 +35,7 @@ type Session struct {
 	wake    func()
 	state   sessionState
 	handles container.List[*handle]
+	steps   disk.Steps
 
 	waiting     container.List[*pendingCall] // for their latency to pass
 	results     container.Queue[*disk.Call]
@@ -58,7 +59,11 @@ type pendingCall struct {
 }
 
 // NewSession returns a Session that calls wake when Dispatch has results to deliver.
-func (d *Disk) NewSession(wake func()) *Session { return &Session{disk: d, wake: wake} }
+func (d *Disk) NewSession(wake func()) *Session {
+	s := &Session{disk: d, wake: wake}
+	s.steps.Disk = s
+	return s
+}
 
 // Start implements disk.Disk.
 func (s *Session) Start(c *disk.Call) {
@@ -68,7 +73,7 @@ func (s *Session) Start(c *disk.Call) {
 		return
 	}
 	if c.Op.IsCompound() {
-		disk.StartInSteps(s, c)
+		s.steps.Start(c)
 		return
 	}
 	p := s.newPendingCall()
@@ -84,7 +89,7 @@ func (s *Session) Start(c *disk.Call) {
 }
 
 // Abs implements disk.Disk. The working directory is the root.
-func (*Session) Abs(name string) string { return path.Join("/", name) }
+func (*Session) Abs(name string) string { return path.Clean("/" + name) }
 
 func (s *Session) newPendingCall() *pendingCall {
 	if p, ok := s.spare.Get(); ok {
@@ -226,6 +231,7 @@ func (s *Session) InstantCalls() int { return s.instantCalls }
 // progress, and all later ones, fail at once. A write may have been made in part.
 func (s *Session) End() {
 	s.state = ended
+	s.steps.Close()
 	for p := range s.waiting.All() {
 		if !p.syncing && s.disk.host.Running() {
 			s.cutShort(p.call)

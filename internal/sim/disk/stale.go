@@ -16,7 +16,7 @@ type freedBlocks struct{ slots content }
 func (f *freedBlocks) add(c *content, start int64) {
 	first := start / pageSize
 	for index := first; index < first+freedPages && max(start, index*pageSize) < c.size; index++ {
-		if pg := c.pages[index]; pg != nil && pg != f.slots.pages[index%freedPages] {
+		if pg := c.pages.at(index); pg != nil {
 			f.slots.setPage(index%freedPages, pg)
 		}
 	}
