@@ -1,6 +1,7 @@
 package loopsim
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -58,7 +59,6 @@ type hostDisk struct {
 	host      *host
 	rand      *rand.Rand
 	errorRate float64
-	event     trace.FileCall // reused, so that a call allocates nothing
 
 	stormFaults   []*storm.Fault // SlowDisk and DiskErrors, which add to the script's settings
 	failedInStorm bool           // the latest EIO or ENOSPC came while a storm was causing disk errors
@@ -100,22 +100,23 @@ func (d *hostDisk) Advise(path string, advice trace.Advice) {
 
 // CallEnded records c. Its bytes are left out, as they may differ from run to run, like those of a key.
 func (d *hostDisk) CallEnded(c *disk.Call) {
-	call := &d.event
-	*call = trace.FileCall{Op: c.Op.String(), Path: c.Name, NewPath: c.NewName, Offset: c.Offset, Size: c.N, Err: errors.Unwrap(c.Err)}
+	e := d.world.log.NewFileCall(d.world.agenda.Now(), d.host.node.ID)
+	call := e.File
+	call.Op, call.Path, call.NewPath = c.Op.String(), c.Name, c.NewName
+	call.Offset, call.Size, call.Err = c.Offset, c.N, nil
 	switch c.Op {
 	case disk.ReadFile:
 		call.Size = int64(len(c.Data))
 	case disk.Seek:
 		call.Offset, call.Size = c.N, 0
 	}
-	if call.Err == nil { // there is none, or it is not wrapped with the Op and the path
-		call.Err = c.Err
+	if c.Err != nil {
+		call.Err = cmp.Or(errors.Unwrap(c.Err), c.Err) // without the Op and the path, if it has them
+		if errors.Is(c.Err, syscall.EIO) || errors.Is(c.Err, syscall.ENOSPC) {
+			d.failedInStorm = slices.ContainsFunc(d.stormFaults, func(f *storm.Fault) bool { return f.Kind == storm.DiskErrors })
+		}
 	}
-	if errors.Is(c.Err, syscall.EIO) || errors.Is(c.Err, syscall.ENOSPC) {
-		d.failedInStorm = slices.ContainsFunc(d.stormFaults, func(f *storm.Fault) bool { return f.Kind == storm.DiskErrors })
-	}
-	id := d.host.node.ID
-	d.world.log.Record(&trace.Event{At: d.world.agenda.Now(), Kind: trace.File, From: id, To: id, File: call})
+	d.world.log.Record(e)
 	switch c.Op {
 	case disk.Open:
 		if c.Flag&os.O_TRUNC != 0 {

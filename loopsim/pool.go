@@ -70,8 +70,9 @@ func (p *process) NewLink(to string, arrive func()) (send func()) {
 		node := p.messages.Add(entry)
 		entry.Fire = func() {
 			p.messages.Remove(node)
-			id := p.host.node.ID
-			w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: trace.PoolMessage, From: id, To: id, Loop: to})
+			e := w.newEvent(trace.PoolMessage, p.host)
+			e.Loop = to
+			w.log.Record(e)
 			arrive()
 		}
 		latest = max(latest, w.agenda.After(messageDelay.Draw(p.host.rand)))

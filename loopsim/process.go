@@ -148,8 +148,8 @@ func (p *process) reschedule() {
 		return
 	}
 	w := p.world
-	wait, hasTimer := p.loop.NextTimeout()
-	if hasTimer && wait == 0 || p.inner.Runnable() || p.stack.Ready() || p.files.Ready() || p.mustStop.Load() {
+	wait := p.inner.UntilWork()
+	if wait == 0 || p.stack.Ready() || p.files.Ready() || p.mustStop.Load() {
 		w.queue.add(p)
 		return
 	}
@@ -157,7 +157,7 @@ func (p *process) reschedule() {
 	if p.inner.Settling() {
 		w.settlers.add(p)
 	}
-	if hasTimer && wait != agenda.Never {
+	if wait != agenda.Never {
 		w.agenda.Set(&p.alarm, w.agenda.After(p.host.clock.worldWait(w.agenda.Now(), wait)))
 	} else {
 		w.agenda.Cancel(&p.alarm)
@@ -308,7 +308,9 @@ func (p *process) Wait(time.Duration) (quiet bool) {
 }
 
 func (p *process) Dispatch() {
-	p.inner.Call(p.dispatchSockets)
+	if p.stack.Queued() {
+		p.inner.Call(p.dispatchSockets)
+	}
 	p.files.Dispatch()
 	p.inner.DispatchWatches()
 }

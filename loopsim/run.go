@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/tickloop/tickloop/internal/misuse"
-	"github.com/tickloop/tickloop/internal/sim/trace"
 	"github.com/tickloop/tickloop/loop"
 	"github.com/tickloop/tickloop/loopnet"
 )
@@ -80,8 +79,9 @@ func (w *World) run(script func(*loop.Task, *loopnet.Network) error) (err error)
 			}
 		case w.steps >= w.limits.steps:
 			w.failWithDump(fmt.Errorf("%w: %d steps (SetLimits changes that)", ErrLimit, w.limits.steps))
-		default:
-			w.step(p)
+		default: // not step, as each frame above a task's wait costs a mispredicted return
+			w.beginStep(p)
+			w.endStep(p, p.loop.RunOnce())
 		}
 	}
 	returned = true
@@ -129,11 +129,20 @@ func (w *World) takeFirstSteps() {
 
 // step gives p one turn, and checks the invariants.
 func (w *World) step(p *process) {
+	w.beginStep(p)
+	w.endStep(p, p.loop.RunOnce())
+}
+
+func (w *World) beginStep(p *process) {
 	w.steps++
-	w.record(trace.Step, p.host, 0)
+	w.log.RecordStep(w.agenda.Now(), p.host.node.ID)
 	w.stepping = p
 	w.actAs(actor{process: p})
-	p.failIfError(p.loop.RunOnce())
+}
+
+// endStep takes the error of the turn.
+func (w *World) endStep(p *process, err error) {
+	p.failIfError(err)
 	if p.mustStop.Load() && !p.down {
 		p.stop()
 	}

@@ -132,13 +132,21 @@ func (w *World) SetTrace(out io.Writer) { w.log.SetText(out) }
 // and closer after the first 500.
 func (w *World) SetChromeTrace(out io.Writer) { w.log.SetChrome(out) }
 
+func (w *World) newEvent(kind trace.Kind, h *host) *trace.Event {
+	return w.log.New(w.agenda.Now(), kind, h.node.ID, h.node.ID)
+}
+
 func (w *World) record(kind trace.Kind, h *host, size int64) {
-	w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: kind, From: h.node.ID, To: h.node.ID, Size: size})
+	e := w.newEvent(kind, h)
+	e.Size = size
+	w.log.Record(e)
 }
 
 // recordFault records a fault that has no kind of event of its own.
 func (w *World) recordFault(h *host, description string) {
-	w.log.Record(&trace.Event{At: w.agenda.Now(), Kind: trace.Fault, From: h.node.ID, To: h.node.ID, Text: description})
+	e := w.newEvent(trace.Fault, h)
+	e.Text = description
+	w.log.Record(e)
 }
 
 func panicMisuse(caller, format string, args ...any) {

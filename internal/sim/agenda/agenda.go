@@ -3,6 +3,7 @@ package agenda
 
 import (
 	"math"
+	"math/bits"
 	"sync/atomic"
 	"time"
 )
@@ -31,8 +32,11 @@ type slot struct {
 	entry  *Entry
 }
 
-func (s *slot) before(other *slot) bool {
-	return s.at < other.at || s.at == other.at && s.serial < other.serial
+// before returns 1 if s is due before other and 0 if not. It has no branch, since the outcome is random.
+func (s *slot) before(other *slot) int {
+	_, borrow := bits.Sub64(s.serial, other.serial, 0)
+	_, borrow = bits.Sub64(uint64(s.at), uint64(other.at), borrow)
+	return int(borrow)
 }
 
 // Now returns the time since the world began. Any goroutine may call it.
@@ -97,23 +101,22 @@ func (a *Agenda) Advance() {
 	}
 }
 
-// sift moves the hole at i up or down the heap to where s belongs, and puts s in it.
+// sift moves the hole at i to where s belongs, and puts s in it. Most entries
+// belong near the bottom, so the hole first goes all the way down, and then up.
 func (a *Agenda) sift(i int, s slot) {
-	for i > 0 && s.before(&a.heap[(i-1)/2]) {
-		a.put(i, a.heap[(i-1)/2])
-		i = (i - 1) / 2
+	heap := a.heap
+	move := func(from int) {
+		heap[i] = heap[from]
+		heap[i].entry.index, i = i+1, from
 	}
-	for child := 2*i + 1; child < len(a.heap); child = 2*i + 1 {
-		if child+1 < len(a.heap) && a.heap[child+1].before(&a.heap[child]) {
-			child++
+	for child := 2*i + 1; child < len(heap); child = 2*i + 1 {
+		if child+1 < len(heap) {
+			child += heap[child+1].before(&heap[child])
 		}
-		if !a.heap[child].before(&s) {
-			break
-		}
-		a.put(i, a.heap[child])
-		i = child
+		move(child)
 	}
-	a.put(i, s)
+	for i > 0 && s.before(&heap[(i-1)/2]) == 1 {
+		move((i - 1) / 2)
+	}
+	heap[i], s.entry.index = s, i+1
 }
-
-func (a *Agenda) put(i int, s slot) { a.heap[i], s.entry.index = s, i+1 }

@@ -73,7 +73,7 @@ func (n *Net) Cut(from, to *Node) { from.linkTo(to).change(func(l *link) { l.cut
 func (n *Net) Heal(from, to *Node) { from.linkTo(to).change(func(l *link) { l.cut = false }) }
 
 func (n *Net) recordLink(kind trace.Kind, from, to *Node) {
-	n.log.Record(&trace.Event{At: n.agenda.Now(), Kind: kind, From: from.ID, To: to.ID})
+	n.log.Record(n.log.New(n.agenda.Now(), kind, from.ID, to.ID))
 }
 
 func (n *Net) noteSend(r *route) {
@@ -229,7 +229,7 @@ func (n *Net) newMessage(r *route, kind trace.Message, data []byte) *message {
 	n.lastID++
 	m.route, m.kind, m.id, m.data, m.taken = *r, kind, n.lastID, append(m.data[:0], data...), 0
 	if kind.Plain() {
-		m.sum = crc32.Checksum(m.data, castagnoli)
+		m.sum = crc32.Checksum(data, castagnoli)
 	}
 	n.record(trace.Send, m, trace.NoCause)
 	return m
@@ -241,10 +241,11 @@ func (n *Net) drop(m *message, cause trace.Cause) {
 }
 
 func (n *Net) record(kind trace.Kind, m *message, cause trace.Cause) {
-	e := trace.Event{Kind: kind, Message: m.kind, Cause: cause, ID: m.id, From: m.from.ID, To: m.to.ID}
-	e.At, e.FromPort, e.ToPort = n.agenda.Now(), m.src.Port(), m.dst.Port()
+	e := n.log.New(n.agenda.Now(), kind, m.from.ID, m.to.ID)
+	e.Message, e.ID, e.Cause = m.kind, m.id, cause
+	e.FromPort, e.ToPort = m.src.Port(), m.dst.Port()
 	if m.kind.Plain() {
 		e.Size, e.Sum = int64(len(m.data)), m.sum
 	}
-	n.log.Record(&e)
+	n.log.Record(e)
 }

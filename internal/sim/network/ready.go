@@ -21,6 +21,9 @@ type readyEntry struct {
 
 func (e readyEntry) stale() bool { return e.detaches != e.socket.detaches }
 
+// Queued reports whether Dispatch has any socket to look at.
+func (q *readyQueue) Queued() bool { return q.entries.Len() > 0 }
+
 // Ready reports whether any socket has an event for Dispatch.
 func (q *readyQueue) Ready() bool {
 	for ; q.entries.Len() > 0; q.entries.Pop() {

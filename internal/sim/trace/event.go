@@ -3,6 +3,7 @@
 package trace
 
 import (
+	"encoding/binary"
 	"fmt"
 	"time"
 )
@@ -14,7 +15,7 @@ type Event struct {
 	ID   uint64 // ties a message's departure to its arrival
 	Sum  uint32 // the checksum of a message's bytes
 
-	File *FileCall // of a File event; Record copies it
+	File *FileCall // of a File event
 	Text string    // describes a Fault event
 	Loop string    // names the loop of a pool on which it happened, if it did
 
@@ -134,32 +135,45 @@ func (e *Event) source(hosts []string) string {
 	return hosts[e.host()]
 }
 
+// These are odd and otherwise arbitrary. A sum of fields, each times one of them, changes whenever
+// one field does, and its products can be computed side by side.
+const (
+	factor1 = 0xa0761d6478bd642f
+	factor2 = 0xe7037ed1a0b428db
+	factor3 = 0x8ebc6af09c88c6e3
+	factor4 = 0x589965cc75374cc3
+	factor5 = 0xbf58476d1ce4e5b9
+)
+
 // fold returns digest with e added.
 func (e *Event) fold(digest uint64) uint64 {
-	digest = mix(digest, uint64(e.At))
-	digest = mix(digest, uint64(e.From)<<32|uint64(e.To))
-	digest = mix(digest, uint64(e.Kind)<<48|uint64(e.Message)<<40|uint64(e.Cause)<<32|uint64(e.FromPort)<<16|uint64(e.ToPort))
-	if e.Kind != Step {
-		digest = mix(mix(digest, uint64(e.Size)), e.ID<<32|uint64(e.Sum))
-	}
+	hosts := uint64(e.From)<<32 | uint64(e.To)
+	kind := uint64(e.FromPort)<<40 | uint64(e.ToPort)<<24 | uint64(e.Message)<<16 | uint64(e.Cause)<<8 | uint64(e.Kind)
+	digest = mix(digest, uint64(e.At)*factor1+hosts*factor2+kind*factor3+uint64(e.Size)*factor4+(e.ID<<32|uint64(e.Sum))*factor5)
 	if e.File != nil {
-		digest = e.File.fold(digest)
+		digest = mix(digest, e.File.hash())
 	}
 	if e.Text != "" {
-		digest = mixText(digest, e.Text)
+		digest = mix(digest, hashText(e.Text))
 	}
 	return digest
 }
 
-func mixText(digest uint64, text string) uint64 {
-	word := uint64(len(text))
-	for i := range len(text) {
-		word = word<<8 | uint64(text[i])
-		if i%7 == 6 {
-			digest, word = mix(digest, word), 0
-		}
+// foldStep is fold for a Step, which has only these fields.
+func foldStep(digest uint64, at time.Duration, host int32) uint64 {
+	return mix(digest, uint64(at)*factor1+(uint64(host)<<32|uint64(host))*factor2)
+}
+
+func hashText(text string) uint64 {
+	hash := uint64(len(text)) * factor1
+	for ; len(text) >= 8; text = text[8:] {
+		hash = mix(hash, binary.LittleEndian.Uint64([]byte(text[:8])))
 	}
-	return mix(digest, word)
+	var rest uint64
+	for i := range len(text) {
+		rest = rest<<8 | uint64(text[i])
+	}
+	return hash ^ rest
 }
 
 func mix(digest, word uint64) uint64 {
@@ -194,11 +208,11 @@ func (c *FileCall) String() string {
 	return text
 }
 
-func (c *FileCall) fold(digest uint64) uint64 {
-	digest = mixText(mixText(mixText(digest, c.Op), c.Path), c.NewPath)
-	digest = mix(mix(digest, uint64(c.Offset)), uint64(c.Size))
+func (c *FileCall) hash() uint64 {
+	hash := hashText(c.Op)*factor1 + hashText(c.Path)*factor2 + hashText(c.NewPath)*factor3 +
+		uint64(c.Offset)*factor4 + uint64(c.Size)*factor5
 	if c.Err != nil {
-		digest = mixText(digest, c.Err.Error())
+		hash = mix(hash, hashText(c.Err.Error()))
 	}
-	return digest
+	return hash
 }

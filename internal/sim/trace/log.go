@@ -56,7 +56,31 @@ func (l *Log) AddHost(name string) int32 {
 // SetLoop says that the events of a host are from now on those of one of its pool's loops, or with no name its own again.
 func (l *Log) SetLoop(host int32, name string) { l.loopHost, l.loop = host, name }
 
-// Record adds e.
+// RecordStep adds an event of the kind Step.
+func (l *Log) RecordStep(at time.Duration, host int32) {
+	l.digest = foldStep(l.digest, at, host)
+	if l.History != nil {
+		l.History.add(&Event{At: at, Kind: Step, From: host, To: host})
+	}
+}
+
+// New returns an event, of any kind but Step, for the caller to complete and pass to Record before
+// it asks for another. It is already in its place among the recent ones, so nothing is copied.
+func (l *Log) New(at time.Duration, kind Kind, from, to int32) *Event {
+	e := &l.recent[l.count%recentEvents]
+	*e = Event{}
+	e.At, e.Kind, e.From, e.To = at, kind, from, to
+	return e
+}
+
+// NewFileCall is New for the kind File. The caller must set all the fields of the event's File.
+func (l *Log) NewFileCall(at time.Duration, host int32) *Event {
+	e := l.New(at, File, host, host)
+	e.File = &l.files[l.count%recentEvents]
+	return e
+}
+
+// Record adds the event that New returned.
 func (l *Log) Record(e *Event) {
 	if l.loop != "" && e.Loop == "" && e.host() == l.loopHost {
 		e.Loop = l.loop
@@ -65,24 +89,16 @@ func (l *Log) Record(e *Event) {
 	if l.History != nil {
 		l.History.add(e)
 	}
-	if e.Kind == Step {
-		return
-	}
-	i := l.count % recentEvents
-	l.recent[i] = *e
-	if e.File != nil {
-		l.files[i], l.recent[i].File = *e.File, &l.files[i]
+	if l.TaskName != nil {
+		l.tasks[l.count%recentEvents] = l.TaskName(e.host())
 	}
 	l.count++
-	if l.TaskName != nil {
-		l.tasks[i] = l.TaskName(e.host())
-	}
 	l.hadFault = l.hadFault || e.beginsOrEndsFault()
 	if l.around != nil {
 		l.keepEvent(e)
 	}
 	if l.tracing {
-		l.writeEvent(&l.recent[i])
+		l.writeEvent(e)
 	}
 }
 
