@@ -120,7 +120,7 @@ type auditResult struct {
 func runAudit(ctx context.Context, id searchID, request auditRequest) (result auditResult) {
 	result.opened, result.err = withTestLog(func(path string) (err error) {
 		result.answers, result.output, err = runChild[auditAnswer](ctx, childRequest{Search: id, Audit: &request},
-			runPattern(id.Test, false), "-test.testlogfile="+path)
+			address{test: id.Test}.pattern(), "-test.testlogfile="+path)
 		return err
 	})
 	return result

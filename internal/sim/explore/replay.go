@@ -58,18 +58,18 @@ func replayFromEnvironment() (*replay, error) {
 
 // An address says how to run one seed's subtest alone.
 type address struct {
-	pattern   string // for the -run flag
-	needsSeed bool   // the pattern does not name the seed, so TICKLOOP_REPLAY must
+	test      string // its full name
+	numbered  bool   // the name may have a further suffix, such as #01
+	needsSeed bool   // the name is not the seed's, so TICKLOOP_REPLAY must give that
 }
 
-// runPattern returns the -run pattern for the named subtest alone or, if numbered is
-// set, also for those whose names differ from it by a suffix such as #01.
-func runPattern(name string, numbered bool) string {
-	levels := strings.Split(name, "/")
+// pattern returns the argument of the -run flag.
+func (a address) pattern() string {
+	levels := strings.Split(a.test, "/")
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level)
 	}
-	if numbered {
+	if a.numbered {
 		return strings.Join(levels, "$/") + "($|#)"
 	}
 	return strings.Join(levels, "$/") + "$"
@@ -77,7 +77,7 @@ func runPattern(name string, numbered bool) string {
 
 // command returns the shell command that replays r.
 func (a address) command(r replay) string {
-	command := "go test -run " + shellQuote(a.pattern)
+	command := "go test -run " + shellQuote(a.pattern())
 	if r.faults.Limited || a.needsSeed {
 		command = fmt.Sprintf("%s=%v %s", replayVariable, r, command)
 	}

@@ -77,7 +77,7 @@ func (r *childRequest) answer(t *testing.T, answer any) {
 
 // rerun runs r in a child process, and returns its answer and its output.
 func rerun(ctx context.Context, id searchID, addr address, r replay) (answer rerunAnswer, output string, err error) {
-	answers, output, err := runChild[rerunAnswer](ctx, childRequest{Search: id, replay: r.String()}, addr.pattern)
+	answers, output, err := runChild[rerunAnswer](ctx, childRequest{Search: id, replay: r.String()}, addr.pattern())
 	if err != nil {
 		return answer, "", err
 	}

@@ -74,10 +74,10 @@ func (e *exploration) try(seed uint64) bool {
 	})
 }
 
-func subtestName(seed uint64) string { return fmt.Sprintf("seed=%d", seed) }
+func subtestName(seed uint64) string { return "seed=" + strconv.FormatUint(seed, 10) }
 
 func (e *exploration) addressOf(seed uint64) address {
-	return address{pattern: runPattern(e.t.Name()+"/"+subtestName(seed), e.numbered)}
+	return address{test: e.t.Name() + "/" + subtestName(seed), numbered: e.numbered}
 }
 
 // rangeCalls counts the calls of Range in each running test.
@@ -113,7 +113,7 @@ func Fuzz(f *testing.F, newWorld NewWorld) {
 	for seed := range seeds.all {
 		f.Add(uint16(seed), uint16(seed>>16), uint16(seed>>32), uint16(seed>>48))
 	}
-	first := address{pattern: runPattern(f.Name()+"/seed#0", false), needsSeed: true}
+	first := address{test: f.Name() + "/seed#0", needsSeed: true}
 	f.Fuzz(func(t *testing.T, a, b, c, d uint16) {
 		s.runSeed(t, uint64(a)|uint64(b)<<16|uint64(c)<<32|uint64(d)<<48, first)
 	})
