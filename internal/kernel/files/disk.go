@@ -32,6 +32,7 @@ func (d *osDisk) Start(c *disk.Call) {
 	if c.Op == disk.ReadFile {
 		c.Data = d.names.readFile(c.Name)
 		if c.Data != nil {
+			showToGoTest(c.Name) // the name is cached, so this does not block
 			c.Done()
 			return
 		}

@@ -4,15 +4,28 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 )
 
 // maxOneRead is within what every system lets one read ask for.
 const maxOneRead = 1 << 30
 
+// inCachedTest says that the go command will reuse this process's result until a file that it has used changes.
+var inCachedTest = slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.testlogfile=") })
+
+// showToGoTest is for a file that is opened without package os. Only that package can tell the go command of one.
+func showToGoTest(name string) {
+	if inCachedTest {
+		_, _ = os.Stat(name) // a missing file counts too
+	}
+}
+
 // ReadFile is os.ReadFile in four system calls instead of ten. That function offers
 // every file to the runtime's poller, which refuses a regular one.
 func (osFS) ReadFile(name string) ([]byte, error) {
+	showToGoTest(name)
 	fd, err := 0, error(syscall.EINTR)
 	for err == syscall.EINTR {
 		fd, err = syscall.Open(name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
