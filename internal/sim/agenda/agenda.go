@@ -71,9 +71,12 @@ func (a *Agenda) Set(e *Entry, at time.Duration) {
 
 // Cancel takes e off the agenda, if it is there.
 func (a *Agenda) Cancel(e *Entry) {
-	if e.index == 0 {
-		return
+	if e.index != 0 {
+		a.remove(e)
 	}
+}
+
+func (a *Agenda) remove(e *Entry) {
 	hole, last := e.index-1, len(a.heap)-1
 	moved := a.heap[last]
 	e.index, a.heap[last], a.heap = 0, slot{}, a.heap[:last]
@@ -96,7 +99,7 @@ func (a *Agenda) Advance() {
 	a.now.Store(int64(now))
 	for len(a.heap) > 0 && a.heap[0].at == now {
 		e := a.heap[0].entry
-		a.Cancel(e)
+		a.remove(e)
 		e.Fire()
 	}
 }

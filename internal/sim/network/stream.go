@@ -76,9 +76,10 @@ func (s *stream) Handshaking(active bool) {
 
 func (s *stream) isUnix() bool { return !s.dst.IsValid() }
 
+// ready is asked many times for each segment, so it does not work out room that nobody wants.
 func (s *stream) ready() poller.Interest {
 	ready := readableIf(s.input.Len() > 0 || s.gotFin || s.reset)
-	if s.reset || s.established && (s.sentFin || s.hasRoom()) {
+	if s.want&poller.Write != 0 && (s.reset || s.established && (s.sentFin || s.hasRoom())) {
 		ready |= poller.Write
 	}
 	return ready
