@@ -61,6 +61,9 @@ func (t *pageTable) remove(index int64) {
 	for len(t.dense) > 0 && t.dense[len(t.dense)-1] == nil {
 		t.dense = t.dense[:len(t.dense)-1]
 	}
+	if cap(t.dense) > max(4*len(t.dense), maxDenseGap) {
+		t.dense = slices.Clone(t.dense)
+	}
 }
 
 // between yields, in any order, each page that overlaps the bytes from start to end. It takes time in proportion

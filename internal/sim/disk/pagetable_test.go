@@ -55,3 +55,17 @@ func TestAFileThatIsFilledInAnyOrderNeedsNoMap(t *testing.T) {
 	}
 	testutil.Equal(t, len(table.sparse), 0)
 }
+
+func TestAShrunkenFileGivesBackItsSlice(t *testing.T) {
+	var table pageTable
+	for i := range int64(1000) {
+		table.put(i*maxDenseGap, new(page))
+	}
+	for index := range table.between(pageSize, math.MaxInt64) {
+		table.remove(index)
+	}
+	testutil.Equal(t, table.at(0) != nil, true)
+	if cap(table.dense) > maxDenseGap {
+		t.Errorf("a file of one page keeps %d slots", cap(table.dense))
+	}
+}
