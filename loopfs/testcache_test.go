@@ -31,5 +31,5 @@ func TestGoTestLearnsOfTheFilesThatReadFileReads(t *testing.T) {
 	if out, err := child.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	testutil.Contains(t, string(testutil.Must(os.ReadFile(log))), " cached\n", " empty\n", " missing\n")
+	testutil.Contains(t, string(testutil.Must(os.ReadFile(log))), "open cached\n", "open empty\n", "open missing\n")
 }

@@ -17,8 +17,12 @@ var inCachedTest = slices.ContainsFunc(os.Args, func(arg string) bool { return s
 
 // showToGoTest is for a file that is opened without package os. Only that package can tell the go command of one.
 func showToGoTest(name string) {
-	if inCachedTest {
-		_, _ = os.Stat(name) // a missing file counts too
+	if !inCachedTest {
+		return
+	}
+	// An attempt counts even if it fails. With O_DIRECTORY it cannot disturb a FIFO or a device.
+	if dir, err := os.OpenFile(name, syscall.O_DIRECTORY, 0); err == nil {
+		_ = dir.Close() // nothing was written
 	}
 }
 
