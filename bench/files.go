@@ -33,6 +33,7 @@ type benchFile interface {
 	io.Writer
 	io.ReaderAt
 	Sync() error
+	Truncate(size int64) error
 	Stat() (fs.FileInfo, error)
 }
 
@@ -51,8 +52,8 @@ func fileBenchmarks() []benchmark {
 		b.table = filesTable
 		return b
 	}
-	simulated := func(name string, fileSize int) side {
-		return side{name: name, ours: true, work: func(w *worker) { appendInWorld(w, fileSize) }}
+	simulated := func(name string, fileSize int, work func(*worker, benchFile, int)) side {
+		return side{name: name, ours: true, work: func(w *worker) { onSimulatedFile(w, fileSize, work) }}
 	}
 	underTwo := []goal{atMost(float64(2*time.Microsecond), nanoseconds)}
 	return []benchmark{
@@ -63,10 +64,19 @@ func fileBenchmarks() []benchmark {
 		{
 			name:  "sim-file",
 			table: filesTable,
-			sides: []side{simulated(small, 0), simulated(large, 256<<20)},
+			sides: []side{simulated(small, 0, appendAndSync), simulated(large, 256<<20, appendAndSync)},
 			rows: []row{
 				comparison{work: "a simulated append and Sync, to " + small, ours: small, unit: nanoseconds, target: underTwo},
 				comparison{work: "the same, to " + large, ours: large, peer: small, unit: nanoseconds, target: underTwo},
+			},
+		},
+		{
+			name:  "sim-truncate",
+			table: filesTable,
+			sides: []side{simulated(small, 0, appendAndTruncate), simulated(large, 256<<20, appendAndTruncate)},
+			rows: []row{
+				comparison{work: "a simulated append and a Truncate that undoes it, on " + small, ours: small, unit: nanoseconds},
+				comparison{work: "the same, on " + large, ours: large, peer: small, unit: nanoseconds, target: []goal{ratioAtMost(2)}},
 			},
 		},
 	}
@@ -81,6 +91,18 @@ func appendAndSync(w *worker, f benchFile, appends int) {
 		}
 	})
 	w.expect("bytes appended", int(testutil.Must(f.Stat()).Size()-before), appends*recordSize)
+	w.send(sample{cost: each})
+}
+
+func appendAndTruncate(w *worker, f benchFile, appends int) {
+	record, before := make([]byte, recordSize), testutil.Must(f.Stat()).Size()
+	each := timeEach(appends, func() {
+		for range appends {
+			w.check(testutil.Second(f.Write(record)))
+			w.check(f.Truncate(before))
+		}
+	})
+	w.expect("bytes left", int(testutil.Must(f.Stat()).Size()), int(before))
 	w.send(sample{cost: each})
 }
 
@@ -112,11 +134,11 @@ func readCachedBlocks(w *worker, f benchFile) {
 	w.send(sample{cost: each * share})
 }
 
-func appendInWorld(w *worker, fileSize int) {
+func onSimulatedFile(w *worker, fileSize int, work func(w *worker, f benchFile, count int)) {
 	w.check(loopsim.New(1).Run(func(t *loop.Task, _ *loopnet.Network) error {
 		f := testutil.Must(loopfs.OpenFile(t, "log", appendFlag, 0o600))
 		writeBlocks(w, f, size(w.job, fileSize, fileSize>>10)/blockSize)
-		appendAndSync(w, f, size(w.job, 200_000, 100))
+		work(w, f, size(w.job, 200_000, 100))
 		return nil
 	}))
 }

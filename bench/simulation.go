@@ -55,7 +55,29 @@ func simulationBenchmarks() []benchmark {
 			comparison{work: "a delivery among " + some, ours: some, peer: few, unit: nanoseconds, target: []goal{ratioAtMost(2)}},
 			comparison{work: "a delivery among " + many, ours: many, peer: few, unit: nanoseconds, target: []goal{ratioAtMost(2)}},
 		},
+	}, {
+		name:  "sim-start",
+		table: simulationTable,
+		sides: []side{{name: ourSide, ours: true, work: runEmptyWorlds}},
+		rows:  []row{comparison{work: "making, running and ending a world with one idle host", unit: nanoseconds}},
 	}}
+}
+
+func runEmptyWorlds(w *worker) {
+	worlds, started := size(w.job, 10_000, 10), 0
+	main := func(*loop.Task, *loopnet.Network) error {
+		started++
+		return nil
+	}
+	each := timeEach(worlds, func() {
+		for seed := range worlds {
+			world := loopsim.New(uint64(seed))
+			world.Host("server", main)
+			w.check(world.Run(main))
+		}
+	})
+	w.expect("hosts started", started, 2*worlds)
+	w.send(sample{cost: each})
 }
 
 var heartbeat = []byte("still here")
