@@ -239,7 +239,10 @@ func (d *Disk) locate(path string) (location, error) {
 		return location{}, syscall.ENAMETOOLONG
 	}
 	at := location{dir: d.root, trailingSlash: strings.HasSuffix(path, "/")}
-	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "" {
+			continue
+		}
 		dir, err := at.existing()
 		if err != nil {
 			return location{}, err
