@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,12 +22,6 @@ func sized(full, short int) int {
 	return full
 }
 
-// liveHeap leaves out what is in a sync.Pool, which survives one collection.
-func liveHeap() int64 {
-	runtime.GC()
-	return testutil.LiveHeap()
-}
-
 func atMost(t *testing.T, what string, got, limit int64) {
 	t.Helper()
 	t.Logf("%s: %d", what, got)
@@ -45,8 +38,8 @@ func TestHugeBodiesStreamBothWays(t *testing.T) {
 			r.sleep(time.Second) // so that every buffer on the way fills
 			testutil.Must(io.Copy(w, req.Body))
 		})
-		before, peak := liveHeap(), int64(0)
-		measure := func() { peak = max(peak, liveHeap()-before) }
+		before, peak := testutil.UnpooledHeap(), int64(0)
+		measure := func() { peak = max(peak, testutil.UnpooledHeap()-before) }
 		r.loop.CallLater(time.Second/2, measure)
 		body := testutil.Must(r.client().Post("http://"+backend, "", io.LimitReader(zeros, size))).Body
 		for range 8 {
@@ -77,14 +70,14 @@ func TestBadClientsCostLittleAndAreClosedOnTime(t *testing.T) {
 					}
 				})}
 				r.loop.Go(func(t *loop.Task) error { return s.Serve(t, ln) })
-				before, tasks := liveHeap(), r.loop.Stats().Tasks
+				before, tasks := testutil.UnpooledHeap(), r.loop.Stats().Tasks
 				for range clients {
 					conn := testutil.Must(r.network.Dial(r.task, "tcp", ln.Addr().String(), smallBuffers))
 					testutil.Must(io.WriteString(conn, c.request))
 				}
 				r.sleep(c.stillOpen)
 				testutil.Equal(t, ln.Stats().Open, clients)
-				atMost(t, "bytes of heap for each", (liveHeap()-before)/int64(clients), c.heapEach)
+				atMost(t, "bytes of heap for each", (testutil.UnpooledHeap()-before)/int64(clients), c.heapEach)
 				r.sleep(c.closed - c.stillOpen)
 				testutil.Equal(t, r.loop.Stats().Tasks, tasks)
 				r.sleep(time.Second) // a closed connection lingers briefly
@@ -110,8 +103,8 @@ func kernelBuffers(size int) loopnet.Option {
 func TestPipelineThatIsNeverReadIsHeldBack(t *testing.T) {
 	run(t, func(r *rig) {
 		client, requests := r.send(r.handle(hello), ""), []byte(strings.Repeat(get, 1000))
-		before := liveHeap()
-		r.loop.CallLater(time.Second, func() { atMost(t, "bytes of heap", liveHeap()-before, 1<<20) })
+		before := testutil.UnpooledHeap()
+		r.loop.CallLater(time.Second, func() { atMost(t, "bytes of heap", testutil.UnpooledHeap()-before, 1<<20) })
 		for testutil.Second(client.Write(requests)) == nil {
 		}
 		testutil.Equal(t, r.elapsed().Truncate(10*time.Second), 30*time.Second)
@@ -123,12 +116,12 @@ func TestIdleConnectionHoldsNoTaskOrBuffer(t *testing.T) {
 	run(t, func(r *rig) {
 		address := r.handle(hello)
 		text(r.send(address, get).response())
-		before, tasks := liveHeap(), r.loop.Stats().Tasks
+		before, tasks := testutil.UnpooledHeap(), r.loop.Stats().Tasks
 		for range clients {
 			text(r.send(address, get).response())
 		}
 		testutil.Equal(t, r.loop.Stats().Tasks, tasks)
-		atMost(t, "bytes of heap for both ends", (liveHeap()-before)/clients, 2048)
+		atMost(t, "bytes of heap for both ends", (testutil.UnpooledHeap()-before)/clients, 2048)
 	})
 }
 
@@ -137,11 +130,11 @@ func TestLongStringIsNotCopiedForEachClient(t *testing.T) {
 	page := strings.Repeat("x", 16<<20)
 	run(t, func(r *rig) {
 		address := r.handle(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, page) })
-		before := liveHeap()
+		before := testutil.UnpooledHeap()
 		for range clients {
 			r.send(address, get)
 		}
 		r.sleep(time.Second)
-		atMost(t, "bytes of heap for each", (liveHeap()-before)/clients, 512<<10)
+		atMost(t, "bytes of heap for each", (testutil.UnpooledHeap()-before)/clients, 512<<10)
 	})
 }

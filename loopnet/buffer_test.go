@@ -3,7 +3,6 @@ package loopnet_test
 import (
 	"context"
 	"net"
-	"runtime"
 	"syscall"
 	"testing"
 
@@ -12,24 +11,18 @@ import (
 	"github.com/tickloop/tickloop/loopnet"
 )
 
-// liveHeap collects twice, which empties every sync.Pool.
-func liveHeap() int {
-	runtime.GC()
-	return int(testutil.LiveHeap())
-}
-
 func TestByteLeftAfterALargeFrameKeepsASmallBuffer(t *testing.T) {
 	for _, frame := range []int{3 << 20, 200 << 10} {
 		onKernel(t, tcp, func(r *rig) {
 			const conns = 8
 			dialled, served := r.clients(r.listen(), conns)
-			before := liveHeap()
+			before := testutil.UnpooledHeap()
 			for i, c := range served {
 				c.OnData(func(data []byte) int { return len(data) / (frame + 1) * frame })
 				r.send(dialled[i], noise[:frame+1])
 				r.rest()
 			}
-			r.atMost("bytes kept", liveHeap()-before, 1<<20) // the loop's spare buffers
+			r.atMost("bytes kept", int(testutil.UnpooledHeap()-before), 1<<20) // the loop's spare buffers
 			for _, c := range served {
 				c.OnData(nil)
 				r.expect(c, noise[frame:frame+1])
@@ -41,13 +34,13 @@ func TestByteLeftAfterALargeFrameKeepsASmallBuffer(t *testing.T) {
 func TestUnsentTailOfALargeSendKeepsASmallBuffer(t *testing.T) {
 	onKernel(t, transport{network: "unix"}, func(r *rig) {
 		a, b := r.pair(loopnet.WithSendLimit(flood))
-		before := liveHeap()
+		before := testutil.UnpooledHeap()
 		r.send(a, noise)
 		for taken := 0; a.Buffered() > 512<<10; taken += 32 << 10 {
 			r.expect(b, noise[taken:taken+32<<10])
 		}
 		testutil.Equal(r, a.Buffered() > 0, true)
-		r.atMost("bytes kept", liveHeap()-before, 3<<20)
+		r.atMost("bytes kept", int(testutil.UnpooledHeap()-before), 3<<20)
 	})
 }
 
@@ -65,7 +58,7 @@ func TestTurnThatAnswersEveryConnectionLeavesLittleMemory(t *testing.T) {
 			defer clients[i].Close()
 			echo(testutil.Must(ln.AcceptConn()))
 		}
-		before := liveHeap()
+		before := testutil.UnpooledHeap()
 		for _, c := range clients {
 			testutil.Must(c.Write([]byte("x")))
 		}
@@ -74,7 +67,7 @@ func TestTurnThatAnswersEveryConnectionLeavesLittleMemory(t *testing.T) {
 				r.expect(c, "x")
 			}
 		})
-		if each := (liveHeap() - before) / conns; each > mostEach {
+		if each := int(testutil.UnpooledHeap()-before) / conns; each > mostEach {
 			r.Errorf("each connection keeps %d B more than before, want at most %d", each, mostEach)
 		}
 	})
@@ -94,11 +87,11 @@ func TestIdleCallbackConnectionTakesUnder400Bytes(t *testing.T) {
 			c.OnEOF(func() {}) // so that it stays open
 		}
 		serve()
-		before := liveHeap()
+		before := testutil.UnpooledHeap()
 		for range conns {
 			serve()
 		}
-		r.atMost("bytes for each connection", (liveHeap()-before)/conns, 399)
+		r.atMost("bytes for each connection", int(testutil.UnpooledHeap()-before)/conns, 399)
 		return nil
 	}))
 }

@@ -75,13 +75,13 @@ func TestStalledFrameGivesBackTheLargeBuffer(t *testing.T) {
 	const frame, part = 6 << 20, 100_000
 	withLoans(t, tcp, func(r *rig) {
 		a, b := r.pair()
-		before := liveHeap()
+		before := testutil.UnpooledHeap()
 		r.expectFrames(b, frame, 2*part)
 		testutil.Must(io.WriteString(a, noise[:frame+part]))
 		r.expect(a, ".")
-		for deadline := time.Now().Add(20 * time.Second); liveHeap()-before > 3<<20; r.sleep(100 * time.Millisecond) {
+		for deadline := time.Now().Add(20 * time.Second); testutil.UnpooledHeap()-before > 3<<20; r.sleep(100 * time.Millisecond) {
 			if time.Now().After(deadline) {
-				r.Fatalf("%d bytes of input keep %d of memory", part, liveHeap()-before)
+				r.Fatalf("%d bytes of input keep %d of memory", part, testutil.UnpooledHeap()-before)
 			}
 		}
 		r.send(a, noise[frame+part:frame+2*part])

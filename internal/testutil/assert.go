@@ -89,3 +89,9 @@ func LiveHeap() int64 {
 	runtime.ReadMemStats(&m)
 	return int64(m.HeapAlloc)
 }
+
+// UnpooledHeap is LiveHeap without what is in a sync.Pool, which survives one collection.
+func UnpooledHeap() int64 {
+	runtime.GC()
+	return LiveHeap()
+}
