@@ -91,7 +91,7 @@ func perform(t *loop.Task, f *File, request *disk.Request) (r result) {
 		if cancelled(t) {
 			d.awaitCancelled(t, op)
 		} else {
-			_ = op.park(t)
+			op.park(t)
 		}
 	}
 	returned = true
@@ -112,16 +112,16 @@ func (d *dispatcher) awaitCancelled(t *loop.Task, op *operation) {
 	}
 	_ = t.Shield(func() error { // nothing can cancel these waits
 		for op.state != done {
-			_ = op.park(t)
+			op.park(t)
 		}
 		return nil
 	})
 }
 
 // park may return before op is done, since the task's other code may hold the same Waker.
-func (op *operation) park(t *loop.Task) error {
+func (op *operation) park(t *loop.Task) {
 	op.waiter = t.Waker()
-	return t.Park()
+	_ = t.Park() // the callers ask for themselves whether t is cancelled
 }
 
 func (d *dispatcher) newOperation(f *File, request *disk.Request) *operation {

@@ -308,7 +308,7 @@ func (p *process) Wait(time.Duration) (quiet bool) {
 }
 
 func (p *process) Dispatch() {
-	if p.stack.Queued() {
+	if p.stack.HasEntries() {
 		p.inner.Call(p.dispatchSockets)
 	}
 	p.files.Dispatch()

@@ -21,8 +21,8 @@ type readyEntry struct {
 
 func (e readyEntry) stale() bool { return e.detaches != e.socket.detaches }
 
-// Queued reports whether Dispatch has any socket to look at.
-func (q *readyQueue) Queued() bool { return q.entries.Len() > 0 }
+// HasEntries reports whether Dispatch has any socket to look at.
+func (q *readyQueue) HasEntries() bool { return q.entries.Len() > 0 }
 
 // Ready reports whether any socket has an event for Dispatch.
 func (q *readyQueue) Ready() bool {
